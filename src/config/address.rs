@@ -1,0 +1,63 @@
+//! A broker's host and port.
+
+use std::fmt;
+
+use super::ConfigError;
+
+const DEFAULT_PORT: u16 = 9092;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Address {
+    /// A name or an IP address, without brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    /// Reads `bootstrap.servers`: `host`, `host:port` or `[v6]:port`, each perhaps behind a `PROTOCOL://`.
+    pub fn parse_list(list: &str) -> Result<Vec<Self>, ConfigError> {
+        let invalid = |value| ConfigError::invalid("bootstrap.servers", value, "a list like host:9092,[::1]:9093");
+        let entries = list.split([',', ' ', '\t']).filter(|entry| !entry.is_empty());
+        let parsed = entries.map(|entry| Self::parse(entry).ok_or_else(|| invalid(entry)));
+        let addresses = parsed.collect::<Result<Vec<_>, _>>()?;
+        if addresses.is_empty() { Err(invalid(list)) } else { Ok(addresses) }
+    }
+
+    fn parse(entry: &str) -> Option<Self> {
+        let entry = entry.split_once("://").map_or(entry, |(_, rest)| rest);
+        let (host, port) = match entry.strip_prefix('[') {
+            Some(bracketed) => bracketed.split_once(']')?,
+            None => entry.split_at(entry.find(':').unwrap_or(entry.len())),
+        };
+        let port = if port.is_empty() { DEFAULT_PORT } else { port.strip_prefix(':')?.parse().ok()? };
+        let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:%".contains(c));
+        (is_host && port != 0).then(|| Self { host: host.into(), port })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_forms_that_other_clients_accept() {
+        let list = Address::parse_list("a:1, SSL://b.example:2,[::1]:3,c,[fe80::1]").unwrap();
+        let shown: Vec<_> = list.iter().map(Address::to_string).collect();
+        assert_eq!(shown, ["a:1", "b.example:2", "[::1]:3", "c:9092", "[fe80::1]:9092"]);
+    }
+
+    #[test]
+    fn names_the_entry_that_is_wrong() {
+        for entry in ["", "a:", "a:0", "a:70000", ":1", "[::1", "::1", "a/b:1", "[::1]9"] {
+            let message = Address::parse_list(entry).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("bootstrap.servers cannot be {entry:?}")), "{message}");
+        }
+    }
+}
