@@ -2,4 +2,4 @@
 
 mod config;
 
-pub use config::{Acks, Compression, ConfigError, Idle, IoDriver, KeyHash, Keyless};
+pub use config::{Acks, Compression, ConfigError, Idle, IoDriver, KeyHash, Keyless, Properties, Sasl, Tls, Token};

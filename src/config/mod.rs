@@ -3,6 +3,10 @@
 mod address;
 mod choices;
 mod error;
+mod properties;
+mod sasl;
+mod security;
+mod tls;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -11,6 +15,12 @@ use std::time::Duration;
 pub(crate) use address::Address;
 pub use choices::{Acks, Compression, Idle, IoDriver, KeyHash, Keyless};
 pub use error::ConfigError;
+pub use properties::Properties;
+pub(crate) use sasl::{Mechanism, TokenSource};
+pub use sasl::{Sasl, Token};
+pub(crate) use security::{Secret, Security};
+pub use tls::Tls;
+pub(crate) use tls::{Source, TlsVersion};
 
 /// Every setting of one producer. `None` means that the user left it alone, so it may yield to another setting.
 #[derive(Clone, Debug)]
@@ -52,6 +62,12 @@ pub(crate) struct Config {
     /// `None` leaves the size to the kernel, which tunes it by itself.
     pub send_buffer: Option<usize>,
     pub receive_buffer: Option<usize>,
+
+    pub transactional_id: Option<String>,
+    pub transaction_timeout: Duration,
+
+    pub security: Security,
+    qualifiers: properties::Qualifiers,
 }
 
 impl Config {
@@ -88,6 +104,10 @@ impl Config {
             reconnect_backoff: Backoff { first: Duration::from_millis(50), max: Duration::from_secs(1) },
             send_buffer: None,
             receive_buffer: None,
+            transactional_id: None,
+            transaction_timeout: Duration::from_secs(60),
+            security: Security::default(),
+            qualifiers: properties::Qualifiers::default(),
         }
     }
 

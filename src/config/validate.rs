@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Acks, Address, Compression, Config, ConfigError, IDEMPOTENT_WINDOW};
 
 /// Kafka counts time in 32-bit milliseconds. The bound also keeps every deadline from overflowing.
-const DURATION_MAX: Duration = Duration::from_millis(i32::MAX as u64);
+pub(super) const DURATION_MAX: Duration = Duration::from_millis(i32::MAX as u64);
 const MEMORY_PER_SHARD: RangeInclusive<usize> = 16 << 10..=4 << 30;
 const REQUEST_BYTES: RangeInclusive<usize> = 1 << 10..=1 << 30;
 
@@ -15,8 +15,8 @@ impl Config {
     pub fn validate(&self) -> Result<(), ConfigError> {
         Address::parse_list(&self.bootstrap_servers)?;
         self.check_ranges()?;
-        self.topic_compression.values().chain([&self.compression]).try_for_each(check_compression)?;
-        self.check_agreement()
+        self.check_agreement()?;
+        self.security.validate()
     }
 
     pub(super) fn obstacle_to_idempotence(&self) -> Option<(&'static str, &'static str)> {
@@ -31,7 +31,7 @@ impl Config {
         }
     }
 
-    fn check_ranges(&self) -> Result<(), ConfigError> {
+    pub(super) fn check_ranges(&self) -> Result<(), ConfigError> {
         within("shards", self.shard_count(), 1..=1024)?;
         within("connections.per.broker", self.connections_per_broker, 1..=64)?;
         within("max.in.flight.requests.per.connection", self.max_in_flight, 1..=i32::MAX as usize)?;
@@ -39,6 +39,9 @@ impl Config {
         within("max.request.size", self.request_bytes_max(), REQUEST_BYTES)?;
         if self.client_id.len() > 255 {
             return Err(ConfigError::invalid("client.id", &self.client_id, "at most 255 bytes long"));
+        }
+        if let Some(id) = self.transactional_id.as_ref().filter(|id| !(1..=i16::MAX as usize).contains(&id.len())) {
+            return Err(ConfigError::invalid("transactional.id", id, "from 1 to 32767 bytes long"));
         }
         if !MEMORY_PER_SHARD.contains(&self.memory_per_shard()) {
             let allowed = format!("from 16 KiB to 4 GiB for each of the {} shards", self.shard_count());
@@ -60,16 +63,21 @@ impl Config {
             ("delivery.timeout.ms", self.delivery_timeout),
             ("socket.connection.setup.timeout.ms", self.connection_setup_timeout),
             ("connections.max.idle.ms", self.connection_max_idle),
+            ("transaction.timeout.ms", self.transaction_timeout),
         ] {
             within(setting, value, Duration::from_millis(1)..=DURATION_MAX)?;
         }
-        Ok(())
+        self.topic_compression.values().chain([&self.compression]).try_for_each(check_compression)
     }
 
     fn check_agreement(&self) -> Result<(), ConfigError> {
         let contradiction = |setting, other, reason| Err(ConfigError::Contradiction { setting, other, reason });
         if let (Some(true), Some((other, reason))) = (self.idempotence, self.obstacle_to_idempotence()) {
             return contradiction("enable.idempotence", other, reason.into());
+        }
+        if self.transactional_id.is_some() && !self.is_idempotent() {
+            let (other, reason) = self.obstacle_to_idempotence().unwrap_or(("enable.idempotence", "it is turned off"));
+            return contradiction("transactional.id", other, format!("transactions need idempotence, and {reason}"));
         }
         if self.delivery_timeout <= self.linger {
             let reason = format!("a batch would expire after {:?}, while it still lingers", self.delivery_timeout);
