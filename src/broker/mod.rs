@@ -1,0 +1,23 @@
+//! A Kafka cluster inside your process, for trying and testing. It keeps nothing on disk and listens on loopback only.
+//!
+//! ```
+//! use kafring::broker::Broker;
+//!
+//! let broker = Broker::builder().nodes(3).start()?;
+//! broker.create_topic("orders", 6)?;
+//! let bootstrap = broker.bootstrap_servers(); // for any Kafka client
+//! assert!(broker.records("orders", 0).is_empty());
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! It shares no encoding with the producer, so a mistake in one cannot hide behind the same mistake in the other.
+
+mod builder;
+mod faults;
+mod handle;
+pub(crate) mod model;
+mod server;
+
+pub use builder::BrokerBuilder;
+pub use handle::Broker;
+pub use model::{Api, Counts, Fault, Release, StoredRecord, TopicConfig};

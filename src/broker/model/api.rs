@@ -1,0 +1,73 @@
+//! The requests that are served, and their versions.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::messages::ApiKey;
+
+/// A kind of request that the broker serves, by its name in Kafka's protocol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Api {
+    /// Appends batches.
+    Produce,
+    /// Reads batches.
+    Fetch,
+    /// Finds the offset of a partition's start, its end or a time.
+    ListOffsets,
+    /// Describes nodes and topics.
+    Metadata,
+    /// Lists the versions that are served.
+    ApiVersions,
+    /// Gives out a producer id and epoch.
+    InitProducerId,
+}
+
+/// The Kafka release whose protocol versions and rules the broker follows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Release {
+    /// Kafka 2.1: no flexible versions, topic ids, leader hints or per-record errors. A producer that a partition does not
+    /// know must start at sequence 0.
+    Kafka2_1,
+    /// Kafka 4.1 and later.
+    Kafka4,
+}
+
+impl Api {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Produce, Self::Fetch, Self::ListOffsets, Self::Metadata, Self::ApiVersions, Self::InitProducerId];
+
+    /// The key, the versions that are served, and the highest version of Kafka 2.1.
+    fn row(self) -> (ApiKey, RangeInclusive<i16>, i16) {
+        match self {
+            Self::Produce => (ApiKey::Produce, 3..=13, 7),
+            Self::Fetch => (ApiKey::Fetch, 4..=12, 10),
+            Self::ListOffsets => (ApiKey::ListOffsets, 1..=6, 4),
+            Self::Metadata => (ApiKey::Metadata, 0..=13, 7),
+            Self::ApiVersions => (ApiKey::ApiVersions, 0..=4, 2),
+            Self::InitProducerId => (ApiKey::InitProducerId, 0..=5, 1),
+        }
+    }
+
+    pub(crate) fn from_key(key: i16) -> Option<Self> {
+        Self::ALL.into_iter().find(|api| api.key() as i16 == key)
+    }
+
+    pub(crate) fn key(self) -> ApiKey {
+        self.row().0
+    }
+
+    pub(super) fn served(self) -> RangeInclusive<i16> {
+        self.row().1
+    }
+
+    pub(super) fn advertised(self, release: Release) -> RangeInclusive<i16> {
+        let (_, served, max_on_2_1) = self.row();
+        // Kafka 4 lists Produce v0 too, because librdkafka will not compress without it.
+        let min = if self == Self::Produce { 0 } else { *served.start() };
+        match release {
+            Release::Kafka2_1 => min..=max_on_2_1,
+            Release::Kafka4 => min..=*served.end(),
+        }
+    }
+}

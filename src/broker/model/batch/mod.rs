@@ -1,0 +1,128 @@
+//! Reads and checks record batches.
+//!
+//! `kafka-protocol` has a reader too, but it allocates for each record, merges headers of the same name, always computes
+//! the CRC and decompresses without a limit.
+
+mod codec;
+mod header;
+mod records;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+
+use super::{Checks, limits};
+pub(super) use header::Header;
+pub use records::StoredRecord;
+use records::{RecordView, Records};
+
+/// Why a batch is not appended.
+#[derive(Debug, Clone)]
+pub(super) struct Refusal {
+    pub error: ResponseError,
+    pub message: Option<&'static str>,
+    /// The indexes of the records that are to blame.
+    pub culprits: Vec<i32>,
+}
+
+impl Refusal {
+    fn invalid(message: &'static str) -> Self {
+        Self { message: Some(message), ..ResponseError::InvalidRecord.into() }
+    }
+
+    fn corrupt(message: &'static str) -> Self {
+        Self { message: Some(message), ..ResponseError::CorruptMessage.into() }
+    }
+}
+
+impl From<ResponseError> for Refusal {
+    fn from(error: ResponseError) -> Self {
+        Self { error, message: None, culprits: Vec::new() }
+    }
+}
+
+/// A batch that has passed every check that needs no knowledge of the cluster.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Checked {
+    pub header: Header,
+    pub has_null_keys: bool,
+}
+
+/// Checks one partition's `records` field of a Produce request.
+pub(super) fn check(bytes: &[u8], version: i16, checks: Checks, scratch: &mut Vec<u8>) -> Result<Checked, Refusal> {
+    let mut header = Header::read(bytes, checks.crc)?;
+    if header.codec() == codec::ZSTD && version < 7 {
+        return Err(ResponseError::UnsupportedCompressionType.into());
+    }
+    let mut has_null_keys = false;
+    if !checks.discard {
+        let mut count = 0;
+        header.max_timestamp = i64::MIN;
+        for record in open(bytes, &header, scratch)? {
+            let record = record?;
+            if record.offset_delta != count {
+                return Err(Refusal { culprits: vec![count], ..Refusal::invalid("offset deltas do not count from 0") });
+            }
+            has_null_keys |= record.key.is_none();
+            header.max_timestamp = header.max_timestamp.max(record.timestamp(&header));
+            count += 1;
+        }
+        if count != header.count {
+            return Err(Refusal::invalid("the record count differs from the number of records"));
+        }
+    }
+    Ok(Checked { header, has_null_keys })
+}
+
+/// What a compacted topic says to a checked batch that has null keys.
+pub(super) fn refuse_null_keys(bytes: &[u8], header: &Header) -> Refusal {
+    let mut scratch = Vec::new();
+    let records = reopen(bytes, header, &mut scratch);
+    let culprits = records.filter(|record| record.key.is_none()).map(|record| record.offset_delta);
+    Refusal {
+        culprits: culprits.take(limits::CULPRITS).collect(),
+        ..Refusal::invalid("a compacted topic cannot accept a record without a key")
+    }
+}
+
+/// A checked batch at its place in a log.
+#[derive(Debug)]
+pub(super) struct StoredBatch {
+    pub base_offset: i64,
+    pub header: Header,
+    pub bytes: Bytes,
+}
+
+impl StoredBatch {
+    /// Copies the batch, so that the frame that it came in can be reused.
+    pub fn new(bytes: &[u8], header: Header, base_offset: i64, leader_epoch: i32) -> Self {
+        let mut bytes = bytes.to_vec();
+        header::stamp(&mut bytes, base_offset, leader_epoch);
+        Self { base_offset, header, bytes: bytes.into() }
+    }
+
+    pub fn end_offset(&self) -> i64 {
+        self.base_offset + i64::from(self.header.count)
+    }
+
+    /// The offset and timestamp of the first record whose timestamp is `time` or later.
+    pub fn first_at(&self, time: i64) -> Option<(i64, i64)> {
+        let mut scratch = Vec::new();
+        let timestamps = reopen(&self.bytes, &self.header, &mut scratch).map(|record| record.timestamp(&self.header));
+        (self.base_offset..).zip(timestamps).find(|&(_, timestamp)| timestamp >= time)
+    }
+
+    pub fn records(&self) -> Vec<StoredRecord> {
+        let mut scratch = Vec::new();
+        let records = reopen(&self.bytes, &self.header, &mut scratch);
+        records.map(|record| record.to_stored(&self.header, self.base_offset)).collect()
+    }
+}
+
+fn open<'a>(batch: &'a [u8], header: &Header, scratch: &'a mut Vec<u8>) -> Result<Records<'a>, Refusal> {
+    codec::decompress(header.codec(), &batch[header::LENGTH..], scratch).map(Records::new)
+}
+
+/// The records of a batch that has been checked, and so cannot fail to open.
+fn reopen<'a>(batch: &'a [u8], header: &Header, scratch: &'a mut Vec<u8>) -> impl Iterator<Item = RecordView<'a>> {
+    open(batch, header, scratch).into_iter().flatten().flatten()
+}

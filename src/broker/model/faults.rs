@@ -1,0 +1,75 @@
+//! Faults that hit requests.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use super::{Api, Cluster, Millis};
+
+/// What happens to a request instead of the usual.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The request has no effect, and is answered with this Kafka error code.
+    Error(i16),
+    /// The request has its effect, so a batch is appended, but is answered with this Kafka error code.
+    ErrorAfter(i16),
+    /// The request has no effect, and its connection is closed.
+    DropRequest,
+    /// The request has its effect, and its connection is closed before the reply.
+    DropReply,
+    /// The request has its effect. Its connection stays open, but nothing more on it is handled or answered.
+    Hang,
+    /// Nothing goes wrong. This lets requests through before the next fault in the queue.
+    Pass,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Injection {
+    pub api: Api,
+    pub fault: Fault,
+    pub times: usize,
+    /// Narrows a Produce fault to the batches of one partition.
+    pub partition: Option<(String, u32)>,
+}
+
+#[derive(Default)]
+pub(super) struct Faults {
+    queue: Vec<Injection>,
+    version_caps: BTreeMap<Api, i16>,
+    pub throttle_ms: i32,
+}
+
+impl Faults {
+    /// Uses up one turn of the oldest injection that `applies`.
+    pub fn take(&mut self, applies: impl FnMut(&Injection) -> bool) -> Option<Injection> {
+        let index = self.queue.iter().position(applies)?;
+        self.queue[index].times -= 1;
+        Some(if self.queue[index].times == 0 { self.queue.remove(index) } else { self.queue[index].clone() })
+    }
+}
+
+impl Cluster {
+    pub fn inject(&mut self, injection: Injection) {
+        if injection.times > 0 {
+            self.faults.queue.push(injection);
+        }
+    }
+
+    pub fn clear_faults(&mut self) {
+        self.faults.queue.clear();
+    }
+
+    pub fn throttle(&mut self, time: Millis) {
+        self.faults.throttle_ms = time.try_into().unwrap_or(i32::MAX);
+    }
+
+    pub fn cap_version(&mut self, api: Api, version: i16) {
+        self.faults.version_caps.insert(api, version);
+    }
+
+    /// Empty if the cap is below the lowest version.
+    pub(super) fn advertised_versions(&self, api: Api) -> RangeInclusive<i16> {
+        let (min, max) = api.advertised(self.settings.release).into_inner();
+        min..=self.faults.version_caps.get(&api).map_or(max, |&cap| cap.min(max))
+    }
+}

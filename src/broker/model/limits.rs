@@ -1,0 +1,25 @@
+//! What bounds the broker's memory, beside the retention limit.
+
+use super::{ControlError, Millis};
+
+pub(crate) const NODES: u32 = 64;
+/// For each node.
+pub(crate) const CONNECTIONS: usize = 1024;
+/// Kafka's default `socket.request.max.bytes`.
+pub(crate) const FRAME_BYTES: usize = 100 << 20;
+/// The records of one batch, once decompressed.
+pub(crate) const PLAIN_BATCH_BYTES: usize = 128 << 20;
+/// In all topics together.
+pub(crate) const PARTITIONS: u32 = 100_000;
+/// For each partition. The producer that has been silent for longest is forgotten first.
+pub(crate) const PRODUCERS: usize = 256;
+/// The records that one refusal names.
+pub(crate) const CULPRITS: usize = 100_000;
+/// The records of one Fetch reply, unless its first batch is larger. Kafka's default `fetch.max.bytes`.
+pub(crate) const FETCH_BYTES: usize = 55 << 20;
+/// A client that leaves during a long poll holds its thread for no longer than this.
+pub(crate) const FETCH_WAIT_MS: Millis = 30_000;
+
+pub(crate) fn check(what: &'static str, count: u32, max: u32) -> Result<(), ControlError> {
+    if (1..=max).contains(&count) { Ok(()) } else { Err(ControlError::Count { what, count, max }) }
+}

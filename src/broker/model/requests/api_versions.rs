@@ -1,0 +1,43 @@
+//! ApiVersions, v0 to v4.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
+
+use super::{Call, Outcome};
+use crate::broker::model::{Api, Cluster, Release};
+
+impl Cluster {
+    pub(super) fn api_versions(&self, call: Call, request: &ApiVersionsRequest) -> ApiVersionsResponse {
+        let response = ApiVersionsResponse::default();
+        let labels = [&request.client_software_name, &request.client_software_version];
+        if call.injected_code() != 0 {
+            return response.with_error_code(call.injected_code());
+        } else if call.version >= 3 && !labels.into_iter().all(|label| is_software_label(label)) {
+            return response.with_error_code(ResponseError::InvalidRequest.code());
+        }
+        response.with_api_keys(Api::ALL.into_iter().filter_map(|api| self.listing(api)).collect())
+    }
+
+    /// The answer to a version that is too new, in v0 so that any client can read it. Before 2.4 it listed nothing.
+    pub(super) fn api_versions_fallback(&self, call: Call) -> Outcome {
+        let own_versions = self.listing(Api::ApiVersions).filter(|_| self.settings.release != Release::Kafka2_1);
+        let response = ApiVersionsResponse::default()
+            .with_error_code(ResponseError::UnsupportedVersion.code())
+            .with_api_keys(own_versions.into_iter().collect());
+        Call { version: 0, ..call }.reply(&response)
+    }
+
+    fn listing(&self, api: Api) -> Option<ApiVersion> {
+        let (min, max) = self.advertised_versions(api).into_inner();
+        (min <= max)
+            .then(|| ApiVersion::default().with_api_key(api.key() as i16).with_min_version(min).with_max_version(max))
+    }
+}
+
+fn is_software_label(label: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    label.starts_with(alphanumeric)
+        && label.ends_with(alphanumeric)
+        && label.chars().all(|c| alphanumeric(c) || matches!(c, '.' | '-'))
+}

@@ -1,0 +1,66 @@
+//! From a frame to a request. This needs nothing of the cluster, so connections do it side by side.
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Decodable;
+
+use super::produce::Produce;
+use crate::broker::model::{Api, Checks, Millis};
+
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub api: Api,
+    pub version: i16,
+    pub(super) correlation_id: i32,
+    pub(super) arrived: Millis,
+    /// `None` if the version is one that is never served.
+    pub(super) body: Option<Body>,
+}
+
+#[derive(Debug)]
+pub(super) enum Body {
+    Produce(Produce),
+    Fetch(FetchRequest),
+    ListOffsets(ListOffsetsRequest),
+    Metadata(MetadataRequest),
+    ApiVersions(ApiVersionsRequest),
+    InitProducerId(InitProducerIdRequest),
+}
+
+/// A frame that is no request. Its connection is closed, as Kafka would close it.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadFrame {
+    #[error("the frame is too short for a request header")]
+    Short,
+    #[error("requests with API key {0} are not served")]
+    UnknownApi(i16),
+    #[error("a request is malformed: {0}")]
+    Malformed(String),
+}
+
+impl Request {
+    /// `frame` is without its length. `scratch` is room to decompress in, which is worth keeping between calls.
+    pub fn decode(mut frame: Bytes, checks: Checks, arrived: Millis, scratch: &mut Vec<u8>) -> Result<Self, BadFrame> {
+        let mut start = frame.get(..8).ok_or(BadFrame::Short)?;
+        let (key, version, correlation_id) = (start.get_i16(), start.get_i16(), start.get_i32());
+        let api = Api::from_key(key).ok_or(BadFrame::UnknownApi(key))?;
+        let mut request = Self { api, version, correlation_id, arrived, body: None };
+        if api.served().contains(&version) {
+            let frame = &mut frame;
+            read::<RequestHeader>(frame, api.key().request_header_version(version))?;
+            request.body = Some(match api {
+                Api::Produce => Body::Produce(Produce::check(read(frame, version)?, version, checks, scratch)),
+                Api::Fetch => Body::Fetch(read(frame, version)?),
+                Api::ListOffsets => Body::ListOffsets(read(frame, version)?),
+                Api::Metadata => Body::Metadata(read(frame, version)?),
+                Api::ApiVersions => Body::ApiVersions(read(frame, version)?),
+                Api::InitProducerId => Body::InitProducerId(read(frame, version)?),
+            });
+        }
+        Ok(request)
+    }
+}
+
+fn read<T: Decodable>(frame: &mut Bytes, version: i16) -> Result<T, BadFrame> {
+    T::decode(frame, version).map_err(|error| BadFrame::Malformed(error.to_string()))
+}

@@ -1,0 +1,112 @@
+//! Fetch, v4 to v12, for consumers. There are no fetch sessions, so every request must be a full one.
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::fetch_request::FetchPartition;
+use kafka_protocol::messages::fetch_response::{AbortedTransaction, FetchableTopicResponse, PartitionData};
+use kafka_protocol::messages::{FetchRequest, FetchResponse};
+
+use super::Call;
+use crate::broker::model::storage::Partition;
+use crate::broker::model::{Cluster, Isolation, Millis, limits};
+
+impl Cluster {
+    /// The time until which a fetch should wait for more data, if it should.
+    pub(super) fn fetch_wait(&self, call: Call, request: &FetchRequest, arrived: Millis) -> Option<Millis> {
+        let deadline = arrived + Millis::from(request.max_wait_ms).min(limits::FETCH_WAIT_MS);
+        let mut missing = size(request.min_bytes);
+        for topic in &request.topics {
+            for wanted in &topic.partitions {
+                let partition = self.fetchable(call, &topic.topic, wanted).ok()?;
+                for batch in partition.visible_from(wanted.fetch_offset, Isolation::from_level(request.isolation_level))
+                {
+                    missing = missing.checked_sub(batch.bytes.len())?;
+                }
+            }
+        }
+        (missing > 0 && self.now < deadline).then_some(deadline)
+    }
+
+    pub(super) fn fetch(&mut self, call: Call, request: &FetchRequest) -> FetchResponse {
+        let isolation = Isolation::from_level(request.isolation_level);
+        let mut budget = Budget { bytes: size(request.max_bytes).min(limits::FETCH_BYTES), untouched: true };
+        let mut response = FetchResponse::default();
+        for topic in &request.topics {
+            let mut answer = FetchableTopicResponse::default().with_topic(topic.topic.clone());
+            for wanted in &topic.partitions {
+                let data = match call.attempt(|| self.fetchable(call, &topic.topic, wanted)) {
+                    Ok(partition) => read(partition, wanted, isolation, &mut budget),
+                    Err(error) => PartitionData::default().with_error_code(error.code()).with_high_watermark(-1),
+                };
+                // A consumer sees only what every replica has, so what it has seen must survive an election.
+                if let Ok(partition) = self.topics.named_partition_mut(&topic.topic, wanted.partition as u32) {
+                    partition.log.replicate(data.high_watermark);
+                }
+                answer.partitions.push(data.with_partition_index(wanted.partition));
+            }
+            response.responses.push(answer);
+        }
+        response
+    }
+
+    fn fetchable(&self, call: Call, topic: &str, wanted: &FetchPartition) -> Result<&Partition, ResponseError> {
+        let partition = self.readable(call, topic, wanted.partition, wanted.current_leader_epoch)?;
+        let offsets = partition.log.start_offset()..=partition.log.end_offset();
+        if offsets.contains(&wanted.fetch_offset) { Ok(partition) } else { Err(ResponseError::OffsetOutOfRange) }
+    }
+
+    /// A partition that this node leads, in the leader epoch that the consumer knows, if it names one.
+    pub(super) fn readable(
+        &self,
+        call: Call,
+        topic: &str,
+        index: i32,
+        epoch: i32,
+    ) -> Result<&Partition, ResponseError> {
+        let partition = self.topics.named(topic).and_then(|topic| topic.partition(index));
+        match partition.ok_or(ResponseError::UnknownTopicOrPartition)? {
+            partition if (0..partition.leader_epoch).contains(&epoch) => Err(ResponseError::FencedLeaderEpoch),
+            partition if epoch > partition.leader_epoch => Err(ResponseError::UnknownLeaderEpoch),
+            partition if partition.leader != call.node => Err(ResponseError::NotLeaderOrFollower),
+            partition => Ok(partition),
+        }
+    }
+}
+
+/// What is left of a reply's size limit.
+struct Budget {
+    bytes: usize,
+    /// The first batch is sent whatever its size, so that a consumer cannot get stuck.
+    untouched: bool,
+}
+
+fn read(partition: &Partition, wanted: &FetchPartition, isolation: Isolation, budget: &mut Budget) -> PartitionData {
+    let limit = size(wanted.partition_max_bytes).min(budget.bytes);
+    let (mut records, mut end_offset) = (Vec::new(), None);
+    for batch in partition.visible_from(wanted.fetch_offset, isolation) {
+        if !std::mem::take(&mut budget.untouched) && records.len() + batch.bytes.len() > limit {
+            break;
+        }
+        records.extend_from_slice(&batch.bytes);
+        end_offset = Some(batch.end_offset());
+    }
+    budget.bytes = budget.bytes.saturating_sub(records.len());
+    let aborted = partition
+        .aborted_from(wanted.fetch_offset)
+        .filter(|aborted| end_offset.is_some_and(|end| aborted.first_offset < end))
+        .map(|aborted| {
+            AbortedTransaction::default()
+                .with_producer_id(aborted.producer_id.into())
+                .with_first_offset(aborted.first_offset)
+        });
+    PartitionData::default()
+        .with_log_start_offset(partition.log.start_offset())
+        .with_high_watermark(partition.log.end_offset())
+        .with_last_stable_offset(partition.visible_end(Isolation::Committed))
+        .with_aborted_transactions((isolation == Isolation::Committed).then(|| aborted.collect()))
+        .with_records(Some(Bytes::from(records)))
+}
+
+fn size(bytes: i32) -> usize {
+    bytes.try_into().unwrap_or(0)
+}

@@ -1,0 +1,109 @@
+//! A node's port, and the thread that accepts connections on it.
+
+use std::io;
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use socket2::{Domain, SockRef, Socket, Type};
+
+use super::{connection::Connection, shared::Shared, spawn};
+use crate::broker::model::{NodeId, limits};
+
+/// A socket that is bound but never listens, so that no one else is given the port while its node is stopped.
+pub(super) struct Port {
+    address: SocketAddr,
+    _reservation: TcpListener,
+}
+
+impl Port {
+    pub fn reserve(address: SocketAddr) -> io::Result<Self> {
+        let reservation = bind(address)?.into();
+        Ok(Self { address: TcpListener::local_addr(&reservation)?, _reservation: reservation })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    let name_address = |error: io::Error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"));
+    socket.bind(&address.into()).map_err(name_address)?;
+    Ok(socket)
+}
+
+/// One run of a node, from its start to its stop.
+pub(super) struct Run {
+    pub shared: Arc<Shared>,
+    pub node: NodeId,
+    socket: TcpListener,
+    stopped: AtomicBool,
+}
+
+impl Run {
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Acquire)
+    }
+}
+
+/// Dropping it closes the node's connections and joins their threads.
+pub(super) struct Listener {
+    run: Arc<Run>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Listener {
+    pub fn start(shared: &Arc<Shared>, node: NodeId, port: &Port) -> io::Result<Self> {
+        let socket = bind(port.address)?;
+        socket.listen(limits::CONNECTIONS as i32)?;
+        let run =
+            Arc::new(Run { shared: shared.clone(), node, socket: socket.into(), stopped: AtomicBool::new(false) });
+        let accepting = run.clone();
+        Ok(Self { run, thread: Some(spawn(move || accept(&accepting))?) })
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // Under the lock, so that no connection can look at the flag and then miss the wake-up.
+        self.run.shared.change(|_| self.run.stopped.store(true, Ordering::Release));
+        // On Linux this ends a blocked `accept`.
+        let _ = SockRef::from(&self.run.socket).shutdown(Shutdown::Both);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn accept(run: &Arc<Run>) {
+    let mut connections: Vec<(Weak<TcpStream>, JoinHandle<()>)> = Vec::new();
+    while !run.is_stopped() {
+        let Ok((stream, _)) = run.socket.accept() else {
+            // Out of descriptors, perhaps: do not spin.
+            thread::sleep(Duration::from_millis(1));
+            continue;
+        };
+        connections.retain(|(_, thread)| !thread.is_finished());
+        if connections.len() >= limits::CONNECTIONS {
+            tracing::warn!(
+                node = run.node,
+                limit = limits::CONNECTIONS,
+                "the embedded broker has too many connections"
+            );
+            continue;
+        }
+        let stream = Arc::new(stream);
+        let handle = Arc::downgrade(&stream);
+        let connection = Connection::new(run.clone(), stream);
+        connections.extend(spawn(move || connection.serve()).ok().map(|thread| (handle, thread)));
+    }
+    for stream in connections.iter().filter_map(|(stream, _)| stream.upgrade()) {
+        let _ = stream.shutdown(Shutdown::Both);
+    }
+    for (_, thread) in connections {
+        let _ = thread.join();
+    }
+}
