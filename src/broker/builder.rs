@@ -82,6 +82,13 @@ impl BrokerBuilder {
         self
     }
 
+    /// Whether the cluster has finalized KIP-890's transactions, `transaction.version` 2 (default true). Classic
+    /// transactions work either way.
+    pub fn transactions_v2(mut self, on: bool) -> Self {
+        self.settings.transactions_v2 = on;
+        self
+    }
+
     /// Opens the ports and starts serving.
     ///
     /// # Errors

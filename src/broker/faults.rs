@@ -85,6 +85,23 @@ impl Broker {
         Ok(self.server.change(|cluster| cluster.advertise(node, host, port))?)
     }
 
+    /// Has `node` coordinate transactions, and the node after it consumer groups. At first that is node 0. While a
+    /// coordinator is stopped, the next running node stands in.
+    pub fn move_coordinator(&self, node: u32) -> io::Result<()> {
+        Ok(self.server.change(|cluster| cluster.move_coordinator(node))?)
+    }
+
+    /// Writes the markers of later transactions this long after they end. Until then the transactional id answers
+    /// CONCURRENT_TRANSACTIONS, and committed reads lag.
+    pub fn delay_markers(&self, delay: Duration) {
+        self.server.change(|cluster| cluster.delay_markers(millis(delay)));
+    }
+
+    /// Finalizes `transaction.version` 2 on a cluster that started [without it](super::BrokerBuilder::transactions_v2).
+    pub fn upgrade_transactions(&self) {
+        self.server.change(|cluster| cluster.upgrade_transactions());
+    }
+
     /// Closes a node's connections and refuses new ones. Its partitions keep their records, and have no leader until it
     /// starts again or they are [moved](Self::move_leader).
     pub fn stop_node(&self, node: u32) -> io::Result<()> {

@@ -49,6 +49,11 @@ impl Broker {
         self.read(topic, partition, Isolation::Committed)
     }
 
+    /// The offset that a transaction has committed for a consumer group.
+    pub fn committed_offset(&self, group: &str, topic: &str, partition: u32) -> Option<i64> {
+        self.server.change(|cluster| cluster.committed_offset(group, topic, partition))
+    }
+
     /// What has been produced since the start, whether or not it is still stored.
     pub fn counts(&self) -> Counts {
         self.server.change(|cluster| cluster.counts())

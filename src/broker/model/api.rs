@@ -20,6 +20,16 @@ pub enum Api {
     ApiVersions,
     /// Gives out a producer id and epoch.
     InitProducerId,
+    /// Finds the node that coordinates a transaction or a group.
+    FindCoordinator,
+    /// Enrols partitions in a classic transaction.
+    AddPartitionsToTxn,
+    /// Enrols a consumer group in a classic transaction.
+    AddOffsetsToTxn,
+    /// Adds a group's offsets to a transaction.
+    TxnOffsetCommit,
+    /// Commits or aborts a transaction.
+    EndTxn,
 }
 
 /// The Kafka release whose protocol versions and rules the broker follows.
@@ -34,8 +44,19 @@ pub enum Release {
 }
 
 impl Api {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Produce, Self::Fetch, Self::ListOffsets, Self::Metadata, Self::ApiVersions, Self::InitProducerId];
+    pub(crate) const ALL: [Self; 11] = [
+        Self::Produce,
+        Self::Fetch,
+        Self::ListOffsets,
+        Self::Metadata,
+        Self::ApiVersions,
+        Self::InitProducerId,
+        Self::FindCoordinator,
+        Self::AddPartitionsToTxn,
+        Self::AddOffsetsToTxn,
+        Self::TxnOffsetCommit,
+        Self::EndTxn,
+    ];
 
     /// The key, the versions that are served, and the highest version of Kafka 2.1.
     fn row(self) -> (ApiKey, RangeInclusive<i16>, i16) {
@@ -46,6 +67,11 @@ impl Api {
             Self::Metadata => (ApiKey::Metadata, 0..=13, 7),
             Self::ApiVersions => (ApiKey::ApiVersions, 0..=4, 2),
             Self::InitProducerId => (ApiKey::InitProducerId, 0..=5, 1),
+            Self::FindCoordinator => (ApiKey::FindCoordinator, 0..=6, 2),
+            Self::AddPartitionsToTxn => (ApiKey::AddPartitionsToTxn, 0..=3, 1),
+            Self::AddOffsetsToTxn => (ApiKey::AddOffsetsToTxn, 0..=4, 1),
+            Self::TxnOffsetCommit => (ApiKey::TxnOffsetCommit, 0..=5, 2),
+            Self::EndTxn => (ApiKey::EndTxn, 0..=5, 1),
         }
     }
 
@@ -67,6 +93,7 @@ impl Api {
         let min = if self == Self::Produce { 0 } else { *served.start() };
         match release {
             Release::Kafka2_1 => min..=max_on_2_1,
+            Release::Kafka4 if self == Self::AddPartitionsToTxn => min..=5,
             Release::Kafka4 => min..=*served.end(),
         }
     }

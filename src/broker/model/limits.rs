@@ -13,6 +13,13 @@ pub(crate) const PLAIN_BATCH_BYTES: usize = 128 << 20;
 pub(crate) const PARTITIONS: u32 = 100_000;
 /// For each partition. The producer that has been silent for longest is forgotten first.
 pub(crate) const PRODUCERS: usize = 256;
+pub(crate) const TRANSACTIONAL_IDS: usize = 1000;
+/// A transactional id or a group id.
+pub(crate) const NAME_BYTES: usize = 1024;
+/// In one transaction.
+pub(crate) const GROUPS: usize = 100;
+/// Group offsets in one transaction. Once this many are committed, none is taken for a new partition or group.
+pub(crate) const OFFSETS: usize = 10_000;
 /// The records that one refusal names.
 pub(crate) const CULPRITS: usize = 100_000;
 /// The records of one Fetch reply, unless its first batch is larger. Kafka's default `fetch.max.bytes`.

@@ -13,6 +13,7 @@ mod nodes;
 mod requests;
 mod settings;
 mod storage;
+mod transactions;
 
 use std::time::Duration;
 
@@ -42,7 +43,7 @@ pub(crate) struct Cluster {
     now: Millis,
     nodes: Vec<nodes::Node>,
     topics: storage::Topics,
-    next_producer_id: i64,
+    coordinator: transactions::Coordinator,
     faults: faults::Faults,
     counts: Counts,
     /// By [`Api`].
@@ -56,7 +57,7 @@ impl Cluster {
             now: 0,
             nodes: addresses.into_iter().map(|(host, port)| nodes::Node::new(host, port)).collect(),
             topics: storage::Topics::new(&settings),
-            next_producer_id: 1000,
+            coordinator: transactions::Coordinator::new(&settings),
             faults: faults::Faults::default(),
             counts: Counts::default(),
             request_counts: Default::default(),
@@ -69,8 +70,9 @@ impl Cluster {
         self.settings.checks
     }
 
-    /// Moves the time on. Handling a request does this too.
+    /// Moves the time on, which may end transactions. Handling a request does this too.
     pub fn advance(&mut self, now: Millis) {
         self.now = now;
+        self.coordinator.advance(&mut self.topics, now);
     }
 }

@@ -5,6 +5,8 @@ use super::Release;
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
     pub release: Release,
+    /// Whether the cluster starts with `transaction.version` 2. Kafka 2.1 never does.
+    pub transactions_v2: bool,
     pub checks: Checks,
     pub auto_create_topics: bool,
     pub default_partitions: u32,
@@ -16,6 +18,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             release: Release::Kafka4,
+            transactions_v2: true,
             checks: Checks { discard: false, crc: true },
             auto_create_topics: true,
             default_partitions: 1,

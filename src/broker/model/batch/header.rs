@@ -3,6 +3,7 @@
 use bytes::Buf;
 
 use super::Refusal;
+use crate::broker::model::transactions::Producer;
 
 pub(super) const LENGTH: usize = 61;
 /// The base offset and the length itself are not counted in the length field.
@@ -65,6 +66,22 @@ impl Header {
         } else {
             return Ok(header);
         }))
+    }
+
+    pub(super) fn of_marker(producer: Producer, timestamp: i64) -> Self {
+        Self {
+            attributes: TRANSACTIONAL | CONTROL,
+            base_timestamp: timestamp,
+            max_timestamp: timestamp,
+            producer_id: producer.id,
+            epoch: producer.epoch,
+            base_sequence: -1,
+            count: 1,
+        }
+    }
+
+    pub fn producer(&self) -> Producer {
+        Producer { id: self.producer_id, epoch: self.epoch }
     }
 
     pub(super) fn codec(&self) -> i16 {

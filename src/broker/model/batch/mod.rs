@@ -5,6 +5,7 @@
 
 mod codec;
 mod header;
+mod marker;
 mod records;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use kafka_protocol::ResponseError;
 
 use super::{Checks, limits};
 pub(super) use header::Header;
+pub(super) use marker::marker;
 pub use records::StoredRecord;
 use records::{RecordView, Records};
 

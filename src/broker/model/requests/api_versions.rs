@@ -1,11 +1,14 @@
 //! ApiVersions, v0 to v4.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use super::{Call, Outcome};
+use crate::broker::model::transactions::Protocol;
 use crate::broker::model::{Api, Cluster, Release};
+
+const TRANSACTION_VERSION: &str = "transaction.version";
 
 impl Cluster {
     pub(super) fn api_versions(&self, call: Call, request: &ApiVersionsRequest) -> ApiVersionsResponse {
@@ -16,7 +19,15 @@ impl Cluster {
         } else if call.version >= 3 && !labels.into_iter().all(|label| is_software_label(label)) {
             return response.with_error_code(ResponseError::InvalidRequest.code());
         }
-        response.with_api_keys(Api::ALL.into_iter().filter_map(|api| self.listing(api)).collect())
+        let supported = SupportedFeatureKey::default().with_name(TRANSACTION_VERSION.into()).with_max_version(2);
+        let level = if self.coordinator.protocol == Protocol::V2 { 2 } else { 1 };
+        let finalized = FinalizedFeatureKey::default().with_name(TRANSACTION_VERSION.into());
+        response
+            .with_api_keys(Api::ALL.into_iter().filter_map(|api| self.listing(api)).collect())
+            // Before v4 a feature cannot have 0 as its lowest level.
+            .with_supported_features(if call.version >= 4 { vec![supported] } else { Vec::new() })
+            .with_finalized_features_epoch(self.coordinator.features_epoch)
+            .with_finalized_features(vec![finalized.with_min_version_level(level).with_max_version_level(level)])
     }
 
     /// The answer to a version that is too new, in v0 so that any client can read it. Before 2.4 it listed nothing.

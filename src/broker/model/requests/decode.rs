@@ -25,6 +25,11 @@ pub(super) enum Body {
     Metadata(MetadataRequest),
     ApiVersions(ApiVersionsRequest),
     InitProducerId(InitProducerIdRequest),
+    FindCoordinator(FindCoordinatorRequest),
+    AddPartitionsToTxn(AddPartitionsToTxnRequest),
+    AddOffsetsToTxn(AddOffsetsToTxnRequest),
+    TxnOffsetCommit(TxnOffsetCommitRequest),
+    EndTxn(EndTxnRequest),
 }
 
 /// A frame that is no request. Its connection is closed, as Kafka would close it.
@@ -55,6 +60,11 @@ impl Request {
                 Api::Metadata => Body::Metadata(read(frame, version)?),
                 Api::ApiVersions => Body::ApiVersions(read(frame, version)?),
                 Api::InitProducerId => Body::InitProducerId(read(frame, version)?),
+                Api::FindCoordinator => Body::FindCoordinator(read(frame, version)?),
+                Api::AddPartitionsToTxn => Body::AddPartitionsToTxn(read(frame, version)?),
+                Api::AddOffsetsToTxn => Body::AddOffsetsToTxn(read(frame, version)?),
+                Api::TxnOffsetCommit => Body::TxnOffsetCommit(read(frame, version)?),
+                Api::EndTxn => Body::EndTxn(read(frame, version)?),
             });
         }
         Ok(request)

@@ -1,12 +1,17 @@
 //! From a request to its outcome. Each kind of request has a file of its own.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod api_versions;
 mod decode;
+mod end_txn;
 mod fetch;
+mod find_coordinator;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
 mod produce;
+mod txn_offset_commit;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::ResponseError;
@@ -59,6 +64,16 @@ impl Call {
         error_code(&self.attempt(|| Ok(())))
     }
 
+    /// A coordinator's error code. Before `fenced_since`, a request's version knows fencing only by its older code.
+    fn coordinator_code<T>(&self, result: &Result<T, ResponseError>, fenced_since: i16) -> i16 {
+        match result {
+            Err(ResponseError::ProducerFenced) if self.version < fenced_since => {
+                ResponseError::InvalidProducerEpoch.code()
+            }
+            _ => error_code(result),
+        }
+    }
+
     fn reply<R: Encodable + HeaderVersion>(&self, response: &R) -> Outcome {
         self.reply_and_mute(response, 0)
     }
@@ -99,7 +114,7 @@ impl Cluster {
         if let Body::Fetch(fetch) = body
             && let Some(until) = self.fetch_wait(call, fetch, request.arrived)
         {
-            return Outcome::Wait { until };
+            return Outcome::Wait { until: self.next_deadline().map_or(until, |deadline| deadline.min(until)) };
         }
 
         self.request_counts[api as usize] += 1;
@@ -112,6 +127,8 @@ impl Cluster {
             return Outcome::Close("a fault dropped the request");
         }
         let outcome = self.dispatch(call, body, injection);
+        // Markers that have no delay are written before the reply.
+        self.advance(now);
         match call.fault {
             Fault::DropReply => Outcome::Close("a fault dropped the reply"),
             Fault::Hang => Outcome::Hang,
@@ -127,6 +144,11 @@ impl Cluster {
             Body::Metadata(request) => call.reply(&self.metadata(call, request)),
             Body::ApiVersions(request) => call.reply(&self.api_versions(call, request)),
             Body::InitProducerId(request) => call.reply(&self.init_producer_id(call, request)),
+            Body::FindCoordinator(request) => call.reply(&self.find_coordinator(call, request)),
+            Body::AddPartitionsToTxn(request) => call.reply(&self.add_partitions_to_txn(call, request)),
+            Body::AddOffsetsToTxn(request) => call.reply(&self.add_offsets_to_txn(call, request)),
+            Body::TxnOffsetCommit(request) => call.reply(&self.txn_offset_commit(call, request)),
+            Body::EndTxn(request) => call.reply(&self.end_txn(call, request)),
         }
     }
 }

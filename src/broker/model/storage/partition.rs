@@ -7,6 +7,7 @@ use kafka_protocol::ResponseError;
 use super::log::Log;
 use super::producers::{Admission, Newcomer, Producers};
 use crate::broker::model::batch::{Header, StoredBatch};
+use crate::broker::model::transactions::{Producer, Verdict};
 use crate::broker::model::{NodeId, StoredRecord};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +37,7 @@ pub(in crate::broker::model) struct Partition {
 }
 
 struct OpenTransaction {
+    epoch: i16,
     first_offset: i64,
 }
 
@@ -70,9 +72,26 @@ impl Partition {
         self.log.push(header.count, bytes.map(|bytes| StoredBatch::new(bytes, header, base_offset, self.leader_epoch)));
         self.producers.note(&header, base_offset);
         if header.is_transactional() && !header.is_control() {
-            self.open.entry(header.producer_id).or_insert(OpenTransaction { first_offset: base_offset });
+            self.open
+                .entry(header.producer_id)
+                .or_insert(OpenTransaction { epoch: header.epoch, first_offset: base_offset });
         }
         base_offset
+    }
+
+    pub fn has_open_transaction(&self, producer: Producer) -> bool {
+        self.open.get(&producer.id).is_some_and(|open| open.epoch == producer.epoch)
+    }
+
+    /// Follows the append of a marker, which its coordinator repeats until every replica has it.
+    pub fn close_transaction(&mut self, producer_id: i64, verdict: Verdict, marker_offset: i64) {
+        self.log.replicate(marker_offset + 1);
+        if let Some(OpenTransaction { first_offset, .. }) = self.open.remove(&producer_id)
+            && verdict == Verdict::Abort
+            && marker_offset >= self.log.start_offset()
+        {
+            self.aborted.push_back(AbortedTransaction { producer_id, first_offset, marker_offset });
+        }
     }
 
     /// Drops the oldest batch if it starts at or before `offset`.

@@ -118,6 +118,11 @@ impl Topics {
         self.get(*self.ids.get(name)?)
     }
 
+    pub fn partition_id(&self, name: &str, index: i32) -> Option<PartitionId> {
+        let topic = self.named(name)?;
+        topic.partition(index).map(|_| PartitionId { topic: topic.id, index })
+    }
+
     pub fn partition_mut(&mut self, id: PartitionId) -> Option<&mut Partition> {
         self.by_id.get_mut(&id.topic.as_u128())?.partitions.get_mut(usize::try_from(id.index).ok()?)
     }

@@ -1,5 +1,7 @@
 //! Produce, v3 to v13. Replication takes no time, so acks=all never waits.
 
+mod append;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::TopicProduceData;
 use kafka_protocol::messages::produce_response::{
@@ -11,12 +13,11 @@ use kafka_protocol::protocol::StrBytes;
 use super::{Call, Outcome};
 use crate::broker::model::batch::{self, Checked, Refusal};
 use crate::broker::model::nodes::broker_id;
-use crate::broker::model::storage::{Admission, Newcomer, PartitionId, Topic, Topics};
+use crate::broker::model::storage::{PartitionId, Topic, Topics};
 use crate::broker::model::{Api, Checks, Cluster, Fault, Release};
+use append::Placed;
 
-const ACKS_ALL: i16 = -1;
 const FIRST_VERSION_BY_ID: i16 = 13;
-const UNKNOWN_PARTITION: ResponseError = ResponseError::UnknownTopicOrPartition;
 
 /// A request whose batches have been checked on their own.
 #[derive(Debug)]
@@ -33,7 +34,11 @@ impl Produce {
             let fields = topic.partition_data.iter().map(|data| data.records.as_deref().unwrap_or_default());
             fields.map(|bytes| batch::check(bytes, version, checks, scratch)).collect()
         };
-        Self { batches: request.topic_data.iter().map(check_topic).collect(), request, version }
+        let mut batches: Vec<Vec<_>> = request.topic_data.iter().map(check_topic).collect();
+        if let Err(error) = check_transaction(&request, &batches) {
+            batches.iter_mut().for_each(|topic| topic.fill(Err(error.into())));
+        }
+        Self { request, version, batches }
     }
 
     pub fn carries(&self, topics: &Topics, name: &str, index: u32) -> bool {
@@ -47,16 +52,22 @@ impl Produce {
         if self.version >= FIRST_VERSION_BY_ID {
             topics.get(data.topic_id).ok_or(ResponseError::UnknownTopicId)
         } else {
-            topics.named(&data.name).ok_or(UNKNOWN_PARTITION)
+            topics.named(&data.name).ok_or(ResponseError::UnknownTopicOrPartition)
         }
     }
 }
 
-/// Where a batch is in its log.
-struct Placed {
-    base_offset: i64,
-    /// -1, but for a retry that was recognized: Kafka then reports the first copy's highest timestamp.
-    append_time: i64,
+/// Transactional batches need the request's transactional id, and all the same producer id and epoch.
+fn check_transaction(request: &ProduceRequest, batches: &[Vec<Result<Checked, Refusal>>]) -> Result<(), ResponseError> {
+    let mut headers =
+        batches.iter().flatten().flatten().map(|batch| &batch.header).filter(|header| header.is_transactional());
+    match headers.next() {
+        Some(_) if request.transactional_id.is_none() => Err(ResponseError::TransactionalIdAuthorizationFailed),
+        Some(first) if headers.any(|header| header.producer() != first.producer()) => {
+            Err(ResponseError::InvalidProducerIdMapping)
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Cluster {
@@ -102,53 +113,6 @@ impl Cluster {
             }
             (_, false) => call.reply_and_mute(&response, mute_ms),
         }
-    }
-
-    /// Appends a batch, or finds its earlier copy. The checks come in Kafka's order.
-    fn place(
-        &mut self,
-        call: Call,
-        request: &ProduceRequest,
-        id: PartitionId,
-        bytes: &[u8],
-        batch: &Result<Checked, Refusal>,
-    ) -> Result<Placed, Refusal> {
-        let topic = self.topics.get(id.topic).ok_or(UNKNOWN_PARTITION)?;
-        let partition = topic.partition(id.index).ok_or(UNKNOWN_PARTITION)?;
-        if !(ACKS_ALL..=1).contains(&request.acks) {
-            return Err(ResponseError::InvalidRequiredAcks.into());
-        } else if partition.leader != call.node {
-            return Err(ResponseError::NotLeaderOrFollower.into());
-        } else if bytes.len() > topic.max_message_bytes {
-            return Err(ResponseError::MessageTooLarge.into());
-        }
-        let Checked { header, has_null_keys } = batch.clone()?;
-        if topic.compacted && has_null_keys {
-            return Err(batch::refuse_null_keys(bytes, &header));
-        }
-        let newcomer = match self.settings.release {
-            Release::Kafka2_1 => Newcomer::Refuse(ResponseError::UnknownProducerId),
-            Release::Kafka4 => Newcomer::Accept,
-        };
-        let placed = match partition.admit(&header, newcomer)? {
-            Admission::Duplicate { base_offset, max_timestamp } => {
-                self.counts.duplicate_batches += 1;
-                Placed { base_offset, append_time: max_timestamp }
-            }
-            Admission::New => {
-                self.counts.records += header.count as u64;
-                self.counts.batches += 1;
-                self.counts.bytes += bytes.len() as u64;
-                Placed { base_offset: self.topics.append(id, header, bytes).ok_or(UNKNOWN_PARTITION)?, append_time: -1 }
-            }
-        };
-        if request.acks == ACKS_ALL
-            && call.injected_code() == 0
-            && let Some(partition) = self.topics.partition_mut(id)
-        {
-            partition.log.replicate(placed.base_offset + i64::from(header.count));
-        }
-        Ok(placed)
     }
 
     fn report(&self, index: i32, id: Option<PartitionId>, placed: Result<Placed, Refusal>) -> PartitionProduceResponse {

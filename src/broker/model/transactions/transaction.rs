@@ -1,0 +1,233 @@
+//! The life of one transactional id.
+//!
+//! ```text
+//!        enrol         end, timeout, fence            markers written
+//! Idle --------> Open ---------------------> Ending -------------------> Idle
+//! ```
+
+use std::collections::BTreeSet;
+use std::mem;
+
+use kafka_protocol::ResponseError::{self, *};
+
+use super::{OffsetKey, Offsets, Producer, ProducerIds};
+use crate::broker::model::{Millis, limits, storage::PartitionId};
+
+/// The last epoch is kept for markers.
+const EPOCH_MAX: i16 = i16::MAX - 1;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::broker::model) enum Protocol {
+    Classic,
+    /// KIP-890: each transaction has its own epoch.
+    #[default]
+    V2,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::broker::model) enum Verdict {
+    Abort,
+    Commit,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(in crate::broker::model) enum Participant<'a> {
+    Partition(PartitionId),
+    Group(&'a str),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(in crate::broker::model) enum Enrolment {
+    Add,
+    /// The participant must have been added before; otherwise the answer is this error.
+    Verify(ResponseError),
+}
+
+/// What a transaction has touched.
+#[derive(Default)]
+pub(super) struct Work {
+    pub partitions: BTreeSet<PartitionId>,
+    groups: BTreeSet<String>,
+    pub offsets: Offsets,
+}
+
+/// What the markers must say, and where they go.
+pub(super) struct Ending {
+    pub producer: Producer,
+    pub verdict: Verdict,
+    pub work: Work,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    /// With how the last transaction ended, unless the id has been initialized since.
+    Idle(Option<Verdict>),
+    Open {
+        deadline: Millis,
+    },
+    Ending {
+        verdict: Verdict,
+        marker: Producer,
+        due: Millis,
+    },
+}
+
+pub(super) struct Transaction {
+    producer: Producer,
+    /// What the holder had before the last bump, if it may repeat the request that caused it.
+    previous: Option<Producer>,
+    timeout: Millis,
+    state: State,
+    work: Work,
+}
+
+impl Transaction {
+    pub fn new(producer: Producer, timeout: Millis) -> Self {
+        Self { producer, previous: None, timeout, state: State::Idle(None), work: Work::default() }
+    }
+
+    /// `due` is when markers would be written, here and below.
+    pub fn init(
+        &mut self,
+        current: Option<Producer>,
+        timeout: Millis,
+        protocol: Protocol,
+        due: Millis,
+        ids: &mut ProducerIds,
+    ) -> Result<Producer, ResponseError> {
+        let is_retry = current.is_some() && current == self.previous;
+        if !is_retry && current.is_some_and(|current| current.id != self.producer.id) {
+            return Err(ProducerFenced);
+        }
+        match self.state {
+            State::Ending { .. } => return Err(ConcurrentTransactions),
+            // Kafka does not look at the epoch here, so the holder can fence itself.
+            State::Open { .. } => {
+                self.fence(protocol, due, ids);
+                return Err(ConcurrentTransactions);
+            }
+            State::Idle(_) if is_retry => {}
+            State::Idle(_) if current.is_some_and(|current| current != self.producer) => return Err(ProducerFenced),
+            State::Idle(_) => {
+                self.bump(ids);
+                self.previous = current;
+            }
+        }
+        (self.state, self.timeout) = (State::Idle(None), timeout);
+        Ok(self.producer)
+    }
+
+    pub fn enrol(
+        &mut self,
+        producer: Producer,
+        participant: Participant<'_>,
+        enrolment: Enrolment,
+        now: Millis,
+    ) -> Result<(), ResponseError> {
+        self.check_holder(producer)?;
+        if let State::Ending { .. } = self.state {
+            return Err(ConcurrentTransactions);
+        }
+        let Work { partitions, groups, .. } = &mut self.work;
+        match (participant, enrolment) {
+            (Participant::Partition(id), _) if partitions.contains(&id) => {}
+            (Participant::Group(group), _) if groups.contains(group) => {}
+            (_, Enrolment::Verify(error)) => return Err(error),
+            (Participant::Partition(id), Enrolment::Add) => _ = partitions.insert(id),
+            (Participant::Group(group), _) if group.len() > limits::NAME_BYTES => return Err(InvalidGroupId),
+            (Participant::Group(_), _) if groups.len() == limits::GROUPS => return Err(PolicyViolation),
+            (Participant::Group(group), Enrolment::Add) => _ = groups.insert(group.to_owned()),
+        }
+        if let State::Idle(_) = self.state {
+            self.state = State::Open { deadline: now + self.timeout };
+        }
+        Ok(())
+    }
+
+    pub fn hold_offset(&mut self, key: OffsetKey, offset: i64) -> Result<(), ResponseError> {
+        self.work.offsets.has_room_for(&key).then(|| self.work.offsets.set(key, offset)).ok_or(PolicyViolation)
+    }
+
+    pub fn end(
+        &mut self,
+        producer: Producer,
+        verdict: Verdict,
+        protocol: Protocol,
+        due: Millis,
+        ids: &mut ProducerIds,
+    ) -> Result<Producer, ResponseError> {
+        let v2 = protocol == Protocol::V2;
+        let has_ended = matches!(self.state, State::Ending { .. } | State::Idle(Some(_)));
+        let from_old_epoch = v2 && has_ended && self.previous == Some(producer);
+        if !from_old_epoch {
+            self.check_holder(producer)?;
+        }
+        // The classic protocol keeps the epoch, so it cannot tell a repeated request from a new one.
+        let may_be_retry = from_old_epoch || !v2;
+        match self.state {
+            State::Ending { verdict: ending, .. } if ending == verdict || !may_be_retry => {
+                return Err(ConcurrentTransactions);
+            }
+            State::Idle(Some(ended)) if may_be_retry && ended == verdict => {}
+            State::Idle(_) if !may_be_retry && verdict == Verdict::Abort => self.end_epoch(verdict, due, ids),
+            State::Open { .. } if v2 => self.end_epoch(verdict, due, ids),
+            State::Open { .. } => self.state = State::Ending { verdict, marker: self.producer, due },
+            State::Idle(_) | State::Ending { .. } => return Err(InvalidTxnState),
+        }
+        Ok(self.producer)
+    }
+
+    pub fn due(&self) -> Option<Millis> {
+        match self.state {
+            State::Idle(_) => None,
+            State::Open { deadline: time } | State::Ending { due: time, .. } => Some(time),
+        }
+    }
+
+    pub fn time_out(&mut self, now: Millis, protocol: Protocol, due: Millis, ids: &mut ProducerIds) {
+        if matches!(self.state, State::Open { deadline } if deadline <= now) {
+            self.fence(protocol, due, ids);
+        }
+    }
+
+    /// Goes back to idle if the markers are due.
+    pub fn finish(&mut self, now: Millis) -> Option<Ending> {
+        let State::Ending { verdict, marker, due } = self.state else { return None };
+        (due <= now).then(|| {
+            self.state = State::Idle(Some(verdict));
+            Ending { producer: marker, verdict, work: mem::take(&mut self.work) }
+        })
+    }
+
+    fn check_holder(&self, producer: Producer) -> Result<(), ResponseError> {
+        if producer.id != self.producer.id {
+            Err(InvalidProducerIdMapping)
+        } else if producer.epoch != self.producer.epoch {
+            Err(ProducerFenced)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Aborts against the holder's will. Under v2 that looks like the holder's own abort, which it may then repeat.
+    fn fence(&mut self, protocol: Protocol, due: Millis, ids: &mut ProducerIds) {
+        self.end_epoch(Verdict::Abort, due, ids);
+        self.previous = self.previous.filter(|_| protocol == Protocol::V2);
+    }
+
+    /// The markers carry the next epoch, so that each partition refuses batches that come late.
+    fn end_epoch(&mut self, verdict: Verdict, due: Millis, ids: &mut ProducerIds) {
+        self.state =
+            State::Ending { verdict, marker: Producer { epoch: self.producer.epoch + 1, ..self.producer }, due };
+        self.bump(ids);
+    }
+
+    fn bump(&mut self, ids: &mut ProducerIds) {
+        self.previous = Some(self.producer);
+        if self.producer.epoch < EPOCH_MAX {
+            self.producer.epoch += 1;
+        } else {
+            self.producer = ids.fresh();
+        }
+    }
+}
