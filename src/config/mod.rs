@@ -16,6 +16,7 @@ pub(crate) use address::Address;
 pub use choices::{Acks, Compression, Idle, IoDriver, KeyHash, Keyless};
 pub use error::ConfigError;
 pub use properties::Properties;
+pub(crate) use properties::read_at_most;
 pub(crate) use sasl::{Mechanism, TokenSource};
 pub use sasl::{Sasl, Token};
 pub(crate) use security::{Secret, Security};

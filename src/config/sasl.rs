@@ -110,7 +110,7 @@ impl Sasl {
         self.mechanism.is_some() || self.username.is_some() || self.password.is_some() || self.tokens.is_some()
     }
 
-    pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+    pub(crate) fn validate(&self) -> Result<Mechanism, ConfigError> {
         let Some(mechanism) = self.mechanism else {
             let reason = format!("it is not set, which means GSSAPI to other clients. {NO_KERBEROS}");
             return Err(ConfigError::unusable("sasl.mechanism", reason));
@@ -118,7 +118,7 @@ impl Sasl {
         if mechanism == Mechanism::OAuthBearer {
             let reason = "OAUTHBEARER needs a token: name a file: URL here, or pass a provider to Sasl::oauth_bearer";
             let missing = || ConfigError::unusable("sasl.oauthbearer.token.endpoint.url", reason);
-            return self.tokens.as_ref().map(drop).ok_or_else(missing);
+            return self.tokens.as_ref().map(|_| mechanism).ok_or_else(missing);
         }
         let password = self.password.as_ref().map(Secret::expose);
         for (setting, text) in [("sasl.username", self.username.as_deref()), ("sasl.password", password)] {
@@ -129,7 +129,7 @@ impl Sasl {
             };
             return Err(ConfigError::unusable(setting, reason));
         }
-        Ok(())
+        Ok(mechanism)
     }
 }
 

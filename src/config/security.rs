@@ -80,6 +80,6 @@ impl Security {
             tracing::warn!("security.protocol: {reason}");
         }
         self.tls().map_or(Ok(()), Tls::validate)?;
-        self.sasl().map_or(Ok(()), Sasl::validate)
+        self.sasl().map(Sasl::validate).transpose().map(drop)
     }
 }

@@ -58,6 +58,10 @@ impl Config {
 
     fn apply_entry<'a>(&mut self, entry: &'a Entry, remarks: &mut Remarks<'a>) -> Result<(), ConfigError> {
         let Entry { name, value, .. } = entry;
+        if name.ends_with(".location") && value.contains("-----BEGIN") {
+            // Taken as a path, a key would show in errors and dumps.
+            return Err(ConfigError::unusable(name, "it takes a path; inline PEM has settings of its own"));
+        }
         if let Some(Setting { access, .. }) = table::find(name) {
             return (access.write)(self, value).map_err(|refusal| match refusal {
                 Refusal::NotAllowed => ConfigError::invalid(name, value, (access.allowed)()),

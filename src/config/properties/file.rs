@@ -1,7 +1,7 @@
 //! Reads a properties file into entries.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,17 +10,22 @@ use java_properties::{LineContent, PropertiesIter};
 
 use super::{ConfigError, Entry};
 
-const BYTES_MAX: usize = 1 << 20;
 const ENTRIES_MAX: usize = 1000;
 
 pub(super) fn read(path: &Path) -> Result<Vec<Entry>, ConfigError> {
     let unreadable = |reason| ConfigError::Unreadable { path: path.into(), reason };
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(BYTES_MAX as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| unreadable(error.to_string()))? > BYTES_MAX {
-        return Err(unreadable("it is larger than 1 MiB".into()));
-    }
+    let bytes = read_at_most(path, 1).map_err(|error| unreadable(error.to_string()))?;
     parse(&UTF_8.decode(&bytes).0, path.into()).map_err(unreadable)
+}
+
+/// Reads a whole file, or refuses it quickly if it is too large or has no end.
+pub(crate) fn read_at_most(path: &Path, mebibytes: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let limit = mebibytes << 20;
+    if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than {mebibytes} MiB")));
+    }
+    Ok(bytes)
 }
 
 /// The errors quote nothing, because a line that is not a setting may be part of a password.

@@ -16,6 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(super) use compound::Qualifiers;
+pub(crate) use file::read_at_most;
 
 use super::ConfigError;
 

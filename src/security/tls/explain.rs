@@ -1,0 +1,43 @@
+//! Puts rustls's errors in terms of what a user can change.
+
+use rustls::{AlertDescription as Alert, CertificateError as Certificate, Error};
+
+pub(crate) fn explain(error: &Error) -> String {
+    match error {
+        Error::InvalidCertificate(flaw) => explain_certificate(flaw),
+        Error::AlertReceived(alert) => {
+            let meaning = match alert {
+                Alert::CertificateExpired => "it says that the client certificate has expired",
+                Alert::BadCertificate | Alert::CertificateRequired => {
+                    "it wants a client certificate that it trusts; check ssl.keystore.location"
+                }
+                Alert::CertificateUnknown | Alert::UnknownCA | Alert::UnsupportedCertificate => {
+                    "it refused the client certificate, which has expired or is from a CA that it does not trust"
+                }
+                Alert::ProtocolVersion => "it speaks none of ssl.enabled.protocols",
+                Alert::HandshakeFailure => "it has no cipher suite in common with us, or wants a client certificate",
+                _ => "it sent an alert",
+            };
+            format!("{meaning} ({alert:?})")
+        }
+        Error::InvalidMessage(_) => "what it sent is not TLS; check the port and security.protocol".into(),
+        other => other.to_string(),
+    }
+}
+
+fn explain_certificate(flaw: &Certificate) -> String {
+    match flaw {
+        Certificate::UnknownIssuer | Certificate::BadSignature => {
+            "its certificate is not from a trusted CA; name that CA in ssl.truststore.location or ssl.ca.location"
+                .into()
+        }
+        Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => format!(
+            "its host name does not match: {flaw}. Only subject alternative names count, and \
+             ssl.endpoint.identification.algorithm=none skips this check"
+        ),
+        Certificate::Other(other) if other.to_string().contains("UnsupportedCertVersion") => {
+            "its certificate is of X.509 version 1; issue it again with a subject alternative name".into()
+        }
+        other => format!("its certificate is not valid: {other}"),
+    }
+}

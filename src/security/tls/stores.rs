@@ -1,0 +1,87 @@
+//! Opens what a password protects: JKS and PKCS#12 stores, and encrypted PKCS#8 keys.
+
+use jks::KeyStoreError;
+use p12_keystore::{Pkcs12Archive, Pkcs12ImportPolicy};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+
+use super::material::{Chain, Key};
+use crate::config::Secret;
+
+const JKS_MAGIC: &[u8] = &[0xfe, 0xed, 0xfe, 0xed];
+const NO_KEY: &str = "it holds no private key with a certificate";
+const WRONG_PASSWORD: &str = "the store's password is wrong or missing";
+const WRONG_KEY_PASSWORD: &str = "ssl.key.password is wrong";
+
+pub(super) fn certificates(bytes: &[u8], password: Option<&Secret>) -> Result<Chain, String> {
+    if bytes.starts_with(JKS_MAGIC) {
+        let store = open_jks(bytes, password)?;
+        let entries =
+            store.aliases().into_iter().filter_map(|alias| match store.get_trusted_certificate_entry(&alias) {
+                Ok(entry) => Some(entry.certificate),
+                // As in Java, a key's own certificate is trusted too.
+                Err(_) => store.get_private_key_entry_certificate_chain(&alias).ok()?.into_iter().next(),
+            });
+        return Ok(entries.map(|certificate| certificate.content.into()).collect());
+    }
+    let archive = Pkcs12Archive::from_pkcs12(bytes, text(password)).map_err(explain_pkcs12)?;
+    Ok(archive.certs.iter().map(|bag| bag.cert.as_der().to_vec().into()).collect())
+}
+
+/// Of several keys, the one with the first alias.
+pub(super) fn identity(
+    bytes: &[u8],
+    password: Option<&Secret>,
+    key_password: Option<&Secret>,
+) -> Result<(Chain, Key), String> {
+    if bytes.starts_with(JKS_MAGIC) {
+        let store = open_jks(bytes, password)?;
+        let alias =
+            store.aliases().into_iter().filter(|alias| store.is_private_key_entry(alias)).min().ok_or(NO_KEY)?;
+        let entry = store.get_private_key_entry(&alias, &latin1(key_password)).map_err(|_| WRONG_KEY_PASSWORD)?;
+        let chain = entry.certificate_chain.iter().map(|certificate| certificate.content.clone().into());
+        return Ok((chain.collect(), pkcs8_key(&entry.private_key)));
+    }
+    let store = p12_keystore::KeyStore::from_pkcs12(bytes, text(password), Pkcs12ImportPolicy::Strict);
+    let store = store.map_err(explain_pkcs12)?;
+    let (_, entry) = store.private_key_chain().ok_or(NO_KEY)?;
+    let chain = entry.certs().iter().map(|certificate| certificate.as_der().to_vec().into());
+    Ok((chain.collect(), pkcs8_key(entry.key().as_der())))
+}
+
+pub(super) fn decrypt(der: &[u8], password: &Secret) -> Result<Key, String> {
+    let other_scheme = "its key is not encrypted with PBES2; convert it with `openssl pkcs8 -topk8 -v2 aes256`";
+    let encrypted = pkcs8::EncryptedPrivateKeyInfoRef::try_from(der).ok();
+    let encrypted = encrypted.filter(|key| key.encryption_algorithm.pbes2().is_some()).ok_or(other_scheme)?;
+    Ok(pkcs8_key(encrypted.decrypt(password.expose()).map_err(|_| WRONG_KEY_PASSWORD)?.as_bytes()))
+}
+
+fn open_jks(bytes: &[u8], password: Option<&Secret>) -> Result<jks::KeyStore, String> {
+    let mut store = jks::KeyStore::new();
+    match store.load(bytes, &latin1(password)) {
+        Err(KeyStoreError::InvalidDigest) if password.is_some() => Err(WRONG_PASSWORD.into()),
+        // The password only signs the store, so Java reads it without one too.
+        Ok(()) | Err(KeyStoreError::InvalidDigest) => Ok(store),
+        Err(error) => Err(format!("its JKS is damaged: {error}")),
+    }
+}
+
+fn explain_pkcs12(error: p12_keystore::error::Error) -> String {
+    match error {
+        p12_keystore::error::Error::MacError(_) => WRONG_PASSWORD.into(),
+        p12_keystore::error::Error::DerError(_) => "it is not PEM, PKCS#12 or JKS".into(),
+        other => format!("its PKCS#12 cannot be read: {other}"),
+    }
+}
+
+fn pkcs8_key(der: &[u8]) -> Key {
+    PrivatePkcs8KeyDer::from(der.to_vec()).into()
+}
+
+fn text(password: Option<&Secret>) -> &str {
+    password.map_or("", Secret::expose)
+}
+
+/// The JKS reader widens each byte to one of Java's characters.
+fn latin1(password: Option<&Secret>) -> Vec<u8> {
+    text(password).chars().map(|c| c as u8).collect()
+}
