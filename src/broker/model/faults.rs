@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use super::{Api, Cluster, Millis};
 
@@ -19,6 +20,8 @@ pub enum Fault {
     DropReply,
     /// The request has its effect. Its connection stays open, but nothing more on it is handled or answered.
     Hang,
+    /// The request is held for this long and then handled as usual, even if its client has gone.
+    Delay(Duration),
     /// Nothing goes wrong. This lets requests through before the next fault in the queue.
     Pass,
 }

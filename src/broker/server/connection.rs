@@ -38,13 +38,13 @@ impl Connection {
         drop(self.wait_until(shared.lock(), 0)?);
         let frame = self.frames.read_body(stream, length)?;
         // Checksums and decompression happen here, outside the lock.
-        let request =
+        let mut request =
             Request::decode(frame, shared.checks, shared.now(), &mut self.scratch).map_err(io::Error::other)?;
 
         let mut state = shared.lock();
         loop {
             state = self.wait_until(state, 0)?;
-            match state.cluster.handle(self.run.node, &request, shared.now()) {
+            match state.cluster.handle(self.run.node, &mut request, shared.now()) {
                 Outcome::Wait { until } => state = shared.wait(state, until),
                 Outcome::Done { reply, mute_ms } => {
                     shared.wake(state);

@@ -18,7 +18,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
-use super::{Api, Cluster, Fault, Injection, Millis, NodeId};
+use super::{Api, Cluster, Fault, Injection, Millis, NodeId, millis};
 use decode::Body;
 pub(crate) use decode::Request;
 
@@ -98,7 +98,7 @@ fn error_code<T>(result: &Result<T, ResponseError>) -> i16 {
 
 impl Cluster {
     /// Handles a request that has reached `node`.
-    pub fn handle(&mut self, node: NodeId, request: &Request, now: Millis) -> Outcome {
+    pub fn handle(&mut self, node: NodeId, request: &mut Request, now: Millis) -> Outcome {
         self.advance(now);
         let Request { api, version, correlation_id, .. } = *request;
         let mut call = Call { node, version, correlation_id, fault: Fault::Pass };
@@ -111,6 +111,11 @@ impl Cluster {
                 _ => Outcome::Close("the request's version is not served"),
             };
         };
+        match request.held_until {
+            Some(until) if now < until => return Outcome::Wait { until },
+            Some(_) => return self.dispatch(call, body, None),
+            None => {}
+        }
         if let Body::Fetch(fetch) = body
             && let Some(until) = self.fetch_wait(call, fetch, request.arrived)
         {
@@ -123,21 +128,21 @@ impl Cluster {
             _ => injection.api == api,
         });
         call.fault = injection.as_ref().map_or(Fault::Pass, |injection| injection.fault);
-        if call.fault == Fault::DropRequest {
-            return Outcome::Close("a fault dropped the request");
-        }
-        let outcome = self.dispatch(call, body, injection);
-        // Markers that have no delay are written before the reply.
-        self.advance(now);
         match call.fault {
-            Fault::DropReply => Outcome::Close("a fault dropped the reply"),
-            Fault::Hang => Outcome::Hang,
-            _ => outcome,
+            Fault::DropRequest => Outcome::Close("a fault dropped the request"),
+            Fault::Delay(delay) => {
+                Outcome::Wait { until: *request.held_until.insert(now.saturating_add(millis(delay))) }
+            }
+            fault => match (fault, self.dispatch(call, body, injection)) {
+                (Fault::DropReply, _) => Outcome::Close("a fault dropped the reply"),
+                (Fault::Hang, _) => Outcome::Hang,
+                (_, outcome) => outcome,
+            },
         }
     }
 
     fn dispatch(&mut self, call: Call, body: &Body, injection: Option<Injection>) -> Outcome {
-        match body {
+        let outcome = match body {
             Body::Produce(produce) => self.produce(call, produce, injection.and_then(|injection| injection.partition)),
             Body::Fetch(request) => call.reply(&self.fetch(call, request)),
             Body::ListOffsets(request) => call.reply(&self.list_offsets(call, request)),
@@ -149,6 +154,9 @@ impl Cluster {
             Body::AddOffsetsToTxn(request) => call.reply(&self.add_offsets_to_txn(call, request)),
             Body::TxnOffsetCommit(request) => call.reply(&self.txn_offset_commit(call, request)),
             Body::EndTxn(request) => call.reply(&self.end_txn(call, request)),
-        }
+        };
+        // Markers that have no delay are written before the reply.
+        self.advance(self.now);
+        outcome
     }
 }

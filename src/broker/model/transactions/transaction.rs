@@ -231,3 +231,22 @@ impl Transaction {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_epoch_ends_with_a_new_id() {
+        let mut ids = ProducerIds::default();
+        let old = Producer { epoch: EPOCH_MAX, ..ids.fresh() };
+        let mut transaction = Transaction::new(old, 1000);
+        transaction.enrol(old, Participant::Group("group"), Enrolment::Add, 0).unwrap();
+
+        let new = transaction.end(old, Verdict::Commit, Protocol::V2, 10, &mut ids).unwrap();
+        assert!(new.id != old.id && new.epoch == 0);
+        assert!(transaction.finish(9).is_none());
+        assert_eq!(transaction.finish(10).unwrap().producer, Producer { epoch: i16::MAX, ..old });
+        assert_eq!(transaction.end(old, Verdict::Commit, Protocol::V2, 20, &mut ids), Ok(new));
+    }
+}

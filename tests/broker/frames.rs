@@ -1,0 +1,67 @@
+//! Every version of every request, whole and damaged.
+
+use std::io::Write;
+
+use kafka_protocol::messages::fetch_request::ForgottenTopic;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Request;
+use kafring::broker::Broker;
+
+use crate::client::*;
+use crate::cluster::greeting;
+use crate::fetch::list_offsets_request;
+use crate::transactions::{add_partitions_request, init_request, offset_request};
+
+/// A frame for each version that clients may use, each of which has had a well-formed answer.
+fn answered_frames(client: &mut Client) -> Vec<Vec<u8>> {
+    fn each<R: Request>(client: &mut Client, request: impl Fn(i16) -> R) -> Vec<Vec<u8>> {
+        let listed = client.call(&greeting(), 4).api_keys.into_iter().find(|api| api.api_key == R::KEY).unwrap();
+        let max = if R::KEY == AddPartitionsToTxnRequest::KEY { 3 } else { listed.max_version };
+        let versions = listed.min_version.max(R::VERSIONS.min)..=max;
+        versions.clone().for_each(|version| drop(client.call(&request(version), version)));
+        versions.map(|version| frame(&request(version), version)).collect()
+    }
+    let forgotten = ForgottenTopic::default().with_topic(name(TOPIC)).with_partitions(vec![1]);
+    [
+        each(client, |_| greeting()),
+        each(client, |_| metadata_request(TOPIC)),
+        each(client, |_| produce_one(Batch::of("ab"))),
+        each(client, |version| {
+            let forgotten = Vec::from_iter((version >= 7).then(|| forgotten.clone()));
+            fetch_request(0).with_cluster_id(Some("any".into())).with_forgotten_topics_data(forgotten)
+        }),
+        each(client, |_| list_offsets_request(0)),
+        each(client, |_| init_request((-1, -1))),
+        each(client, |version| {
+            FindCoordinatorRequest::default()
+                .with_coordinator_keys(Vec::from_iter((version >= 4).then(|| "key".into())))
+        }),
+        each(client, |_| add_partitions_request((1, 0), &[0])),
+        each(client, |_| AddOffsetsToTxnRequest::default()),
+        each(client, |_| offset_request((1, 0), 0)),
+        each(client, |_| EndTxnRequest::default()),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_truncated_request_closes_its_connection() {
+    let (broker, mut client) = start(Broker::builder());
+    for frame in answered_frames(&mut client) {
+        let mut victim = Client::connect(&broker, 0);
+        victim.send_frame(&frame[..frame.len() - 1]);
+        assert!(victim.is_closed(), "{frame:?}");
+    }
+}
+
+#[test]
+fn a_frame_that_is_empty_or_too_long_or_of_an_unknown_kind_closes_its_connection() {
+    let (broker, _client) = start(Broker::builder());
+    for bytes in
+        [&b"\0\0\0\0"[..], b"\x06\x40\0\x01", b"GET / HTTP/1.1\r\n", b"\0\0\0\x0a\x03\xe7\0\0\0\0\0\x07\xff\xff"]
+    {
+        let mut client = Client::connect(&broker, 0);
+        client.0.write_all(bytes).unwrap();
+        assert!(client.is_closed(), "{bytes:?}");
+    }
+}
