@@ -23,6 +23,12 @@ impl Address {
         if addresses.is_empty() { Err(invalid(list)) } else { Ok(addresses) }
     }
 
+    /// An address that a broker gave, unless it cannot be one.
+    pub fn advertised(host: &str, port: i32) -> Option<Self> {
+        let port = u16::try_from(port).ok().filter(|&port| port != 0)?;
+        (1..=255).contains(&host.len()).then(|| Self { host: host.trim_matches(['[', ']']).into(), port })
+    }
+
     fn parse(entry: &str) -> Option<Self> {
         let entry = entry.split_once("://").map_or(entry, |(_, rest)| rest);
         let (host, port) = match entry.strip_prefix('[') {

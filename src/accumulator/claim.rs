@@ -1,0 +1,93 @@
+//! One record's place in a batch, from the moment it is reserved until it is committed.
+
+use std::sync::Arc;
+
+use super::cursor::Cursor;
+use super::pool::Pool;
+use super::slab::{OpenBatch, flag};
+use crate::batch::Placement;
+use crate::handoff::Signal;
+use crate::outcome::Verdicts;
+use crate::primitives::Ordering::{Relaxed, Release};
+use crate::primitives::SLAB_BYTES;
+
+/// The sole right to a range of a batch's bytes. The shard cannot take the batch while this lives.
+///
+/// Dropping a claim without committing it, as a failed or panicking serializer does, leaves a void record that the
+/// shard will cut out.
+pub(crate) struct Claim<'a> {
+    pool: &'a Pool,
+    head: u32,
+    /// Where the range starts. The offset may be the slab's very end.
+    slab: u32,
+    offset: usize,
+    pub placement: Placement,
+    timestamp: i64,
+}
+
+impl<'a> Claim<'a> {
+    #[inline]
+    pub(super) fn new(
+        pool: &'a Pool,
+        batch: OpenBatch,
+        slab: u32,
+        offset: usize,
+        placement: Placement,
+        timestamp: i64,
+    ) -> Self {
+        Self { pool, head: batch.head, slab, offset, placement, timestamp }
+    }
+
+    /// The range as one slice, unless it straddles slabs.
+    #[inline]
+    pub fn contiguous(&mut self) -> Option<&mut [u8]> {
+        let length = self.placement.record_bytes();
+        // SAFETY: the exchange that made this claim gave the range to nobody else, and it lies within the slab.
+        (self.offset + length <= SLAB_BYTES)
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.pool.bytes(self.slab).add(self.offset), length) })
+    }
+
+    pub fn cursor(&mut self) -> Cursor<'_> {
+        // SAFETY: the range is ours alone, its slabs are linked, and the cursor borrows the claim.
+        unsafe { Cursor::over_slabs(self.pool, self.head, self.slab, self.offset, self.placement.record_bytes()) }
+    }
+
+    /// The signal that will carry the batch's outcome.
+    pub fn track(&self) -> Arc<Signal<Verdicts>> {
+        let commits = &self.pool.slab(self.head).head.commits;
+        if commits.load(Relaxed) & flag::TRACKED == 0 {
+            commits.fetch_or(flag::TRACKED, Relaxed);
+        }
+        // SAFETY: the shard replaces the signal only after every claim, this one too, has been counted.
+        unsafe { &*self.pool.extras(self.head).outcome.get() }.clone()
+    }
+
+    /// The whole range must have been written.
+    #[inline]
+    pub fn commit(self) {
+        let max_timestamp = &self.pool.slab(self.head).head.max_timestamp;
+        if self.timestamp as u64 > max_timestamp.load(Relaxed) {
+            max_timestamp.fetch_max(self.timestamp as u64, Relaxed);
+        }
+        self.count();
+        std::mem::forget(self);
+    }
+
+    /// Release pairs with the shard's acquiring read of the count, and so publishes the record's bytes.
+    #[inline]
+    fn count(&self) {
+        if self.pool.slab(self.head).head.commits.fetch_add(1, Release) & flag::WATCHED != 0 {
+            self.pool.doorbell.ring();
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        let placement = self.placement;
+        placement.put_void(&mut self.cursor());
+        self.pool.slab(self.head).head.commits.fetch_or(flag::VOID, Relaxed);
+        self.count();
+    }
+}

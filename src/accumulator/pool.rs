@@ -1,0 +1,297 @@
+//! One shard's slabs: their memory, the stack of free ones, and who holds how many.
+
+use std::io;
+use std::sync::Arc;
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+use super::slab::{Extras, Slab};
+use crate::handoff::Doorbell;
+use crate::primitives::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::primitives::{AtomicBool, AtomicU32, AtomicU64, SLAB_BYTES};
+
+const INDEX_BITS: u32 = 20;
+const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
+const ACCOUNTS: usize = 64;
+/// While brokers share the pool, each may hold this many times what is left free. One that is dead ends up with
+/// three quarters, a second with three quarters of the rest, and so on: something is always left for the others.
+const SHARE_FACTOR: u64 = 3;
+
+/// Slabs are charged to the broker that leads their partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Account(pub(super) u32);
+
+impl Account {
+    pub const LEADERLESS: Self = Self(0);
+
+    pub fn of_broker(ordinal: usize) -> Self {
+        Self((1 + ordinal % (ACCOUNTS - 1)) as u32)
+    }
+
+    /// This account's place in a set of them.
+    pub fn bit(self) -> u64 {
+        1 << self.0
+    }
+}
+
+/// The words that change with every slab, kept apart from those that every record reads.
+#[repr(C, align(128))]
+struct Ledger {
+    /// The top free slab, below a tag that every change advances, against ABA.
+    top: AtomicU64,
+    /// Never more than the stack holds: taking lowers it first, and giving back raises it last.
+    free: AtomicU32,
+    /// The newest batch event, or 0. See `Intake`.
+    newest_event: AtomicU32,
+    /// The accounts for which a sender is waiting, and which nobody may overtake.
+    awaited: AtomicU64,
+    is_shared: AtomicBool,
+    is_starved: AtomicBool,
+    held: [AtomicU32; ACCOUNTS],
+}
+
+pub(crate) struct Pool {
+    memory: MmapRaw,
+    slabs: Box<[Slab]>,
+    extras: Box<[Extras]>,
+    /// One less than a power of two. The bits of a ticket above it are the generation.
+    index_mask: u64,
+    pub(super) doorbell: Arc<Doorbell>,
+    ledger: Ledger,
+}
+
+impl Pool {
+    pub fn new(bytes: usize, doorbell: Arc<Doorbell>) -> io::Result<Self> {
+        let count = (bytes / SLAB_BYTES).clamp(1, 1 << INDEX_BITS);
+        let memory = MmapRaw::from(MmapOptions::new().len(count * SLAB_BYTES).map_anon()?);
+        // Huge pages spare the TLB, but the pool works without them.
+        let _ = memory.advise(Advice::HugePage);
+        let slab = |index| {
+            let slab = Slab::default();
+            slab.tail.ticket.store(index as u64, Relaxed);
+            slab.next.store(((index + 1) % count) as u32, Relaxed);
+            slab
+        };
+        Ok(Self {
+            memory,
+            slabs: (0..count).map(slab).collect(),
+            extras: (0..count).map(|_| Extras::new()).collect(),
+            index_mask: count.next_power_of_two() as u64 - 1,
+            doorbell,
+            ledger: Ledger {
+                top: AtomicU64::new(0),
+                free: AtomicU32::new(count as u32),
+                newest_event: AtomicU32::new(0),
+                awaited: AtomicU64::new(0),
+                is_shared: AtomicBool::new(false),
+                is_starved: AtomicBool::new(false),
+                held: std::array::from_fn(|_| AtomicU32::new(0)),
+            },
+        })
+    }
+
+    /// Makes the kernel back every page now, on the caller's NUMA node, so that no send takes a page fault.
+    pub fn touch(&self) {
+        let Some(chain) = self.take(self.slabs.len() as u32, Account::LEADERLESS) else { return };
+        for index in 0..chain.len {
+            // SAFETY: we hold every slab.
+            unsafe { self.bytes(index).write_volatile(0) };
+        }
+        self.give_back(chain);
+    }
+
+    pub fn capacity_bytes(&self) -> usize {
+        self.slabs.len() * SLAB_BYTES
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.capacity_bytes() - self.ledger.free.load(Relaxed) as usize * SLAB_BYTES
+    }
+
+    pub fn set_shared(&self, is_shared: bool) {
+        self.ledger.is_shared.store(is_shared, Relaxed);
+    }
+
+    pub fn set_awaited(&self, accounts: u64) {
+        self.ledger.awaited.store(accounts, Relaxed);
+    }
+
+    /// Whether a writer has been refused since [`Self::clear_starved`].
+    pub fn is_starved(&self) -> bool {
+        self.ledger.is_starved.load(Relaxed)
+    }
+
+    pub fn clear_starved(&self) {
+        self.ledger.is_starved.store(false, Relaxed);
+    }
+
+    /// Sets aside room for a waiting sender's record.
+    pub fn grant(self: &Arc<Self>, bytes: usize, account: Account) -> Option<Grant> {
+        let chain = self.take(bytes.div_ceil(SLAB_BYTES) as u32, account)?;
+        Some(Grant { pool: self.clone(), first: chain.first, len: AtomicU32::new(chain.len) })
+    }
+
+    #[inline]
+    pub(super) fn slab(&self, index: u32) -> &Slab {
+        &self.slabs[index as usize]
+    }
+
+    pub(super) fn extras(&self, index: u32) -> &Extras {
+        &self.extras[index as usize]
+    }
+
+    /// The address of a slab's bytes. The module's drawing says who may use it.
+    #[inline]
+    pub(super) fn bytes(&self, index: u32) -> *mut u8 {
+        self.memory.as_mut_ptr().wrapping_add(index as usize * SLAB_BYTES)
+    }
+
+    #[inline]
+    pub(super) fn index_of(&self, ticket: u64) -> u32 {
+        (ticket & self.index_mask) as u32
+    }
+
+    /// Starts the next generation of a slab that the caller holds.
+    pub(super) fn new_ticket(&self, index: u32) -> u64 {
+        let ticket = &self.slab(index).tail.ticket;
+        let next = ticket.load(Relaxed).wrapping_add(self.index_mask + 1);
+        ticket.store(next, Relaxed);
+        next
+    }
+
+    pub(super) fn next(&self, index: u32) -> u32 {
+        self.slab(index).next.load(Relaxed)
+    }
+
+    pub(super) fn nth(&self, first: u32, steps: u32) -> u32 {
+        (0..steps).fold(first, |index, _| self.next(index))
+    }
+
+    pub(super) fn newest_event(&self) -> &AtomicU32 {
+        &self.ledger.newest_event
+    }
+
+    /// Takes `len` slabs or none.
+    fn take(&self, len: u32, account: Account) -> Option<Chain> {
+        let ledger = &self.ledger;
+        let held = &ledger.held[account.0 as usize];
+        let already = if ledger.is_shared.load(Relaxed) { u64::from(held.load(Relaxed)) } else { 0 };
+        let is_fair = |left: &u32| already == 0 || already + u64::from(len) <= SHARE_FACTOR * u64::from(*left);
+        ledger.free.fetch_update(Acquire, Relaxed, |free| free.checked_sub(len).filter(is_fair)).ok()?;
+        held.fetch_add(len, Relaxed);
+
+        // If another thread gets in first, the links read here are garbage, but then the tag has moved on.
+        let pop = |top| Some(retag(top, self.nth((top & INDEX_MASK) as u32, len)));
+        let (Ok(top) | Err(top)) = ledger.top.fetch_update(AcqRel, Acquire, pop);
+        let first = (top & INDEX_MASK) as u32;
+        let mut index = first;
+        for _ in 0..len {
+            self.slab(index).account.store(account.0, Relaxed);
+            index = self.next(index);
+        }
+        Some(Chain { first, len })
+    }
+
+    /// The chain goes back whole and in order, so neighbours in memory tend to stay neighbours in a batch.
+    pub(super) fn give_back(&self, chain: Chain) {
+        let ledger = &self.ledger;
+        let (mut last, mut run) = (self.slab(chain.first), 1);
+        let refund = |slab: &Slab, run| ledger.held[slab.account.load(Relaxed) as usize].fetch_sub(run, Relaxed);
+        for _ in 1..chain.len {
+            let next = self.slab(last.next.load(Relaxed));
+            if next.account.load(Relaxed) != last.account.load(Relaxed) {
+                refund(last, std::mem::take(&mut run));
+            }
+            (last, run) = (next, run + 1);
+        }
+        refund(last, run);
+
+        let _ = ledger.top.fetch_update(Release, Relaxed, |top| {
+            last.next.store((top & INDEX_MASK) as u32, Relaxed);
+            Some(retag(top, chain.first))
+        });
+        ledger.free.fetch_add(chain.len, Release);
+    }
+}
+
+fn retag(top: u64, index: u32) -> u64 {
+    (top | INDEX_MASK).wrapping_add(1) | u64::from(index)
+}
+
+/// Linked slabs with one owner.
+#[derive(Default)]
+pub(super) struct Chain {
+    pub first: u32,
+    pub len: u32,
+}
+
+/// The slabs that a writer holds while it tries to claim. What it does not install goes back to the pool.
+pub(crate) struct Spare<'a> {
+    pub(super) pool: &'a Pool,
+    chain: Chain,
+}
+
+impl<'a> Spare<'a> {
+    #[inline]
+    pub fn none(pool: &'a Pool) -> Self {
+        Self { pool, chain: Chain::default() }
+    }
+
+    /// Makes sure of at least `len` slabs, and returns the first. A refusal tells the shard to stop lingering.
+    pub(super) fn ensure(&mut self, len: u32, account: Account) -> Option<u32> {
+        if self.chain.len < len {
+            self.release();
+            let ledger = &self.pool.ledger;
+            let may_take = ledger.awaited.load(Relaxed) & account.bit() == 0;
+            let Some(chain) = may_take.then(|| self.pool.take(len, account)).flatten() else {
+                if !ledger.is_starved.load(Relaxed) {
+                    ledger.is_starved.store(true, Relaxed);
+                    self.pool.doorbell.ring();
+                }
+                return None;
+            };
+            self.chain = chain;
+        }
+        Some(self.chain.first)
+    }
+
+    /// The first `len` slabs now belong to a batch. `rest` was read before that, while the link was still ours.
+    pub(super) fn hand_over(&mut self, len: u32, rest: u32) {
+        self.chain = Chain { first: rest, len: self.chain.len - len };
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        if self.chain.len > 0 {
+            self.pool.give_back(std::mem::take(&mut self.chain));
+            // A sender may be waiting for just these slabs.
+            self.pool.doorbell.nudge();
+        }
+    }
+}
+
+impl Drop for Spare<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// Slabs that the shard set aside for a waiting sender. If that sender has gone, dropping the grant frees them.
+pub(crate) struct Grant {
+    pool: Arc<Pool>,
+    first: u32,
+    len: AtomicU32,
+}
+
+impl Grant {
+    pub fn redeem(&self) -> Spare<'_> {
+        Spare { pool: &self.pool, chain: Chain { first: self.first, len: self.len.swap(0, Relaxed) } }
+    }
+}
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        drop(self.redeem());
+    }
+}

@@ -1,0 +1,106 @@
+//! What is known about each slab, apart from its bytes.
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::handoff::Signal;
+use crate::outcome::Verdicts;
+use crate::primitives::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+/// The low bits of [`Head::commits`] count; these say what else happened to the batch.
+pub(super) mod flag {
+    /// The shard waits for a commit, and must be woken by it.
+    pub const WATCHED: u32 = 1 << 31;
+    pub const VOID: u32 = 1 << 30;
+    pub const ATTACHED: u32 = 1 << 29;
+    pub const TRACKED: u32 = 1 << 28;
+    pub const COUNT_MASK: u32 = TRACKED - 1;
+}
+
+/// Every field is atomic because a writer that holds a stale word may read it at any time. What such a writer reads
+/// is garbage, and its exchange then fails. The word and the event stack order everything else, so access is relaxed.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub(super) struct Slab {
+    pub tail: Tail,
+    pub head: Head,
+    /// The next slab of the batch, or of the free list. Chains are counted, so the last link is never followed.
+    pub next: AtomicU32,
+    pub account: AtomicU32,
+}
+
+/// Meaningful while the slab is the last of an open batch. Written once, so it stays in every writer's cache.
+#[derive(Default)]
+pub(super) struct Tail {
+    pub ticket: AtomicU64,
+    pub base_timestamp: AtomicU64,
+    pub serial: AtomicU64,
+    pub head: AtomicU32,
+    pub bytes_before: AtomicU32,
+    pub records_before: AtomicU32,
+}
+
+/// Meaningful while the slab is the first of a batch. What every record touches comes first, to share one cache line.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Head {
+    pub commits: AtomicU32,
+    pub slot: AtomicU32,
+    pub max_timestamp: AtomicU64,
+    pub serial: AtomicU64,
+    pub base_timestamp: AtomicU64,
+    /// Set by whoever seals the batch.
+    pub records: AtomicU32,
+    pub bytes: AtomicU32,
+    /// Links of the pool's event stack, one for each kind of event.
+    pub older_event: [AtomicU32; 2],
+    /// How many `Payload`s share the batch. Only the shard's thread touches it.
+    pub holders: AtomicU32,
+}
+
+/// An open batch as one reading of the word and the tail slab showed it.
+#[derive(Clone, Copy)]
+pub(super) struct OpenBatch {
+    pub head: u32,
+    pub base_timestamp: i64,
+    pub bytes: usize,
+    pub records: u32,
+}
+
+impl Tail {
+    #[inline]
+    pub fn read(&self, used: usize, records: u32) -> OpenBatch {
+        OpenBatch {
+            head: self.head.load(Relaxed),
+            base_timestamp: self.base_timestamp.load(Relaxed) as i64,
+            bytes: self.bytes_before.load(Relaxed) as usize + used,
+            records: self.records_before.load(Relaxed) + records,
+        }
+    }
+}
+
+/// A large value that is sent from its own memory. The slabs keep a gap for it, so it counts against the pool.
+pub(super) struct Attachment {
+    /// Where in its slab the gap starts.
+    pub offset: usize,
+    pub value: Bytes,
+}
+
+/// The parts of a slab's description that own memory, and that plain records never touch.
+pub(super) struct Extras {
+    /// Claims on the batch that this slab heads may clone it; the shard replaces it once they have all committed.
+    pub outcome: UnsafeCell<Arc<Signal<Verdicts>>>,
+    /// Belongs to whoever may touch the slab's last byte, since an attached value always covers that.
+    pub attachment: UnsafeCell<Option<Attachment>>,
+}
+
+// SAFETY: the fields' rules above give each a single writer, ordered with its readers by the batch's commit count.
+unsafe impl Sync for Extras {}
+
+impl Extras {
+    pub fn new() -> Self {
+        Self { outcome: UnsafeCell::new(Signal::new()), attachment: UnsafeCell::new(None) }
+    }
+}

@@ -1,0 +1,44 @@
+//! Variable-length integers: seven bits a byte, lowest first. Records use the signed, zigzag form.
+
+use bytes::{Buf, BufMut};
+
+#[inline]
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
+#[inline]
+pub fn len(value: i64) -> usize {
+    // Seven bits a byte, without a division: 9/64 is close enough to 1/7 for up to 64 bits.
+    ((zigzag(value) | 1).ilog2() as usize * 9 + 73) / 64
+}
+
+#[inline]
+pub fn put(out: &mut impl BufMut, value: i64) {
+    put_unsigned(out, zigzag(value));
+}
+
+#[inline]
+pub fn put_unsigned(out: &mut impl BufMut, mut value: u64) {
+    while value >= 0x80 {
+        out.put_u8(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.put_u8(value as u8);
+}
+
+pub fn get(input: &mut impl Buf) -> Option<i64> {
+    get_unsigned(input, 10).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+}
+
+pub fn get_unsigned(input: &mut impl Buf, bytes_max: u32) -> Option<u64> {
+    let mut value = 0;
+    for position in 0..bytes_max {
+        let byte = input.try_get_u8().ok()?;
+        value |= u64::from(byte & 0x7f) << (7 * position);
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}

@@ -1,0 +1,89 @@
+//! Why a connection failed.
+
+use std::io;
+use std::time::Duration;
+
+use kafka_protocol::messages::ApiKey;
+
+use super::exchange::REPLY_BYTES_MAX;
+use crate::config::Address;
+use crate::wire::Malformed;
+
+/// A connection to a broker could not be made, or was lost.
+#[derive(Debug, thiserror::Error)]
+#[error("broker {address}: {problem}")]
+pub struct ConnectionError {
+    address: String,
+    problem: Problem,
+}
+
+impl ConnectionError {
+    pub(crate) fn new(address: &Address, problem: Problem) -> Self {
+        Self { address: address.to_string(), problem }
+    }
+
+    /// The broker's host and port.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// What happened.
+    pub fn problem(&self) -> &Problem {
+        &self.problem
+    }
+
+    /// Whether trying again is of no use until someone changes something.
+    pub(crate) fn is_lasting(&self) -> bool {
+        matches!(self.problem, Problem::Unsupported { .. })
+    }
+}
+
+/// What happened to a connection.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Problem {
+    /// The host's name has no address.
+    #[error("cannot resolve the name: {0}")]
+    Resolve(io::Error),
+    /// None of the host's addresses accepted a connection.
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    /// The connection ended before the broker had said which versions it speaks.
+    #[error("it hung up during the handshake: {0}")]
+    Handshake(io::Error),
+    /// The connection ended while in use.
+    #[error("the connection was lost: {0}")]
+    Lost(io::Error),
+    /// The connection was not ready in time.
+    #[error("not connected within socket.connection.setup.timeout.ms ({0:?})")]
+    SetupTimeout(Duration),
+    /// A request was not answered in time.
+    #[error("no answer within request.timeout.ms ({0:?})")]
+    RequestTimeout(Duration),
+    /// The broker is no longer at this address.
+    #[error("it has moved to another address")]
+    Moved,
+    /// A reply does not follow the protocol.
+    #[error("its reply is malformed: {0}")]
+    Malformed(&'static str),
+    /// A reply claims this many bytes, which is over the limit.
+    #[error("its reply claims {0} bytes, but the limit is {REPLY_BYTES_MAX}; is this a Kafka port?")]
+    Oversized(usize),
+    /// The broker speaks no version of a request that kafring speaks.
+    #[error("it speaks no version of {} that kafring speaks; Kafka 2.1 or later is needed", api_name(*api_key))]
+    #[non_exhaustive]
+    Unsupported {
+        /// The request's key.
+        api_key: i16,
+    },
+}
+
+impl From<Malformed> for Problem {
+    fn from(Malformed(reason): Malformed) -> Self {
+        Self::Malformed(reason)
+    }
+}
+
+fn api_name(key: i16) -> String {
+    ApiKey::try_from(key).map_or_else(|()| key.to_string(), |key| format!("{key:?}"))
+}

@@ -1,0 +1,38 @@
+//! The three ways in which threads pass anything but record bytes to each other. None takes a lock.
+
+mod doorbell;
+mod inbox;
+mod signal;
+
+use std::sync::Arc;
+
+pub(crate) use doorbell::{Doorbell, Sleep};
+pub(crate) use inbox::Inbox;
+pub(crate) use signal::{Listener, Signal};
+
+/// An inbox whose reader wakes when something arrives.
+pub(crate) struct Mailbox<T> {
+    inbox: Inbox<T>,
+    doorbell: Arc<Doorbell>,
+}
+
+impl<T> Mailbox<T> {
+    pub fn new(doorbell: Arc<Doorbell>) -> Self {
+        Self { inbox: Inbox::new(), doorbell }
+    }
+
+    /// Returns false, and drops the message, if the reader has gone.
+    pub fn post(&self, message: T) -> bool {
+        let posted = self.inbox.push(message).is_ok();
+        self.doorbell.ring();
+        posted
+    }
+
+    pub fn drain(&self) -> Vec<T> {
+        self.inbox.drain()
+    }
+
+    pub fn close(&self) -> Vec<T> {
+        self.inbox.close()
+    }
+}

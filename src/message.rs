@@ -1,0 +1,113 @@
+//! What the user's threads, the control thread and the shards say to each other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::accumulator::{Grant, Pool, Queue};
+use crate::batch::ProducerId;
+use crate::cluster::{Routes, TopicTable};
+use crate::error::Error;
+use crate::handoff::{Listener, Mailbox, Signal};
+use crate::metrics::Meters;
+use crate::outcome::DeliveryError;
+
+/// How other threads reach one shard.
+pub(crate) struct ShardPort {
+    pub mailbox: Mailbox<ToShard>,
+    pub pool: Arc<Pool>,
+    pub meters: Meters,
+}
+
+pub(crate) enum ToShard {
+    /// Sent before any sender can see these queues.
+    AddPartitions(Arc<TopicTable>, Vec<(u32, Arc<Queue>)>),
+    Routes(Arc<Routes>),
+    /// Connect to the leaders of this topic, then drop the `Opening`.
+    WarmUp(Arc<Opening>),
+    Identity(ProducerId),
+    WaitForMemory(MemoryWish),
+    Flush(Promise<Failures>),
+    Close(Duration),
+}
+
+pub(crate) enum ToControl {
+    OpenTopic(String, Promise<Arc<TopicTable>>),
+    RefreshMetadata,
+    /// This producer id has run out of epochs.
+    ReplaceIdentity(i64),
+    Close(Duration),
+    ShardStopped {
+        failures: Failures,
+        is_orderly: bool,
+    },
+}
+
+pub(crate) struct MemoryWish {
+    pub slot: usize,
+    pub bytes: usize,
+    pub promise: Promise<Grant>,
+}
+
+/// Hands a topic to those who asked for it, once the last shard has let go of this.
+pub(crate) struct Opening {
+    pub table: Arc<TopicTable>,
+    pub promises: Vec<Promise<Arc<TopicTable>>>,
+}
+
+impl Opening {
+    pub fn finish(&self) {
+        self.promises.iter().for_each(|promise| promise.keep(Ok(self.table.clone())));
+    }
+}
+
+impl Drop for Opening {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+/// The records that failed since someone was last told.
+#[derive(Clone, Default)]
+pub(crate) struct Failures(Option<(u64, DeliveryError)>);
+
+impl Failures {
+    pub fn add(&mut self, records: u64, error: &DeliveryError) {
+        self.0.get_or_insert_with(|| (0, error.clone())).0 += records;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if let Some((records, error)) = other.0 {
+            self.add(records, &error);
+        }
+    }
+
+    pub fn into_result(self) -> Result<(), Error> {
+        self.0.map_or(Ok(()), |(records, first)| Err(Error::Undelivered { records, first }))
+    }
+}
+
+/// The duty to answer a waiting future. One that is dropped answers `Closed`, so nobody waits for ever.
+pub(crate) struct Promise<T>(Arc<Signal<Result<T, Error>>>);
+
+impl<T> Promise<T> {
+    pub fn new() -> (Self, Listener<Result<T, Error>>) {
+        let signal = Signal::new();
+        (Self(signal.clone()), Listener::new(signal))
+    }
+
+    /// Only the first answer counts.
+    pub fn keep(&self, answer: Result<T, Error>) {
+        self.0.set(answer);
+    }
+
+    /// Whether the future has been dropped.
+    pub fn is_unwanted(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+}
+
+impl<T> Drop for Promise<T> {
+    fn drop(&mut self) {
+        self.keep(Err(Error::Closed));
+    }
+}

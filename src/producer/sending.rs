@@ -1,0 +1,83 @@
+//! The future of a send that may have to wait for memory.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::write::{Refused, track};
+use super::{Delivery, Record, SendError, Serializer, Topic};
+use crate::accumulator::Grant;
+use crate::error::Error;
+use crate::handoff::Listener;
+use crate::message::{MemoryWish, Promise, ToShard};
+use crate::runtime::context;
+
+/// A record that has not been accepted yet. See [`Topic::send`].
+#[must_use = "nothing is sent until this is awaited or waited for"]
+pub struct Sending<'a, K, V> {
+    topic: &'a Topic,
+    record: Option<Record<'a, K, V>>,
+    /// The partition that was chosen, and its shard's answer to our wish for memory.
+    waiting: Option<(u32, Listener<Result<Grant, Error>>)>,
+}
+
+/// The record is only ever moved, never pinned.
+impl<K, V> Unpin for Sending<'_, K, V> {}
+
+impl<'a, K: Serializer, V: Serializer> Sending<'a, K, V> {
+    pub(super) fn new(topic: &'a Topic, record: Record<'a, K, V>) -> Self {
+        Self { topic, record: Some(record), waiting: None }
+    }
+
+    /// Blocks this thread until the record is accepted. On a shard's thread it fails with [`Error::WouldDeadlock`].
+    pub fn wait(mut self) -> Result<Delivery, SendError<Record<'a, K, V>>> {
+        context::block_on(&mut self).unwrap_or_else(|error| Err(Refused::Error(error).with(self.take_record())))
+    }
+
+    fn poll_accept(&mut self, cx: &Context<'_>) -> Poll<Result<Delivery, Refused>> {
+        let (topic, record) = (self.topic, self.record.as_ref().expect("polled after completion"));
+        loop {
+            let written = match &mut self.waiting {
+                None => topic.write(record, None, track),
+                Some((partition, answer)) => match ready!(answer.poll(cx)) {
+                    Ok(grant) => topic.write(record, Some((*partition, grant.redeem())), track),
+                    Err(error) => Err(Refused::Error(error.clone())),
+                },
+            };
+            match written {
+                Err(Refused::NoMemory { partition, bytes, had_turn }) if !topic.core.config.max_block.is_zero() => {
+                    let (promise, answer) = Promise::new();
+                    let wish = MemoryWish { slot: topic.table.queue(partition).slot(), bytes, promise };
+                    topic.core.shards[topic.table.shard_of(partition)].mailbox.post(ToShard::WaitForMemory(wish));
+                    self.waiting = Some((partition, answer));
+                    // The record was not refused after all, so it uses the round-robin turn that it gave back.
+                    if had_turn {
+                        topic.table.chooser.take_turn(1);
+                    }
+                }
+                written => return Poll::Ready(written),
+            }
+        }
+    }
+
+    fn take_record(&mut self) -> Record<'a, K, V> {
+        self.waiting = None;
+        self.record.take().expect("polled after completion")
+    }
+}
+
+impl<'a, K: Serializer, V: Serializer> Future for Sending<'a, K, V> {
+    type Output = Result<Delivery, SendError<Record<'a, K, V>>>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let written = ready!(self.poll_accept(cx));
+        let record = self.take_record();
+        Poll::Ready(written.map_err(|refused| refused.with(record)))
+    }
+}
+
+impl<K, V> fmt::Debug for Sending<'_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sending").field("topic", &self.topic.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,77 @@
+//! The handle through which records are sent.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::assembly::Core;
+use super::write::Refused;
+use super::{Delivery, Record, SendError, Sending, Serializer};
+use crate::cluster::TopicTable;
+use crate::runtime::context;
+
+/// A topic that is open for sending, from any thread or task. Clones are cheap, and keep the producer running.
+///
+/// | Method | When the buffer is full | The record's outcome goes to |
+/// |---|---|---|
+/// | [`try_send`](Self::try_send) | hands the record back | the callback, and the next flush |
+/// | [`try_send_tracked`](Self::try_send_tracked) | hands the record back | those, and a [`Delivery`] |
+/// | [`send`](Self::send) | waits, up to `max.block.ms` | those, and a [`Delivery`] |
+#[derive(Clone)]
+pub struct Topic {
+    pub(super) table: Arc<TopicTable>,
+    pub(super) core: Arc<Core>,
+}
+
+impl Topic {
+    pub(super) fn new(table: Arc<TopicTable>, core: Arc<Core>) -> Self {
+        Self { table, core }
+    }
+
+    /// The topic's name.
+    pub fn name(&self) -> &str {
+        &self.table.name
+    }
+
+    /// How many partitions the topic had when a broker last described it.
+    pub fn partition_count(&self) -> u32 {
+        self.table.partition_count()
+    }
+
+    /// The partitions of the shard that runs on this thread; none, if no shard does.
+    pub fn local_partitions(&self) -> Vec<u32> {
+        let here = context::shard_of(self.core.id);
+        (0..self.partition_count()).filter(|&partition| Some(self.table.shard_of(partition)) == here).collect()
+    }
+
+    /// Writes the record into its partition's batch. It takes no lock, allocates nothing and never waits.
+    #[inline]
+    pub fn try_send<'a, K: Serializer, V: Serializer>(
+        &self,
+        record: Record<'a, K, V>,
+    ) -> Result<(), SendError<Record<'a, K, V>>> {
+        self.write(&record, None, |_, _, _| ()).map_err(|refused| refused.with(record))
+    }
+
+    /// As [`try_send`](Self::try_send), and returns the future of the record's outcome.
+    #[inline]
+    pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
+        &self,
+        record: Record<'a, K, V>,
+    ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
+        self.write(&record, None, super::write::track).map_err(|refused: Refused| refused.with(record))
+    }
+
+    /// As [`try_send_tracked`](Self::try_send_tracked), but waits for memory. `.await` it, or [`wait`](Sending::wait).
+    ///
+    /// Senders that wait are served in order, and before any `try_send`. The record is accepted only in the poll that
+    /// completes the future, so dropping the future before that sends nothing.
+    pub fn send<'a, K: Serializer, V: Serializer>(&'a self, record: Record<'a, K, V>) -> Sending<'a, K, V> {
+        Sending::new(self, record)
+    }
+}
+
+impl fmt::Debug for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Topic").field("name", &self.name()).field("partitions", &self.partition_count()).finish()
+    }
+}

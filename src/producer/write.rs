@@ -1,0 +1,163 @@
+//! The send path: measure the record, claim its place, write it there, commit.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BufMut;
+
+use super::{Delivery, Record, SendError, Serializer, Topic};
+use crate::accumulator::{Claim, Cursor, Entry, Spare};
+use crate::batch::RecordFields;
+use crate::error::Error;
+use crate::runtime::clock;
+use crate::runtime::context::NoBlocking;
+
+/// From this size on, a `Bytes` value is cheaper to point to than to copy.
+const BY_REFERENCE_BYTES_MIN: usize = 16 << 10;
+/// A key that has to be serialized before it can be hashed goes on the stack if it fits this.
+const STACK_KEY_BYTES: usize = 128;
+
+pub(super) enum Refused {
+    /// `bytes` of memory on the shard of `partition` would be enough.
+    NoMemory {
+        partition: u32,
+        bytes: usize,
+        had_turn: bool,
+    },
+    Error(Error),
+}
+
+impl Refused {
+    #[cold]
+    pub fn with<R>(self, record: R) -> SendError<R> {
+        match self {
+            Self::NoMemory { .. } => SendError { error: Error::BufferFull { waited: Duration::ZERO }, record },
+            Self::Error(error) => SendError { error, record },
+        }
+    }
+}
+
+impl From<Error> for Refused {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<io::Error> for Refused {
+    #[cold]
+    fn from(cause: io::Error) -> Self {
+        Self::Error(Error::Serialize(Arc::new(cause)))
+    }
+}
+
+pub(super) fn track(claim: &Claim<'_>, partition: u32, timestamp: i64) -> Delivery {
+    Delivery::new(claim.track(), partition, claim.placement.index, timestamp)
+}
+
+impl Topic {
+    /// `granted` is a partition that was chosen earlier, with memory for it. `receipt` runs just before the commit.
+    #[inline]
+    pub(super) fn write<K: Serializer, V: Serializer, T>(
+        &self,
+        record: &Record<'_, K, V>,
+        granted: Option<(u32, Spare<'_>)>,
+        receipt: impl FnOnce(&Claim<'_>, u32, i64) -> T,
+    ) -> Result<T, Refused> {
+        let (mut on_stack, mut on_heap);
+        let key = match record.key.as_bytes() {
+            Some(key) => Some(key),
+            None => match record.key.serialized_len()? {
+                None => None,
+                Some(length) => {
+                    self.check_size(length)?;
+                    let buffer: &mut [u8] = if length <= STACK_KEY_BYTES {
+                        on_stack = [0; STACK_KEY_BYTES];
+                        &mut on_stack[..length]
+                    } else {
+                        on_heap = vec![0; length];
+                        &mut on_heap
+                    };
+                    serialize(&record.key, length, &mut Cursor::over(buffer))?;
+                    Some(&*buffer)
+                }
+            },
+        };
+        let value = record.value.as_bytes();
+        let value_bytes = value.map_or_else(|| record.value.serialized_len(), |value| Ok(Some(value.len())))?;
+        let fields = RecordFields { key, value_bytes, headers: record.headers };
+        let entry = Entry { content_bytes: fields.content_bytes(), timestamp: timestamp_of(record)?, may_open: true };
+        self.check_size(entry.content_bytes)?;
+
+        let (partition, mut claim) = match granted {
+            Some((partition, mut spare)) => (partition, self.claim_on(partition, entry, &mut spare)?),
+            None => self.route(record.partition, key, entry)?,
+        };
+        let placement = claim.placement;
+        match value.and_then(|value| Some((value, claim.contiguous()?))) {
+            Some((value, mut out)) => {
+                fields.put_head(placement, &mut out);
+                out.put_slice(value);
+                fields.put_tail(&mut out);
+            }
+            None => write_across_slabs(&mut claim, fields, value, &record.value)?,
+        }
+        let receipt = receipt(&claim, partition, entry.timestamp);
+        claim.commit();
+        Ok(receipt)
+    }
+
+    #[inline]
+    fn check_size(&self, size: usize) -> Result<(), Error> {
+        let limits = &self.table.limits;
+        if size <= limits.content {
+            return Ok(());
+        }
+        Err(Error::RecordTooLarge { size, limit: limits.content, setting: limits.content_setting })
+    }
+}
+
+#[inline]
+fn timestamp_of<K, V>(record: &Record<'_, K, V>) -> Result<i64, Error> {
+    match record.timestamp {
+        Some(timestamp) if timestamp < 0 => Err(Error::InvalidTimestamp(timestamp)),
+        Some(timestamp) => Ok(timestamp),
+        None => Ok(clock::unix_millis()),
+    }
+}
+
+/// `bytes` are those that the value was measured by, if it has them ready.
+#[inline(never)]
+fn write_across_slabs(
+    claim: &mut Claim<'_>,
+    fields: RecordFields<'_>,
+    bytes: Option<&[u8]>,
+    value: &impl Serializer,
+) -> io::Result<()> {
+    let placement = claim.placement;
+    let mut out = claim.cursor();
+    fields.put_head(placement, &mut out);
+    let shared = value.as_shared().filter(|shared| shared.len() >= BY_REFERENCE_BYTES_MIN);
+    match (fields.value_bytes, shared, bytes) {
+        (None, ..) => {}
+        (Some(length), Some(shared), _) if shared.len() == length => out.attach(shared),
+        (_, _, Some(bytes)) => out.put_slice(bytes),
+        (Some(length), ..) => serialize(value, length, &mut out)?,
+    }
+    fields.put_tail(&mut out);
+    Ok(())
+}
+
+/// Holds a user's serializer to the length that it declared, so that no stale byte of a slab can reach the wire.
+#[inline]
+fn serialize(serializer: &impl Serializer, declared: usize, out: &mut Cursor<'_>) -> io::Result<()> {
+    let _no_blocking = NoBlocking::enter();
+    match out.confine(declared, |out| serializer.serialize(out)) {
+        (Ok(()), written) if written == declared => Ok(()),
+        (Err(cause), written) if written <= declared => Err(cause),
+        (_, written) => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!("it declared {declared} bytes, and wrote {written}"),
+        )),
+    }
+}

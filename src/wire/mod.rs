@@ -1,0 +1,20 @@
+//! Kafka's messages as bytes. Produce is written and read by hand; everything else goes through `kafka-protocol`.
+
+mod code;
+mod frame;
+mod produce_reply;
+mod produce_request;
+mod reader;
+mod replies;
+pub(crate) mod shape;
+
+#[cfg(test)]
+mod tests;
+
+pub use code::ErrorCode;
+pub(crate) use code::Remedy;
+pub(crate) use frame::Frame;
+pub(crate) use produce_reply::{ErrorDetail, PartitionReply, ProduceReply};
+pub(crate) use produce_request::{PRODUCE_VERSIONS, ProduceEncoder, TopicKey};
+pub(crate) use reader::{Malformed, Reader};
+pub(crate) use replies::{Call, decode_reply};

@@ -1,0 +1,73 @@
+//! The requests that go through `kafka-protocol`: the versions that we speak, and the outline of each one's reply.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use kafka_protocol::messages::{ApiVersionsRequest, InitProducerIdRequest, MetadataRequest};
+use kafka_protocol::protocol::{Decodable, Request};
+
+use super::reader::Malformed;
+use super::shape::Kind::{Fixed, Numbers, Structs, Text};
+use super::shape::{self, Field};
+
+pub(crate) trait Call: Request {
+    const SPOKEN: RangeInclusive<i16>;
+    const REPLY: &'static [Field];
+}
+
+/// `body` is what follows the reply's header.
+pub(crate) fn decode_reply<C: Call>(mut body: Bytes, version: i16) -> Result<C::Response, Malformed> {
+    shape::check(&body, C::REPLY, version, C::header_version(version) >= 2)?;
+    C::Response::decode(&mut body, version).map_err(|_| Malformed("a field is null or not UTF-8"))
+}
+
+const ERROR_CODE: Field = Fixed(2).always();
+
+impl Call for ApiVersionsRequest {
+    const SPOKEN: RangeInclusive<i16> = 0..=4;
+    const REPLY: &'static [Field] = &[
+        ERROR_CODE,
+        Structs(&[Fixed(6).always()]).always(), // keys and their versions
+        Fixed(4).since(1),                      // throttle time
+        Structs(&[Text.always(), Fixed(4).always()]).tagged(0), // supported features
+        Fixed(8).tagged(1),                     // epoch of the finalized features
+        Structs(&[Text.always(), Fixed(4).always()]).tagged(2), // finalized features
+        Fixed(1).tagged(3),                     // ready for migration
+    ];
+}
+
+impl Call for MetadataRequest {
+    const SPOKEN: RangeInclusive<i16> = 4..=13;
+    const REPLY: &'static [Field] = &[
+        Fixed(4).always(), // throttle time
+        Structs(&[Fixed(4).always(), Text.always(), Fixed(4).always(), Text.always()]).always(), // brokers
+        Text.always(),     // cluster id
+        Fixed(4).always(), // controller
+        Structs(METADATA_TOPIC).always(),
+        Fixed(4).between(8, 10), // authorized operations
+        Fixed(2).since(13),      // error code
+    ];
+}
+
+const METADATA_TOPIC: &[Field] = &[
+    ERROR_CODE,
+    Text.always(),       // name
+    Fixed(16).since(10), // id
+    Fixed(1).always(),   // is internal
+    Structs(METADATA_PARTITION).always(),
+    Fixed(4).since(8), // authorized operations
+];
+
+const METADATA_PARTITION: &[Field] = &[
+    ERROR_CODE,
+    Fixed(8).always(),   // index, leader
+    Fixed(4).since(7),   // leader epoch
+    Numbers(4).always(), // replicas
+    Numbers(4).always(), // in sync
+    Numbers(4).since(5), // offline
+];
+
+impl Call for InitProducerIdRequest {
+    const SPOKEN: RangeInclusive<i16> = 0..=5;
+    const REPLY: &'static [Field] = &[Fixed(4).always(), ERROR_CODE, Fixed(10).always()];
+}

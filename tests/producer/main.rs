@@ -1,0 +1,4 @@
+//! The public API on real threads and sockets, against the embedded broker.
+
+mod sending;
+mod support;

@@ -1,0 +1,73 @@
+use std::time::{Duration, Instant};
+
+use kafring::broker::Broker;
+use kafring::{Builder, IoDriver, Producer, Topic};
+
+pub const TOPIC: &str = "events";
+/// For what should happen at once, on a machine that may be very busy.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A broker with one topic, and the settings to reach it with one of the drivers.
+pub struct Rig {
+    pub broker: Broker,
+    driver: IoDriver,
+}
+
+impl Rig {
+    pub fn new(driver: IoDriver, nodes: u32, partitions: u32) -> Self {
+        Self::around(driver, Broker::builder().nodes(nodes).start().unwrap(), partitions)
+    }
+
+    pub fn around(driver: IoDriver, broker: Broker, partitions: u32) -> Self {
+        broker.create_topic(TOPIC, partitions).unwrap();
+        Self { broker, driver }
+    }
+
+    pub fn builder(&self) -> Builder {
+        Producer::builder(self.broker.bootstrap_servers()).io_driver(self.driver)
+    }
+
+    pub fn open(&self, configure: impl FnOnce(Builder) -> Builder) -> (Producer, Topic) {
+        let producer = configure(self.builder()).build().unwrap();
+        let topic = producer.topic(TOPIC).wait().unwrap();
+        (producer, topic)
+    }
+
+    pub fn values(&self, partition: u32) -> Vec<Vec<u8>> {
+        self.broker.records(TOPIC, partition).into_iter().map(|record| record.value.unwrap().to_vec()).collect()
+    }
+
+    /// The values, which must be big-endian `u64`s.
+    pub fn numbers(&self, partition: u32) -> Vec<u64> {
+        self.values(partition).into_iter().map(|value| u64::from_be_bytes(value[..8].try_into().unwrap())).collect()
+    }
+}
+
+/// A value of `length` bytes that starts with `number`.
+pub fn numbered(number: u64, length: usize) -> Vec<u8> {
+    let mut value = number.to_be_bytes().to_vec();
+    value.resize(length, number as u8);
+    value
+}
+
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "the condition never held");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Makes two tests of each function, one for each driver.
+macro_rules! on_both_drivers {
+    ($($name:ident),* $(,)?) => {
+        mod io_uring {
+            $(#[test] fn $name() { super::$name(kafring::IoDriver::IoUring) })*
+        }
+        mod epoll {
+            $(#[test] fn $name() { super::$name(kafring::IoDriver::Epoll) })*
+        }
+    };
+}
+pub(crate) use on_both_drivers;
