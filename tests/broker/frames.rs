@@ -1,11 +1,13 @@
 //! Every version of every request, whole and damaged.
 
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::Shutdown;
 
+use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::ForgottenTopic;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
-use kafring::broker::Broker;
+use kafring::broker::{Api, Broker};
 
 use crate::client::*;
 use crate::cluster::greeting;
@@ -64,4 +66,44 @@ fn a_frame_that_is_empty_or_too_long_or_of_an_unknown_kind_closes_its_connection
         client.0.write_all(bytes).unwrap();
         assert!(client.is_closed(), "{bytes:?}");
     }
+}
+
+/// Puts the largest count, in both its encodings, at every place of every request.
+#[test]
+fn no_count_can_make_the_broker_reserve_memory() {
+    let (broker, mut client) = start(Broker::builder());
+    let frames = answered_frames(&mut client);
+    // Fetch is still decoded, but a damaged one cannot become a long poll.
+    broker.cap_version(Api::Fetch, -1);
+    for frame in frames {
+        for at in 8..frame.len() {
+            for (count, replaced) in [(&b"\x7f\xff\xff\xff"[..], 4), (b"\xff\xff\xff\xff\x07", 1)] {
+                let mut victim = Client::connect(&broker, 0);
+                victim.send_frame(&[&frame[..at], count, frame.get(at + replaced..).unwrap_or_default()].concat());
+                victim.0.shutdown(Shutdown::Write).unwrap();
+                // It ends once the request has been answered or refused.
+                victim.0.read_to_end(&mut Vec::new()).unwrap();
+            }
+        }
+    }
+    assert_eq!(client.topic(TOPIC).error_code, 0);
+}
+
+#[test]
+fn requests_past_their_limits_close_the_connection() {
+    let (broker, _client) = start(Broker::builder());
+    let many_partitions = produce_request((0..200_000).map(|index| (index, Bytes::new())));
+    let many_keys = FindCoordinatorRequest::default().with_coordinator_keys(vec!["k".repeat(1000).into(); 1100]);
+    for frame in [frame(&many_partitions, 9), frame(&many_keys, 4)] {
+        let mut client = Client::connect(&broker, 0);
+        client.send_frame(&frame);
+        assert!(client.is_closed());
+    }
+}
+
+#[test]
+fn spare_bytes_after_a_metadata_request_are_ignored() {
+    let (_broker, mut client) = start(Broker::builder());
+    client.send_frame(&[frame(&MetadataRequest::default().with_topics(None), 12), vec![0; 3]].concat());
+    assert_eq!(client.receive::<MetadataResponse>(12).topics.len(), 1);
 }

@@ -7,6 +7,10 @@ pub(crate) const NODES: u32 = 64;
 pub(crate) const CONNECTIONS: usize = 1024;
 /// Kafka's default `socket.request.max.bytes`.
 pub(crate) const FRAME_BYTES: usize = 100 << 20;
+/// Topics, partitions and tagged fields in one Produce request.
+pub(crate) const PRODUCE_ENTRIES: usize = 2 * PARTITIONS as usize;
+/// The body of any other request, and the header of all.
+pub(crate) const SMALL_REQUEST_BYTES: usize = 1 << 20;
 /// The records of one batch, once decompressed.
 pub(crate) const PLAIN_BATCH_BYTES: usize = 128 << 20;
 /// In all topics together.

@@ -57,7 +57,7 @@ impl<'a> Records<'a> {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<RecordView<'a>, Refusal>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         (!self.0.0.is_empty()).then(|| {
             self.0.record().ok_or_else(|| {
@@ -68,12 +68,12 @@ impl<'a> Iterator for Records<'a> {
     }
 }
 
-/// Bytes yet to be read. Each method gives `None` if they are not what it reads.
+/// Bytes yet to be read. Each method gives `None` if they are not what it reads. Inlining keeps the slice in registers.
 #[derive(Clone, Copy)]
 struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
-    #[inline]
+    #[inline(always)]
     fn record(&mut self) -> Option<RecordView<'a>> {
         let mut body = Self(self.nullable_bytes()??);
         let _attributes = body.0.split_off_first()?;
@@ -87,11 +87,12 @@ impl<'a> Fields<'a> {
         body.0.is_empty().then_some(RecordView { offset_delta, timestamp_delta, key, value, headers })
     }
 
+    #[inline(always)]
     fn header(&mut self) -> Option<(&'a str, Option<&'a [u8]>)> {
         Some((str::from_utf8(self.nullable_bytes()??).ok()?, self.nullable_bytes()?))
     }
 
-    #[inline]
+    #[inline(always)]
     fn nullable_bytes(&mut self) -> Option<Option<&'a [u8]>> {
         match self.varint()? {
             -1 => Some(None),
@@ -99,26 +100,27 @@ impl<'a> Fields<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn varint(&mut self) -> Option<i32> {
         self.zigzag(5)?.try_into().ok()
     }
 
-    #[inline]
+    #[inline(always)]
     fn varlong(&mut self) -> Option<i64> {
         self.zigzag(10)
     }
 
-    #[inline]
-    fn zigzag(&mut self, bytes_max: u32) -> Option<i64> {
-        let mut value = 0_u64;
-        for index in 0..bytes_max {
-            let byte = *self.0.split_off_first()?;
-            value |= u64::from(byte & 0x7f) << (7 * index);
-            if byte < 0x80 {
-                return Some((value >> 1) as i64 ^ -((value & 1) as i64));
+    #[inline(always)]
+    fn zigzag(&mut self, bytes_max: usize) -> Option<i64> {
+        let value;
+        (value, self.0) = match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => (u64::from(low), rest),
+            [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+            _ => {
+                let (bytes, rest) = self.0.split_at(self.0.iter().take(bytes_max).position(|&byte| byte < 0x80)? + 1);
+                (bytes.iter().rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)), rest)
             }
-        }
-        None
+        };
+        Some((value >> 1) as i64 ^ -((value & 1) as i64))
     }
 }

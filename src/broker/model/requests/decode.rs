@@ -4,8 +4,8 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Decodable;
 
-use super::produce::Produce;
-use crate::broker::model::{Api, Checks, Millis};
+use super::{outline, produce::Produce};
+use crate::broker::model::{Api, Checks, Millis, limits};
 
 #[derive(Debug)]
 pub(crate) struct Request {
@@ -54,7 +54,10 @@ impl Request {
         let mut request = Self { api, version, correlation_id, arrived, held_until: None, body: None };
         if api.served().contains(&version) {
             let frame = &mut frame;
-            read::<RequestHeader>(frame, api.key().request_header_version(version))?;
+            let header_version = api.key().request_header_version(version);
+            skip_header(frame, header_version)?;
+            outline::check(api, version, header_version >= 2, frame)
+                .map_err(|error| BadFrame::Malformed(error.0.to_owned()))?;
             request.body = Some(match api {
                 Api::Produce => Body::Produce(Produce::check(read(frame, version)?, version, checks, scratch)),
                 Api::Fetch => Body::Fetch(read(frame, version)?),
@@ -71,6 +74,14 @@ impl Request {
         }
         Ok(request)
     }
+}
+
+fn skip_header(frame: &mut Bytes, version: i16) -> Result<(), BadFrame> {
+    let length = frame.len().min(limits::SMALL_REQUEST_BYTES);
+    let mut start = frame.slice(..length);
+    read::<RequestHeader>(&mut start, version)?;
+    frame.advance(length - start.len());
+    Ok(())
 }
 
 fn read<T: Decodable>(frame: &mut Bytes, version: i16) -> Result<T, BadFrame> {

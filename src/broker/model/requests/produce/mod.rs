@@ -17,7 +17,7 @@ use crate::broker::model::storage::{PartitionId, Topic, Topics};
 use crate::broker::model::{Api, Checks, Cluster, Fault, Release};
 use append::Placed;
 
-const FIRST_VERSION_BY_ID: i16 = 13;
+pub(super) const FIRST_VERSION_BY_ID: i16 = 13;
 
 /// A request whose batches have been checked on their own.
 #[derive(Debug)]
