@@ -106,7 +106,7 @@ impl ClusterBuilder {
         let logs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("kafka").join(&self.name);
         let _ = fs::remove_dir_all(&logs);
         fs::create_dir_all(&logs).unwrap();
-        println!("Kafka's settings and logs are in {}", logs.display());
+        eprintln!("Kafka's settings and logs are in {}", logs.display());
 
         let ports = |_| (0..self.brokers).map(|_| free_port()).collect();
         let bound: Ports = self.listeners.keys().map(|name| (name.clone(), ports(name))).collect();

@@ -109,13 +109,15 @@ impl Judge {
         self.ask(json!({"op": "brokers"}))
     }
 
-    /// Waits until every partition has a leader.
+    /// Waits until every partition has a leader that serves it.
     pub fn create_topic(&self, topic: &str, partitions: u32, configs: &[(&str, &str)]) {
         let replicas = self.brokers;
         let () = self.ask(
             json!({"op": "create", "topic": topic, "partitions": partitions, "replicas": replicas, "configs": configs}),
         );
         self.await_partitions(topic, "have leaders", |partition| partition.leader.is_some());
+        // Metadata names a leader a moment before that broker serves the partition.
+        self.count(topic);
     }
 
     pub fn delete_topic(&self, topic: &str) {

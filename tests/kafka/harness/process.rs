@@ -33,12 +33,12 @@ impl Process {
         Process(child.recv().unwrap().unwrap_or_else(|error| cannot_run(Path::new(&program), &error)))
     }
 
-    pub fn id(&self) -> u32 {
-        self.0.id()
+    pub fn id(&self) -> Pid {
+        Pid::from_child(&self.0)
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        kill_process(self.id(), signal).unwrap();
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -7,6 +7,8 @@ use std::thread;
 
 use kafka_protocol::messages::ApiKey;
 
+use super::wait_until;
+
 /// What becomes of a connection whose reply is lost.
 #[derive(Clone, Copy, Debug)]
 pub enum Loss {
@@ -28,7 +30,7 @@ impl Rule {
     fn loss_of(&mut self, api_key: i16) -> Option<Loss> {
         let (_, every, loss) = self.losing.filter(|(kind, ..)| *kind as i16 == api_key)?;
         self.seen += 1;
-        let lose = self.seen % every == 0;
+        let lose = self.seen.is_multiple_of(every);
         self.lost += u64::from(lose);
         lose.then_some(loss)
     }
@@ -66,6 +68,14 @@ impl Proxy {
     pub fn lose_replies(&self, kind: ApiKey, every: u64, loss: Loss) {
         let mut rule = self.rule.lock().unwrap();
         *rule = Rule { losing: Some((kind, every, loss)), seen: 0, lost: rule.lost };
+    }
+
+    /// Loses one in `every` of the replies to `kind`, until `count` are lost, and waits for that.
+    pub fn lose_some(&self, kind: ApiKey, every: u64, loss: Loss, count: u64) {
+        let goal = self.replies_lost() + count;
+        self.lose_replies(kind, every, loss);
+        wait_until("enough replies are lost", || self.replies_lost() >= goal);
+        self.stop_losing();
     }
 
     pub fn stop_losing(&self) {

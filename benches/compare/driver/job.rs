@@ -1,0 +1,106 @@
+//! A driver's orders.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+/// The length of every key.
+pub const KEY_BYTES: usize = 16;
+
+/// When records are sent, and what is timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// As fast as the client takes them.
+    Flood,
+    /// At a steady rate, timing each send call.
+    TimeCalls,
+    /// At a steady rate, timing each record from when it was due until it is acknowledged.
+    TimeToAck,
+    /// Never.
+    Idle,
+}
+
+/// One stretch of sending.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub length: Duration,
+    /// Records a second, if the pace is steady.
+    pub rate: u32,
+}
+
+impl Span {
+    /// When each record is due, if the span begins now.
+    pub fn schedule(self) -> impl ExactSizeIterator<Item = Instant> + Clone {
+        let (start, interval) = (Instant::now() + Duration::from_millis(1), Duration::from_secs(1) / self.rate);
+        (0..self.length.div_duration_f64(interval) as u32).map(move |index| start + interval * index)
+    }
+}
+
+/// Every job also has acks=all, idempotence, five requests in flight, and zstd at level 3.
+#[derive(Debug)]
+pub struct Job {
+    pub bootstrap: String,
+    pub topic: String,
+    #[allow(dead_code, reason = "only a client that picks no partitions itself needs it")]
+    pub partitions: usize,
+    pub threads: usize,
+    pub pace: Pace,
+    /// `none`, `lz4` or `zstd`.
+    pub codec: String,
+    pub linger_ms: u64,
+    /// The batch size and the buffer's size in bytes, or `None` for the client's defaults.
+    pub memory: Option<(usize, usize)>,
+    pub value_bytes: usize,
+    values: &'static [u8],
+    /// Empty if records have no key.
+    keys: &'static [u8],
+}
+
+impl Job {
+    pub fn from_arguments() -> Job {
+        let pair = |argument: String| argument.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let arguments: HashMap<String, String> = env::args().filter_map(pair).collect();
+        let number = |name: &str| arguments.get(name).map(|value| value.parse::<usize>().unwrap());
+        let file = |name: &str| arguments.get(name).map_or(&[][..], |path| fs::read(path).unwrap().leak());
+        Job {
+            bootstrap: arguments["bootstrap"].clone(),
+            topic: arguments["topic"].clone(),
+            partitions: number("partitions").unwrap(),
+            threads: number("threads").unwrap(),
+            pace: match arguments["pace"].as_str() {
+                "Flood" => Pace::Flood,
+                "TimeCalls" => Pace::TimeCalls,
+                "TimeToAck" => Pace::TimeToAck,
+                "Idle" => Pace::Idle,
+                other => panic!("unknown pace {other}"),
+            },
+            codec: arguments["codec"].clone(),
+            linger_ms: number("linger").unwrap() as u64,
+            memory: number("batch").zip(number("buffer")),
+            value_bytes: number("size").unwrap(),
+            values: file("values"),
+            keys: file("keys"),
+        }
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    /// Keys and values without end. Each sending thread starts at another place in the files.
+    pub fn records(&self, sender: usize) -> impl Iterator<Item = (Option<&'static [u8]>, &'static [u8])> + use<> {
+        let endless = |file: &'static [u8], bytes: usize| {
+            let items = file.chunks_exact(bytes);
+            let start = items.len() * sender / self.threads;
+            items.cycle().skip(start)
+        };
+        let mut keys = endless(self.keys, KEY_BYTES);
+        endless(self.values, self.value_bytes).map(move |value| (keys.next(), value))
+    }
+
+    /// About how many of the job's records fill a batch of `bytes`.
+    pub fn records_per_batch(&self, bytes: usize) -> usize {
+        const FRAMING: usize = 10;
+        bytes / (self.value_bytes + FRAMING + if self.is_keyed() { KEY_BYTES } else { 0 })
+    }
+}

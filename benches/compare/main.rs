@@ -1,0 +1,90 @@
+//! Measures kafring beside its peers: `cargo bench --bench compare -- --help`.
+//!
+//! Each client runs in a driver process of its own (`driver/`, `benches/peers/`). For each workload the drivers are
+//! started and warmed up, and then take turns, round after round, so that a slow minute hits them all alike.
+
+mod contenders;
+mod driver;
+#[allow(dead_code, reason = "the tests share it, and each uses a part")]
+#[path = "../../tests/kafka/harness/mod.rs"]
+mod harness;
+mod measure;
+mod payloads;
+mod report;
+mod roles;
+mod sink;
+mod targets;
+mod workloads;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use contenders::Contender;
+use measure::Bench;
+use workloads::{WORKLOADS, Workload};
+
+/// Measures kafring beside its peers, prints the tables, and writes comparison.md and comparison.svg.
+///
+/// The peers need Go, a JDK, Maven, a C compiler and the headers of OpenSSL and zlib.
+#[derive(Debug, Parser)]
+#[command(name = "compare", bin_name = "cargo bench --bench compare --", after_help = workloads::list())]
+struct Options {
+    /// Runs only the workloads whose name contains one of these
+    filters: Vec<String>,
+    /// Runs only these, separated by commas
+    #[arg(long, value_delimiter = ',')]
+    clients: Vec<Contender>,
+    /// How often each client is measured
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How long each round lasts
+    #[arg(long, default_value_t = 1.0)]
+    seconds: f64,
+    /// A setting for kafring alone; the report names it
+    #[arg(short = 'X', value_name = "NAME=VALUE")]
+    settings: Vec<String>,
+    /// The directory for the two files
+    #[arg(long, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/compare"))]
+    out: PathBuf,
+    /// Cargo passes this to a benchmark, and leaves it out under `cargo test --all-targets`.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Options {
+    fn selects(&self, workload: &Workload) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| workload.name.contains(filter))
+    }
+}
+
+fn main() -> ExitCode {
+    if roles::play() {
+        return ExitCode::SUCCESS;
+    }
+    let options = Options::parse();
+    if !options.bench {
+        return ExitCode::SUCCESS;
+    }
+    let workloads: Vec<&Workload> = WORKLOADS.iter().filter(|workload| options.selects(workload)).collect();
+    if workloads.is_empty() {
+        eprintln!("No workload matches {:?}.\n\n{}", options.filters, workloads::list());
+        return ExitCode::FAILURE;
+    }
+
+    let bench = Bench::prepare(&options, &workloads);
+    let measured = workloads.iter().map(|workload| bench.measure(workload));
+    let rows: Vec<_> = measured.inspect(|row| println!("{}\n", report::workload(row))).collect();
+    report::targets(&rows).inspect(|table| println!("{table}\n"));
+
+    fs::create_dir_all(&options.out).unwrap();
+    fs::write(options.out.join("comparison.md"), report::markdown(&rows, &bench.programs, &options)).unwrap();
+    fs::write(options.out.join("comparison.svg"), report::chart(&rows)).unwrap();
+    eprintln!("Wrote comparison.md and comparison.svg in {}", options.out.display());
+    if rows.iter().flat_map(|row| &row.entries).any(|entry| entry.failed) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    }
+}

@@ -1,0 +1,140 @@
+//! The rows of the comparison.
+
+use crate::contenders::Contender;
+use crate::driver::Pace;
+use crate::measure::Metric;
+use crate::payloads::Content;
+
+/// Where a workload's records go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// The embedded broker, discarding. This shows the client's own cost.
+    Discard,
+    /// One Apache Kafka broker. This shows what a user gets.
+    Kafka,
+}
+
+#[derive(Debug)]
+pub struct Workload {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub destination: Destination,
+    pub content: Content,
+    pub value_bytes: usize,
+    pub keyed: bool,
+    pub partitions: u32,
+    pub threads: u32,
+    pub codec: &'static str,
+    pub linger_ms: u32,
+    /// The batch size and the buffer's size in bytes, or `None` for each client's defaults.
+    pub memory: Option<(usize, usize)>,
+    pub pace: Pace,
+    /// Records a second, if the pace is steady.
+    pub rate: u32,
+    /// What is measured beside the clients, to show the least that the work can cost.
+    pub floor: Option<Contender>,
+}
+
+const PLAIN: Workload = Workload {
+    name: "plain-100b",
+    title: "100 B, no key",
+    destination: Destination::Discard,
+    content: Content::Random,
+    value_bytes: 100,
+    keyed: false,
+    partitions: 12,
+    threads: 1,
+    codec: "none",
+    linger_ms: 5,
+    // The Java client holds a whole batch for each partition, so the buffer has room for 100 of them twice over.
+    memory: Some((256 << 10, 64 << 20)),
+    pace: Pace::Flood,
+    rate: 0,
+    floor: None,
+};
+const JSON: Workload = Workload {
+    name: "json-none",
+    title: "500 B of JSON, uncompressed",
+    content: Content::Json,
+    value_bytes: 500,
+    ..PLAIN
+};
+const LZ4: Workload =
+    Workload { name: "json-lz4", title: "500 B of JSON, lz4", codec: "lz4", floor: Some(Contender::Codec), ..JSON };
+const SPREAD: Workload = Workload {
+    name: "spread-12",
+    title: "100 B, random keys, 12 partitions, default memory",
+    keyed: true,
+    memory: None,
+    ..PLAIN
+};
+const CALLS: Workload = Workload {
+    name: "call-100k",
+    title: "Time inside the send call at 100,000 records/s",
+    partitions: 1,
+    pace: Pace::TimeCalls,
+    rate: 100_000,
+    ..PLAIN
+};
+const ACKS: Workload = Workload {
+    name: "ack-100k",
+    title: "Due to acknowledged, linger 0, 100,000 records/s",
+    linger_ms: 0,
+    pace: Pace::TimeToAck,
+    ..CALLS
+};
+
+pub const WORKLOADS: &[Workload] = &[
+    PLAIN,
+    Workload {
+        name: "keyed-100b",
+        title: "100 B, keyed, 100 partitions, two sending threads",
+        keyed: true,
+        partitions: 100,
+        threads: 2,
+        ..PLAIN
+    },
+    Workload { name: "plain-1kb", title: "1,000 B, no key", value_bytes: 1000, floor: Some(Contender::Bare), ..PLAIN },
+    JSON,
+    LZ4,
+    Workload { name: "json-zstd", title: "500 B of JSON, zstd level 3", codec: "zstd", ..LZ4 },
+    SPREAD,
+    Workload {
+        name: "spread-5000",
+        title: "100 B, random keys, 5,000 partitions, default memory",
+        partitions: 5000,
+        ..SPREAD
+    },
+    CALLS,
+    Workload { name: "ack-1k", title: "Due to acknowledged, linger 0, 1,000 records/s", rate: 1000, ..ACKS },
+    ACKS,
+    Workload { name: "idle", title: "Connected and idle", pace: Pace::Idle, ..PLAIN },
+    Workload { name: "kafka-100b", title: "Apache Kafka: 100 B, no key", destination: Destination::Kafka, ..PLAIN },
+    Workload {
+        name: "kafka-lz4",
+        title: "Apache Kafka: 500 B of JSON, lz4",
+        destination: Destination::Kafka,
+        floor: None,
+        ..LZ4
+    },
+];
+
+impl Workload {
+    /// The columns of its table. The chart shows the first.
+    pub fn metrics(&self) -> &'static [Metric] {
+        match (self.pace, self.destination) {
+            (Pace::Flood, Destination::Discard) => &[Metric::Cpu, Metric::Rate, Metric::Wire, Metric::Memory],
+            (Pace::Flood, Destination::Kafka) => &[Metric::Cpu, Metric::Rate, Metric::Memory],
+            (Pace::TimeCalls, _) => &[Metric::P99, Metric::P999, Metric::P50],
+            (Pace::TimeToAck, _) => &[Metric::P99, Metric::P50, Metric::Load],
+            (Pace::Idle, _) => &[Metric::Load],
+        }
+    }
+}
+
+/// The workloads, for `--help`.
+pub fn list() -> String {
+    let lines: String =
+        WORKLOADS.iter().map(|workload| format!("\n  {:12} {}", workload.name, workload.title)).collect();
+    format!("Workloads:{lines}")
+}
