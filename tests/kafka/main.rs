@@ -4,4 +4,6 @@
 mod harness;
 mod kcat;
 
+#[cfg(feature = "cli")]
+mod command;
 mod judges;

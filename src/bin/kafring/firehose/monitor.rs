@@ -1,0 +1,146 @@
+//! Watches a run: live progress, the timeline for the report, and the intervals for the logs.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::hdr_log::Interval;
+use super::latency::{Histogram, histogram};
+use super::perf_test;
+use super::phase::Measurement;
+use super::plan::Plan;
+use super::text::short_time;
+use crate::output::{is_quiet, note, say};
+
+/// A long run thins its timeline out to stay below this.
+const POINTS_MAX: usize = 600;
+
+/// How many records had been acknowledged at some time since the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Point {
+    pub at: Duration,
+    pub records: u64,
+}
+
+impl Point {
+    pub fn rate_since(&self, earlier: &Self) -> f64 {
+        (self.records - earlier.records) as f64 / (self.at - earlier.at).as_secs_f64().max(1e-9)
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    pub timeline: Vec<Point>,
+    /// Kept only for `--hdr-log`.
+    pub intervals: Vec<Interval>,
+}
+
+pub struct Monitor<'a> {
+    plan: &'a Plan,
+    start: Instant,
+    bar: ProgressBar,
+    history: History,
+    point_spacing: Duration,
+    latest: Point,
+    latency: Histogram,
+    interval_start: Point,
+    interval_latency: Histogram,
+}
+
+impl<'a> Monitor<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let target = if is_quiet() { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
+        let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}  {msg}");
+        let bar = ProgressBar::with_draw_target(Some(plan.records), target);
+        Self {
+            plan,
+            start: Instant::now(),
+            bar: bar.with_style(style.expect("the template is valid")),
+            history: History { timeline: vec![Point::default()], intervals: Vec::new() },
+            point_spacing: Duration::from_millis(25),
+            latest: Point::default(),
+            latency: histogram(),
+            interval_start: Point::default(),
+            interval_latency: histogram(),
+        }
+    }
+
+    pub fn tick(&mut self, records: u64, samples: &[u64]) {
+        self.latest = Point { at: self.start.elapsed(), records };
+        for &nanos in samples {
+            self.latency += nanos;
+            self.interval_latency += nanos;
+        }
+        self.extend_timeline();
+        if !self.bar.is_hidden() {
+            let recent = &self.history.timeline[self.history.timeline.len().saturating_sub(20)];
+            self.bar.set_message(pace(self.latest.rate_since(recent), &self.latency));
+            self.bar.set_position(records);
+        }
+        if self.latest.at - self.interval_start.at >= self.plan.reporting_interval {
+            self.print_interval();
+            self.end_interval();
+        }
+    }
+
+    /// The samples since the last call.
+    pub fn take_latency(&mut self) -> Histogram {
+        std::mem::replace(&mut self.latency, histogram())
+    }
+
+    pub fn finish(mut self) -> History {
+        self.bar.finish_and_clear();
+        if !self.interval_latency.is_empty() {
+            self.end_interval();
+        }
+        // The last stretch is short, and by itself would give a wild rate.
+        if self.history.timeline.len() > 1 {
+            self.history.timeline.pop();
+        }
+        self.history.timeline.push(self.latest);
+        self.history
+    }
+
+    fn extend_timeline(&mut self) {
+        let timeline = &mut self.history.timeline;
+        if timeline.last().is_some_and(|last| self.latest.at - last.at >= self.point_spacing) {
+            timeline.push(self.latest);
+        }
+        if timeline.len() > POINTS_MAX {
+            *timeline = timeline.iter().step_by(2).copied().collect();
+            self.point_spacing = self.latest.at / timeline.len() as u32;
+        }
+    }
+
+    fn print_interval(&self) {
+        if self.plan.prints_perf_test_lines {
+            let records = self.latest.records - self.interval_start.records;
+            let line = perf_test::interval_line(&Measurement {
+                records,
+                value_bytes: records as f64 * self.plan.values.mean_size(),
+                elapsed: self.latest.at - self.interval_start.at,
+                cpu: Duration::ZERO,
+                latency: self.interval_latency.clone(),
+            });
+            // If stdout is broken, the summary will say so.
+            let _ = self.bar.suspend(|| say(line));
+        } else if self.bar.is_hidden() {
+            let pace = pace(self.latest.rate_since(&self.interval_start), &self.interval_latency);
+            note(format_args!("{}/{}  {pace}", HumanCount(self.latest.records), HumanCount(self.plan.records)));
+        }
+    }
+
+    fn end_interval(&mut self) {
+        if self.plan.keeps_intervals {
+            let (from, to) = (self.interval_start.at, self.latest.at);
+            self.history.intervals.push(Interval::new(self.start + from, to - from, &self.interval_latency));
+        }
+        self.interval_latency.reset();
+        self.interval_start = self.latest;
+    }
+}
+
+fn pace(records_per_second: f64, latency: &Histogram) -> String {
+    let p99 = short_time(latency.value_at_quantile(0.99) as f64 / 1e3);
+    format!("{} records/s, p99 {p99}", HumanCount(records_per_second as u64))
+}

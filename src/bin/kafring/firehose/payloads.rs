@@ -1,0 +1,160 @@
+//! The records' keys and values, prepared ahead so that making one costs the sender almost nothing.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use regex_lite::Regex;
+
+/// Several times the largest usual batch, so that a codec does not meet the same value again and again.
+const POOL_BYTES: usize = 4 << 20;
+const POOL_VALUES_MAX: usize = 1 << 18;
+pub const PAYLOAD_BYTES_MAX: usize = 256 << 20;
+
+#[derive(Debug)]
+pub enum Values {
+    /// Senders go round these spans of `bytes`.
+    Pool { bytes: Vec<u8>, spans: Vec<Range<u32>> },
+    /// The record's number, in decimal.
+    Monotonic,
+}
+
+impl Values {
+    /// Letters from A to Z, as kafka-producer-perf-test sends.
+    pub fn random(size: usize, rng: &mut Rng) -> Self {
+        Self::generate(size, |out| out.extend((0..size).map(|_| rng.u8(b'A'..=b'Z'))))
+    }
+
+    pub fn json(size: usize, rng: &mut Rng) -> Self {
+        Self::generate(size, |out| write_json(out, size, rng))
+    }
+
+    pub fn read(path: &Path, delimiter: &Regex, rng: &mut Rng) -> Result<Self> {
+        let mut raw = Vec::new();
+        File::open(path).and_then(|file| file.take(PAYLOAD_BYTES_MAX as u64 + 1).read_to_end(&mut raw))?;
+        ensure!(raw.len() <= PAYLOAD_BYTES_MAX, "it is larger than {} MiB", PAYLOAD_BYTES_MAX >> 20);
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&raw);
+        ensure!(!is_malformed, "it is not UTF-8 text; convert it, for example with iconv -f latin1 -t utf-8");
+
+        let mut payloads: Vec<_> = delimiter.split(&text).filter(|payload| !payload.is_empty()).collect();
+        payloads.first().context("it holds no payload")?;
+        rng.shuffle(&mut payloads);
+        let (mut bytes, mut spans) = (Vec::new(), Vec::new());
+        // Every payload once, then random ones, so that a short file does not repeat in a fixed order.
+        while spans.len() < payloads.len() || (bytes.len() < POOL_BYTES && spans.len() < POOL_VALUES_MAX) {
+            let payload = payloads.get(spans.len()).unwrap_or_else(|| &payloads[rng.usize(..payloads.len())]);
+            spans.push(bytes.len() as u32..(bytes.len() + payload.len()) as u32);
+            bytes.extend(payload.as_bytes());
+        }
+        Ok(Self::Pool { bytes, spans })
+    }
+
+    fn generate(size: usize, mut append: impl FnMut(&mut Vec<u8>)) -> Self {
+        let count = POOL_BYTES.div_ceil(size.max(1)).min(POOL_VALUES_MAX);
+        let mut bytes = Vec::with_capacity(count * size);
+        (0..count).for_each(|_| append(&mut bytes));
+        Self::Pool { bytes, spans: (0..count).map(|i| (i * size) as u32..((i + 1) * size) as u32).collect() }
+    }
+
+    /// Roughly, for a monotonic payload.
+    pub fn mean_size(&self) -> f64 {
+        match self {
+            Self::Pool { bytes, spans } => bytes.len() as f64 / spans.len() as f64,
+            Self::Monotonic => 7.0,
+        }
+    }
+}
+
+/// Appends exactly `size` bytes: an object that compresses as events do: the same names, with other values.
+fn write_json(out: &mut Vec<u8>, size: usize, rng: &mut Rng) {
+    const NAMES: [&str; 8] = ["id", "event", "user", "region", "amount", "status", "trace", "device"];
+    const WORDS: [&str; 8] = ["created", "paid", "shipped", "eu-west", "us-east", "mobile", "desktop", "pending"];
+    if size < "{}".len() {
+        return out.resize(out.len() + size, b'0');
+    }
+    let end = out.len() + size;
+    out.push(b'{');
+    for field in 0.. {
+        let before = out.len();
+        let (name, round) = (NAMES[field % NAMES.len()], field / NAMES.len());
+        let _ = write!(out, "{}\"{name}{round}\":", if field == 0 { "" } else { "," });
+        let _ = match name {
+            "id" | "user" => write!(out, "{}", rng.u32(..10_000_000)),
+            "amount" => write!(out, "{}.{:02}", rng.u32(..1000), rng.u32(..100)),
+            "trace" => write!(out, "\"{:08x}\"", rng.u32(..)),
+            _ => write!(out, "\"{}\"", WORDS[rng.usize(..WORDS.len())]),
+        };
+        if out.len() >= end {
+            out.truncate(before);
+            break;
+        }
+    }
+    out.resize(end - 1, b' ');
+    out.push(b'}');
+}
+
+/// Keys are decimal numbers below a bound, as kafka-producer-perf-test's are.
+#[derive(Clone, Copy, Debug)]
+pub enum Keys {
+    None,
+    InTurn(u32),
+    Random(u32),
+}
+
+/// One sender's way through the keys and values.
+pub struct Source<'a> {
+    values: &'a Values,
+    keys: Keys,
+    next_span: usize,
+    rng: Rng,
+    key_digits: itoa::Buffer,
+    value_digits: itoa::Buffer,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(values: &'a Values, keys: Keys, mut rng: Rng) -> Self {
+        let next_span = if let Values::Pool { spans, .. } = values { rng.usize(..spans.len()) } else { 0 };
+        Self { values, keys, next_span, rng, key_digits: itoa::Buffer::new(), value_digits: itoa::Buffer::new() }
+    }
+
+    #[inline]
+    pub fn key_and_value(&mut self, number: u64) -> (Option<&[u8]>, &[u8]) {
+        let key = match self.keys {
+            Keys::None => None,
+            Keys::InTurn(range) => Some((number % u64::from(range)) as u32),
+            Keys::Random(range) => Some(self.rng.u32(..range)),
+        };
+        let value = match self.values {
+            Values::Pool { bytes, spans } => {
+                let span = &spans[self.next_span];
+                self.next_span = if self.next_span + 1 == spans.len() { 0 } else { self.next_span + 1 };
+                &bytes[span.start as usize..span.end as usize]
+            }
+            Values::Monotonic => self.value_digits.format(number).as_bytes(),
+        };
+        (key.map(|key| self.key_digits.format(key).as_bytes()), value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_has_exactly_the_size_and_parses() {
+        let mut rng = Rng::with_seed(1);
+        for size in 0..400 {
+            let mut out = b"before".to_vec();
+            write_json(&mut out, size, &mut rng);
+            let json = out.strip_prefix(b"before").unwrap();
+            assert_eq!(json.len(), size);
+            if size >= 2 {
+                let object: serde_json::Map<_, _> = serde_json::from_slice(json).unwrap();
+                assert!(object.len() >= size / 25, "{size}: {object:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! One timed stretch of sending: the warm-up, or the part that is measured.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use futures_lite::future::block_on;
+use kafring::Producer;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::latency::{Histogram, histogram};
+use super::monitor::Monitor;
+use super::pace::Schedule;
+use super::placement::Placement;
+use super::plan::{Plan, SendersOn};
+use super::sender::{Host, Sent, Work};
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// What happened between the first send and the last outcome.
+#[derive(Clone)]
+pub struct Measurement {
+    /// Those that were acknowledged.
+    pub records: u64,
+    pub value_bytes: f64,
+    pub elapsed: Duration,
+    pub cpu: Duration,
+    pub latency: Histogram,
+}
+
+impl Measurement {
+    pub fn new() -> Self {
+        Self { records: 0, value_bytes: 0.0, elapsed: Duration::ZERO, cpu: Duration::ZERO, latency: histogram() }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.records += other.records;
+        self.value_bytes += other.value_bytes;
+        self.elapsed += other.elapsed;
+        self.cpu += other.cpu;
+        self.latency += &other.latency;
+    }
+
+    pub fn per_second(&self, amount: f64) -> f64 {
+        if self.elapsed.is_zero() { 0.0 } else { amount / self.elapsed.as_secs_f64() }
+    }
+}
+
+pub struct Phase<'a> {
+    pub plan: &'a Plan,
+    pub placement: &'a Placement,
+    pub producer: &'a Producer,
+    pub work: &'a Arc<Work>,
+}
+
+impl Phase<'_> {
+    /// Sends the records with these numbers and waits for their outcomes, while this thread runs the monitor.
+    pub fn measure(&self, numbers: Range<u64>, monitor: &mut Monitor<'_>) -> Result<(Measurement, Vec<Sent>)> {
+        let delivered = || self.producer.metrics().total().records_delivered;
+        let (delivered_before, cpu_before) = (delivered(), cpu_of_other_threads());
+        let (done, finished) = mpsc::channel();
+        let (mut sent, elapsed) = thread::scope(|scope| {
+            scope.spawn(move || done.send(self.send_and_flush(numbers)));
+            loop {
+                match finished.recv_timeout(TICK) {
+                    Ok(result) => break result,
+                    Err(RecvTimeoutError::Timeout) => monitor.tick(delivered(), &self.work.samples.take()),
+                    Err(RecvTimeoutError::Disconnected) => break Err(anyhow!("the senders ended without a result")),
+                }
+            }
+        })?;
+        let cpu = cpu_of_other_threads().saturating_sub(cpu_before);
+
+        sent.iter_mut().for_each(|sender| sender.tracked.sweep(&self.work.samples));
+        monitor.tick(delivered(), &self.work.samples.take());
+        let records = delivered() - delivered_before;
+        let (accepted, bytes) = sent.iter().fold((0, 0), |sum, it| (sum.0 + it.records, sum.1 + it.value_bytes));
+        let value_bytes = bytes as f64 * (records as f64 / accepted.max(1) as f64);
+        Ok((Measurement { records, value_bytes, elapsed, cpu, latency: monitor.take_latency() }, sent))
+    }
+
+    fn send_and_flush(&self, numbers: Range<u64>) -> Result<(Vec<Sent>, Duration)> {
+        // The timetable starts a little later, or the first records would count the start of their thread as latency.
+        let lead = if self.plan.records_per_second.is_some() { Duration::from_millis(10) } else { Duration::ZERO };
+        let start = Instant::now() + lead;
+        let schedule = self.plan.records_per_second.map(|records_per_second| Schedule { start, records_per_second });
+        let sent = match self.plan.senders_on {
+            SendersOn::Threads => self.send_from_threads(&numbers, schedule)?,
+            #[cfg(feature = "glommio")]
+            SendersOn::Shards => self.send_from_shards(&numbers, schedule)?,
+        };
+        // The delivery callback has counted whatever makes this fail.
+        let _ = self.producer.flush().wait();
+        Ok((sent, start.elapsed()))
+    }
+
+    fn send_from_threads(&self, numbers: &Range<u64>, schedule: Option<Schedule>) -> Result<Vec<Sent>> {
+        let start = |sender| {
+            let (work, numbers, core) = (self.work.clone(), numbers.clone(), self.placement.core_of_sender(sender));
+            thread::Builder::new().name(format!("sender-{sender}")).spawn(move || {
+                if let Some(id) = core {
+                    core_affinity::set_for_current(core_affinity::CoreId { id });
+                }
+                // By default the kernel may end a sleep 50 µs late, which would count as latency.
+                let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN));
+                block_on(work.send(sender, numbers, schedule, Host::Thread))
+            })
+        };
+        let threads = (0..self.work.senders).map(start).collect::<Result<Vec<_>, _>>()?;
+        threads.into_iter().map(|thread| thread.join().map_err(|_| anyhow!("a sender panicked"))).collect()
+    }
+
+    #[cfg(feature = "glommio")]
+    fn send_from_shards(&self, numbers: &Range<u64>, schedule: Option<Schedule>) -> Result<Vec<Sent>> {
+        let start = |sender| {
+            let (work, numbers) = (self.work.clone(), numbers.clone());
+            let task = move || async move { work.send(sender, numbers, schedule, Host::Shard).await };
+            self.producer.spawn(sender % self.producer.shard_count(), task)
+        };
+        let tasks: Vec<_> = (0..self.work.senders).map(start).collect();
+        tasks.into_iter().map(|task| Ok(task.wait()?)).collect()
+    }
+}
+
+/// User and system time of the senders, the shards and the kernel's io_uring workers, but not of the monitor.
+fn cpu_of_other_threads() -> Duration {
+    let read = |clock| Duration::try_from(clock_gettime(clock)).unwrap_or_default();
+    read(ClockId::ProcessCPUTime).saturating_sub(read(ClockId::ThreadCPUTime))
+}

@@ -1,0 +1,134 @@
+//! One run: a producer from start to close, and the check of what it wrote.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use kafring::Builder;
+
+use super::latency::Samples;
+use super::monitor::{History, Monitor};
+use super::pace::sample_stride;
+use super::phase::{Measurement, Phase};
+use super::plan::{Plan, SendersOn};
+use super::sender::Work;
+use super::summary::{Setup, Summary};
+use super::text;
+use super::verify::{FailedRecords, Verifier};
+use crate::failures::Failures;
+use crate::output::note;
+use crate::settings::in_effect;
+
+pub struct Run {
+    pub summary: Summary,
+    /// With the warm-up, and without.
+    pub whole: Measurement,
+    pub measured: Measurement,
+    pub history: History,
+    failures: Arc<Failures>,
+    /// The figures are still worth printing if the log cannot be read back.
+    verify_error: Option<anyhow::Error>,
+}
+
+impl Run {
+    pub fn perform(
+        plan: &Plan,
+        builder: Builder,
+        shards: usize,
+        is_embedded: bool,
+        stop: &Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let brokers = in_effect(&builder, "bootstrap.servers").unwrap_or_default();
+        let placement = plan.placement(shards);
+        let failures = Arc::new(Failures::default());
+        let failed_records = plan.verifies.then(|| FailedRecords::new(plan.records));
+        let (causes, numbers) = (failures.clone(), failed_records.clone());
+        let builder = builder.shards(shards).cores(placement.shard_cores.iter().copied()).on_delivery(move |report| {
+            causes.add_if_failed(report);
+            numbers.iter().for_each(|numbers| numbers.add_if_failed(report));
+        });
+        let producer = builder.build()?;
+        let topic =
+            producer.topic(&plan.topic).wait().with_context(|| format!("cannot open the topic {:?}", plan.topic))?;
+        let verifier = plan.verifies.then(|| Verifier::new(&brokers, &plan.topic)).transpose()?;
+        let partitions = topic.partition_count();
+        if (partitions as usize) < shards {
+            note(format_args!("The topic has {partitions} partitions, so some of the {shards} shards will be idle."));
+        }
+
+        let work = Arc::new(Work {
+            topic,
+            senders: plan.senders.unwrap_or(shards),
+            values: plan.values.clone(),
+            keys: plan.keys,
+            seed: plan.seed,
+            sample_stride: sample_stride(plan.records - plan.warmup_records, plan.records_per_second),
+            run_id: verifier.as_ref().map(|verifier| verifier.run_id),
+            samples: Samples::default(),
+            failures: failures.clone(),
+            stop: stop.clone(),
+        });
+        let phase = Phase { plan, placement: &placement, producer: &producer, work: &work };
+        let mut monitor = Monitor::new(plan);
+        let (mut measured, mut sent, mut whole) = (Measurement::new(), Vec::new(), Measurement::new());
+        for numbers in [0..plan.warmup_records, plan.warmup_records..plan.records] {
+            if !numbers.is_empty() && !stop.load(Relaxed) {
+                (measured, sent) = phase.measure(numbers, &mut monitor)?;
+                whole.add(&measured);
+            }
+        }
+        let history = monitor.finish();
+        // Every record has had its outcome, so there is nothing to wait for or to report.
+        let _ = producer.close(Duration::from_secs(5)).wait();
+        match plan.records.saturating_sub(whole.records + failures.count()) {
+            0 => {}
+            unsent => failures.add(unsent, "not sent, since the run was stopped"),
+        }
+
+        let senders_have_cores = plan.senders_on == SendersOn::Threads;
+        let setup = Setup {
+            brokers,
+            embedded_broker: is_embedded,
+            topic: plan.topic.clone(),
+            partitions,
+            io_driver: if producer.io_driver() == kafring::IoDriver::IoUring { "io_uring" } else { "epoll" },
+            shards,
+            shard_cores: placement.shard_cores.clone(),
+            senders: work.senders,
+            senders_on: plan.senders_on,
+            sender_cores: placement
+                .sender_cores
+                .iter()
+                .copied()
+                .filter(|_| senders_have_cores)
+                .take(work.senders)
+                .collect(),
+            target_records_per_second: plan.records_per_second,
+            warmup_records: plan.warmup_records,
+        };
+        let mut summary =
+            Summary::new(plan, setup, whole.records, &measured, work.sample_stride, &producer.metrics().total());
+
+        let check = verifier.zip(failed_records).map(|(verifier, failed)| {
+            note("Reading the run back.");
+            verifier.check(sent.iter().map(|sender| sender.next_number).collect(), &failed)
+        });
+        let mut verify_error = None;
+        summary.verify = check.and_then(|findings| findings.map_err(|error| verify_error = Some(error)).ok());
+        Ok(Self { summary, whole, measured, history, failures, verify_error })
+    }
+
+    /// Fails unless every record was delivered, and `--verify` found nothing wrong.
+    pub fn judge(&self) -> Result<()> {
+        let Summary { records, failed, verify, .. } = self.summary;
+        ensure!(failed == 0, "{}", self.failures.among(records));
+        if let Some(error) = &self.verify_error {
+            bail!("{error:#}");
+        }
+        match verify {
+            Some(findings) if !findings.is_clean() => bail!("--verify {}", text::of_findings(&findings)),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A run's figures. The field names are the keys of `--json`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use kafring::{Distribution, ShardMetrics};
+use serde::Serialize;
+
+use super::latency::Histogram;
+use super::phase::Measurement;
+use super::plan::{Plan, SendersOn};
+use super::verify::Findings;
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    /// Acknowledged, the warm-up included. With `failed`, it makes `--num-records`.
+    pub records: u64,
+    pub failed: u64,
+    pub seconds: f64,
+    pub records_per_second: f64,
+    /// Of values, in millions of bytes.
+    pub megabytes_per_second: f64,
+    pub cpu_ns_per_record: f64,
+    pub latency_us: Spread,
+    pub latency_samples: u64,
+    pub latency_sampled_one_in: u64,
+    pub stages_us: Stages,
+    pub mean_batch_bytes: f64,
+    pub compression_ratio: f64,
+    pub retries: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Findings>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<&'static str, u64>,
+    #[serde(flatten)]
+    pub setup: Setup,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Setup {
+    pub brokers: String,
+    pub embedded_broker: bool,
+    pub topic: String,
+    pub partitions: u32,
+    pub io_driver: &'static str,
+    pub shards: usize,
+    pub shard_cores: Vec<usize>,
+    pub senders: usize,
+    pub senders_on: SendersOn,
+    pub sender_cores: Vec<usize>,
+    pub target_records_per_second: Option<f64>,
+    pub warmup_records: u64,
+}
+
+/// Microseconds.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Spread {
+    pub mean: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub p999: f64,
+    pub max: f64,
+}
+
+/// Where the latency went, as the shards saw it.
+#[derive(Debug, Serialize)]
+pub struct Stages {
+    pub batching: Spread,
+    pub queued: Spread,
+    pub on_wire: Spread,
+}
+
+impl Stages {
+    pub fn named(&self) -> [(&'static str, Spread); 3] {
+        [("batching", self.batching), ("queued", self.queued), ("on the wire", self.on_wire)]
+    }
+}
+
+impl Spread {
+    fn new(mean: f64, max: f64, at: impl Fn(f64) -> f64) -> Self {
+        Self { mean, p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max }
+    }
+
+    fn of_samples(nanos: &Histogram) -> Self {
+        Self::new(nanos.mean() / 1e3, nanos.max() as f64 / 1e3, |quantile| {
+            nanos.value_at_quantile(quantile) as f64 / 1e3
+        })
+    }
+
+    fn of_stage(micros: &Distribution) -> Self {
+        Self::new(micros.mean(), micros.max() as f64, |quantile| micros.quantile(quantile) as f64)
+    }
+
+    pub fn named(&self) -> [(&'static str, f64); 6] {
+        let Self { mean, p50, p90, p99, p999, max } = *self;
+        [("mean", mean), ("p50", p50), ("p90", p90), ("p99", p99), ("p99.9", p999), ("max", max)]
+    }
+}
+
+impl Summary {
+    pub fn new(
+        plan: &Plan,
+        setup: Setup,
+        records: u64,
+        measured: &Measurement,
+        stride: u64,
+        shards: &ShardMetrics,
+    ) -> Self {
+        Self {
+            records,
+            failed: plan.records.saturating_sub(records),
+            seconds: measured.elapsed.as_secs_f64(),
+            records_per_second: measured.per_second(measured.records as f64),
+            megabytes_per_second: measured.per_second(measured.value_bytes) / 1e6,
+            cpu_ns_per_record: if measured.records == 0 {
+                0.0
+            } else {
+                measured.cpu.as_nanos() as f64 / measured.records as f64
+            },
+            latency_us: Spread::of_samples(&measured.latency),
+            latency_samples: measured.latency.len(),
+            latency_sampled_one_in: stride,
+            stages_us: Stages {
+                batching: Spread::of_stage(&shards.batching),
+                queued: Spread::of_stage(&shards.queued),
+                on_wire: Spread::of_stage(&shards.on_wire),
+            },
+            mean_batch_bytes: shards.batch_bytes.mean(),
+            compression_ratio: shards.compression_ratio(),
+            retries: shards.retries,
+            verify: None,
+            metrics: if plan.prints_metrics { counters(shards) } else { BTreeMap::new() },
+            setup,
+        }
+    }
+}
+
+fn counters(shards: &ShardMetrics) -> BTreeMap<&'static str, u64> {
+    macro_rules! by_name {
+        ($($field:ident)*) => { BTreeMap::from([$((stringify!($field), shards.$field)),*]) };
+    }
+    by_name!(records_delivered records_failed batches requests bytes_plain bytes_sent retries splits connection_errors
+        throttle_ms short_sends wakeups buffer_bytes)
+}
+
+/// One object in either case. That of a sweep has the totals, and each run's own under `runs`.
+pub fn to_json(runs: &[&Summary], is_sweep: bool) -> Result<String> {
+    #[derive(Serialize)]
+    struct Sweep<'a> {
+        records: u64,
+        failed: u64,
+        runs: &'a [&'a Summary],
+    }
+    let (records, failed) = runs.iter().fold((0, 0), |sum, run| (sum.0 + run.records, sum.1 + run.failed));
+    Ok(match runs {
+        [run] if !is_sweep => serde_json::to_string(run)?,
+        _ => serde_json::to_string(&Sweep { records, failed, runs })?,
+    })
+}

@@ -1,0 +1,134 @@
+//! A run's figures in words, for the terminal and the report.
+
+use indicatif::{HumanBytes, HumanCount};
+
+use super::plan::SendersOn;
+use super::summary::{Setup, Summary};
+use super::verify::Findings;
+
+pub fn of_run(run: &Summary) -> String {
+    let rows = rows(run).into_iter().map(|(label, text)| format!("{label:<12}{text}\n"));
+    let metrics = run.metrics.iter().map(|(name, value)| format!("{name:<20}{value}\n"));
+    rows.chain(metrics).collect()
+}
+
+/// A label and a line each. A line that goes on from the one before has no label.
+pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
+    let setup = &run.setup;
+    let warmup = match setup.warmup_records {
+        0 => String::new(),
+        records => format!(", after {} to warm up", HumanCount(records)),
+    };
+    let stages = run.stages_us.named().map(|(name, stage)| format!("{name} {}", short_time(stage.mean)));
+    let mut rows = vec![
+        (
+            "Topic",
+            format!("{}, with {}, at {}", setup.topic, counted(setup.partitions as usize, "partition"), setup.brokers),
+        ),
+        ("Threads", threads(setup)),
+        ("Records", format!("{} acknowledged, {} failed", HumanCount(run.records), HumanCount(run.failed))),
+        (
+            "Throughput",
+            format!("{} records/s, {:.1} MB/s, for {:.2} s{warmup}", rate(run), run.megabytes_per_second, run.seconds),
+        ),
+        ("CPU", format!("{} ns a record, for senders and shards, user and system", cpu(run))),
+        ("Latency", run.latency_us.named().map(|(name, micros)| format!("{name} {}", short_time(micros))).join(", ")),
+        ("", latency_method(run)),
+        ("Stages", format!("{}, on average", stages.join(", "))),
+        (
+            "Batches",
+            format!(
+                "{} on average, compression ratio {:.2}, {} retries",
+                HumanBytes(run.mean_batch_bytes as u64),
+                run.compression_ratio,
+                HumanCount(run.retries)
+            ),
+        ),
+    ];
+    rows.extend(run.verify.map(|findings| ("Verify", of_findings(&findings))));
+    rows
+}
+
+pub fn of_findings(&Findings { found, lost, repeated, reordered }: &Findings) -> String {
+    let [found, lost, repeated, reordered] = [found, lost, repeated, reordered].map(HumanCount);
+    format!("read {found} records back: {lost} lost, {repeated} repeated, {reordered} reordered")
+}
+
+pub fn of_sweep(runs: &[&Summary]) -> String {
+    let line = |cells: [String; 7]| cells.map(|cell| format!("{cell:>14}")).concat();
+    sweep_table(runs).map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The first row holds the headings.
+pub fn sweep_table<'a>(runs: &'a [&Summary]) -> impl Iterator<Item = [String; 7]> + 'a {
+    let headings = ["shards", "records/s", "to the first", "MB/s", "CPU ns/record", "p50", "p99"].map(String::from);
+    [headings].into_iter().chain(runs.iter().map(|run| {
+        [
+            run.setup.shards.to_string(),
+            rate(run).to_string(),
+            format!("{:.2}x", run.records_per_second / runs[0].records_per_second.max(f64::EPSILON)),
+            format!("{:.1}", run.megabytes_per_second),
+            cpu(run).to_string(),
+            short_time(run.latency_us.p50),
+            short_time(run.latency_us.p99),
+        ]
+    }))
+}
+
+pub fn rate(run: &Summary) -> HumanCount {
+    HumanCount(run.records_per_second.round() as u64)
+}
+
+pub fn cpu(run: &Summary) -> HumanCount {
+    HumanCount(run.cpu_ns_per_record.round() as u64)
+}
+
+fn threads(setup: &Setup) -> String {
+    let on = |cores: &[usize]| match cores {
+        [] => "unpinned".into(),
+        [core] => format!("on core {core}"),
+        _ => format!("on cores {}", crate::cores::list(cores)),
+    };
+    let senders = if setup.senders_on == SendersOn::Threads { on(&setup.sender_cores) } else { "on the shards".into() };
+    let shards = counted(setup.shards, "shard");
+    format!(
+        "{shards} {} with {}, {} {senders}",
+        on(&setup.shard_cores),
+        setup.io_driver,
+        counted(setup.senders, "sender")
+    )
+}
+
+fn latency_method(run: &Summary) -> String {
+    let since = if run.setup.target_records_per_second.is_some() { "the time it was due" } else { "its send" };
+    match run.latency_sampled_one_in {
+        1 => format!("of every record, from {since} to its acknowledgement"),
+        stride => format!("of one record in {stride}, drawn at random, from {since} to its acknowledgement"),
+    }
+}
+
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+/// To about three digits.
+pub fn short_time(micros: f64) -> String {
+    let (value, unit) = match micros {
+        ..999.5 => return format!("{micros:.0} µs"),
+        ..999_500.0 => (micros / 1e3, "ms"),
+        _ => (micros / 1e6, "s"),
+    };
+    let decimals = usize::from(value < 9.995) + usize::from(value < 99.95);
+    format!("{value:.decimals$} {unit}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_keep_three_digits_across_units() {
+        let shown = [0.0, 41.4, 999.6, 12_340.0, 999_400.0, 2.5e6, 1.2e8].map(short_time);
+        assert_eq!(shown, ["0 µs", "41 µs", "1.00 ms", "12.3 ms", "999 ms", "2.50 s", "120 s"]);
+    }
+}

@@ -1,0 +1,41 @@
+//! Stdout and stderr. Unlike `println!`, nothing here panics when the reader has gone.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use tracing::Level;
+use tracing::level_filters::LevelFilter;
+
+/// Shows the library's events.
+pub fn log_to_stderr(level: Level) {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).log_internal_errors(false).init();
+}
+
+pub fn is_quiet() -> bool {
+    LevelFilter::current() < Level::WARN
+}
+
+/// Prints a result, and a newline, to stdout.
+pub fn say(text: impl Display) -> Result<()> {
+    unless_closed(writeln!(io::stdout(), "{text}"))
+}
+
+/// A reader that has seen enough, such as `head`, is no failure. A full disk is one.
+pub fn unless_closed(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write to stdout"),
+    }
+}
+
+/// Prints a remark to stderr, unless `--quiet` was given.
+pub fn note(text: impl Display) {
+    if !is_quiet() {
+        let _ = writeln!(io::stderr(), "{text}");
+    }
+}
+
+pub fn complain(text: impl Display) {
+    let _ = writeln!(io::stderr(), "kafring: {text}");
+}

@@ -1,0 +1,204 @@
+//! From input to sends.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Stdout, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::Sender;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures_lite::future::block_on;
+use kafring::{Error, Header, Record, Topic};
+
+use super::splitter::{Piece, Splitter};
+use super::{Args, Event};
+use crate::back_pressure::resend_when_room;
+use crate::failures::Failures;
+use crate::output::{complain, unless_closed};
+
+/// The first few refused records are named as they come. All are counted.
+const NAMED_REFUSALS_MAX: u32 = 10;
+const STDIN: &str = "-";
+
+/// What the feeder shares with the thread that reports.
+#[derive(Default)]
+pub struct Tally {
+    pub failures: Failures,
+    /// Why nothing more can be sent.
+    pub obstacle: OnceLock<String>,
+    pub stop: AtomicBool,
+}
+
+/// A mistyped name should send nothing, rather than some of the files.
+pub fn check_files(files: &[PathBuf]) -> Result<()> {
+    files.iter().filter(|path| *path != Path::new(STDIN)).try_for_each(|path| {
+        let metadata = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(!metadata.is_dir(), "cannot read {}: it is a directory", path.display());
+        Ok(())
+    })
+}
+
+pub struct Feeder<'a> {
+    args: &'a Args,
+    /// `None` once there is an obstacle. Records are then only counted.
+    topic: Option<Topic>,
+    headers: Vec<Header<'a>>,
+    bytes_max: usize,
+    records_left: u64,
+    named_refusals: u32,
+    tee: Option<BufWriter<Stdout>>,
+    tally: &'a Tally,
+    events: &'a Sender<Event>,
+}
+
+impl<'a> Feeder<'a> {
+    pub fn new(
+        args: &'a Args,
+        topic: Result<Topic, Error>,
+        bytes_max: usize,
+        tally: &'a Tally,
+        events: &'a Sender<Event>,
+    ) -> Self {
+        let header = |text: &'a String| match text.split_once('=') {
+            Some((name, value)) => Header::new(name, value.as_bytes()),
+            None => Header::null(text),
+        };
+        let mut feeder = Self {
+            args,
+            topic: None,
+            headers: args.header.iter().map(header).collect(),
+            bytes_max,
+            records_left: args.count.unwrap_or(u64::MAX),
+            named_refusals: 0,
+            tee: args.tee.then(|| BufWriter::new(io::stdout())),
+            tally,
+            events,
+        };
+        match topic {
+            Ok(topic) => feeder.topic = Some(topic),
+            Err(error) => feeder.give_up(format_args!("cannot open the topic: {error}")),
+        }
+        feeder
+    }
+
+    pub fn feed_all(mut self) -> Result<()> {
+        let stdin = [PathBuf::from(STDIN)];
+        for path in if self.args.files.is_empty() { &stdin[..] } else { &self.args.files } {
+            if path == Path::new(STDIN) {
+                self.feed_split(io::stdin().lock(), "stdin")?;
+            } else if self.wants_more() {
+                let name = path.display().to_string();
+                let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+                if self.args.split { self.feed_split(file, &name) } else { self.feed_whole(file, &name) }?;
+            }
+        }
+        self.write_tee(|tee| tee.flush())?;
+        // Even without a record to fail, a topic that could not be opened is no success.
+        let unreported = self.tally.obstacle.get().filter(|_| self.tally.failures.count() == 0);
+        unreported.map_or(Ok(()), |obstacle| Err(anyhow!("{obstacle}")))
+    }
+
+    fn wants_more(&self) -> bool {
+        self.records_left > 0 && !self.tally.stop.load(Relaxed)
+    }
+
+    fn feed_whole(&mut self, file: File, name: &str) -> Result<()> {
+        let mut bytes = Vec::new();
+        file.take(self.bytes_max as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+        let piece = if bytes.len() > self.bytes_max { Piece::TooLong } else { Piece::Whole(&bytes) };
+        self.feed(piece, false, &format_args!("{name} (as one record, since -l was not given)"))
+    }
+
+    fn feed_split(&mut self, input: impl Read, name: &str) -> Result<()> {
+        let mut splitter = Splitter::new(input, &self.args.delimiter, self.bytes_max);
+        let mut number = 0_u64;
+        while self.wants_more() {
+            if let Some(piece) = splitter.next_piece() {
+                number += 1;
+                self.feed(piece, true, &format_args!("record {number} of {name}"))?;
+                continue;
+            }
+            // The next read may take a long time.
+            self.write_tee(|tee| tee.flush())?;
+            if !splitter.fill().with_context(|| format!("cannot read {name}"))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn feed(&mut self, piece: Piece<'_>, may_have_key: bool, place: &dyn Display) -> Result<()> {
+        if piece == Piece::Whole(b"") {
+            return Ok(());
+        }
+        self.records_left -= 1;
+        let Some(topic) = &self.topic else {
+            self.count_as_unsent();
+            return Ok(());
+        };
+        let Piece::Whole(bytes) = piece else {
+            self.refuse(place, format!("longer than max.request.size ({} bytes)", self.bytes_max));
+            return Ok(());
+        };
+        match self.send(topic, bytes, may_have_key) {
+            Ok(()) => {
+                let delimiter = self.args.delimiter.bytes();
+                self.write_tee(|tee| tee.write_all(bytes).and_then(|()| tee.write_all(delimiter)))?;
+            }
+            Err(error @ Error::RecordTooLarge { .. }) => self.refuse(place, error),
+            Err(error) => {
+                self.give_up(error);
+                self.count_as_unsent();
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&self, topic: &Topic, bytes: &[u8], may_have_key: bool) -> Result<(), Error> {
+        let Args { key_delimiter, key: fixed_key, null_empty, partition, .. } = self.args;
+        let stays = |part: &&[u8]| !(*null_empty && part.is_empty());
+        let (key, value) = match key_delimiter.as_ref().filter(|_| may_have_key).and_then(|it| it.split_once(bytes)) {
+            Some((key, value)) => (Some(key).filter(stays), Some(value).filter(stays)),
+            None => (None, Some(bytes)),
+        };
+        let mut record = Record::new(value).key(key.or(fixed_key.as_deref().map(OsStrExt::as_bytes)));
+        if let Ok(partition) = u32::try_from(*partition) {
+            record = record.partition(partition);
+        }
+        let tried = topic.try_send(record.headers(&self.headers));
+        tried.or_else(|refusal| block_on(resend_when_room(topic, refusal, &self.tally.failures)).map(drop))
+    }
+
+    /// This record fails alone.
+    fn refuse(&mut self, place: &dyn Display, cause: impl Display) {
+        if self.named_refusals < NAMED_REFUSALS_MAX {
+            self.named_refusals += 1;
+            complain(format_args!("skipping {place}: {cause}"));
+        }
+        self.tally.failures.add(1, cause);
+    }
+
+    fn give_up(&mut self, cause: impl Display) {
+        self.topic = None;
+        self.tally.obstacle.get_or_init(|| format!("not sent: {cause}"));
+        let _ = self.events.send(Event::GaveUp);
+    }
+
+    fn count_as_unsent(&self) {
+        if let Some(obstacle) = self.tally.obstacle.get() {
+            self.tally.failures.add(1, obstacle);
+        }
+    }
+
+    /// If the reader goes away, the copying ends and the sending goes on.
+    fn write_tee(&mut self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> Result<()> {
+        let written = self.tee.as_mut().map_or(Ok(()), write);
+        if written.is_err() {
+            self.tee = None;
+        }
+        unless_closed(written)
+    }
+}

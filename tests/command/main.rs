@@ -1,0 +1,10 @@
+//! The `kafring` binary, run as users run it, against the embedded broker.
+
+mod support;
+
+mod broker;
+mod doctor;
+mod firehose;
+mod produce;
+mod produce_failures;
+mod verify;
