@@ -40,7 +40,6 @@ pub(crate) type Errand = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
 
 pub(crate) enum Action {
     Resolve(Address),
-    #[allow(dead_code)]
     Run(Errand),
     Connect(SocketAddr),
     /// Only one at a time on each socket. The runtime keeps the frame, and so its slabs, while the kernel needs them.
@@ -53,7 +52,6 @@ pub(crate) enum Action {
 
 pub(crate) enum Event<'a> {
     Resolved(io::Result<Vec<SocketAddr>>),
-    #[allow(dead_code)]
     Answered(Box<dyn Any + Send>),
     Connected,
     /// The kernel has taken the whole frame.

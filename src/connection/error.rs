@@ -15,11 +15,12 @@ use crate::wire::Malformed;
 pub struct ConnectionError {
     address: String,
     problem: Problem,
+    is_lasting: bool,
 }
 
 impl ConnectionError {
-    pub(crate) fn new(address: &Address, problem: Problem) -> Self {
-        Self { address: address.to_string(), problem }
+    pub(crate) fn new(address: &Address, problem: Problem, is_lasting: bool) -> Self {
+        Self { address: address.to_string(), problem, is_lasting }
     }
 
     /// The broker's host and port.
@@ -34,7 +35,7 @@ impl ConnectionError {
 
     /// Whether trying again is of no use until someone changes something.
     pub(crate) fn is_lasting(&self) -> bool {
-        matches!(self.problem, Problem::Unsupported { .. })
+        self.is_lasting
     }
 }
 
@@ -48,7 +49,7 @@ pub enum Problem {
     /// None of the host's addresses accepted a connection.
     #[error("cannot connect: {0}")]
     Connect(io::Error),
-    /// The connection ended before the broker had said which versions it speaks.
+    /// The connection ended before it was ready.
     #[error("it hung up during the handshake: {0}")]
     Handshake(io::Error),
     /// The connection ended while in use.
@@ -76,6 +77,41 @@ pub enum Problem {
         /// The request's key.
         api_key: i16,
     },
+    /// TLS failed: over a certificate, say. The text names the cause.
+    #[error("TLS failed: {0}")]
+    Tls(String),
+    /// The listener answered plaintext with TLS.
+    #[error("it expects TLS; set security.protocol to SSL or SASL_SSL")]
+    ExpectsTls,
+    /// The listener has hung up on TLS several times in a row, without a word.
+    #[error("it keeps hanging up on TLS, so it may not speak TLS on this port; check security.protocol")]
+    NoTls,
+    /// The listener wants SASL, and the settings have none.
+    #[error("it expects SASL with one of {offered}; set security.protocol to SASL_SSL or SASL_PLAINTEXT")]
+    #[non_exhaustive]
+    ExpectsSasl {
+        /// Its mechanisms, separated by commas.
+        offered: String,
+    },
+    /// There is nothing to authenticate with, because the token provider has failed, say.
+    #[error("cannot authenticate: {0}")]
+    Credentials(String),
+    /// The broker refused the credentials, or could not prove that it knows them.
+    #[error("authentication with {mechanism} failed: {reason}")]
+    #[non_exhaustive]
+    Authentication {
+        /// The SASL mechanism.
+        mechanism: &'static str,
+        /// Why, in the broker's words if it gave any.
+        reason: String,
+    },
+}
+
+impl Problem {
+    pub(super) fn is_of_security(&self) -> bool {
+        use Problem::{Authentication, Credentials, ExpectsSasl, ExpectsTls, NoTls, Tls};
+        matches!(self, Tls(_) | ExpectsTls | NoTls | ExpectsSasl { .. } | Credentials(_) | Authentication { .. })
+    }
 }
 
 impl From<Malformed> for Problem {

@@ -1,14 +1,18 @@
-//! One connection to one broker, as a state machine: dialling, version negotiation, framing, timeouts and backoff.
+//! One connection to one broker, as a state machine: dialling, TLS, versions, SASL, framing, timeouts and backoff.
 //!
 //! ```text
-//! Down --open--> Resolving --> Connecting (each address in turn) --> Negotiating --> Ready
-//!  ^----------------------- any failure, after which requests in flight are lost -----'
+//! Down --open--> Resolving --> Connecting --> Securing --> Negotiating --> Authenticating --> Ready
+//!  ^---------------------------- any failure, after which requests in flight are lost ---------'
 //! ```
 //!
 //! A method that returns `Err` has closed the socket and gone back to `Down`.
 
 mod error;
 mod exchange;
+mod session;
+mod setup;
+#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
+mod tls;
 mod versions;
 
 use std::collections::VecDeque;
@@ -21,48 +25,65 @@ use kafka_protocol::messages::ApiKey;
 pub use error::{ConnectionError, Problem};
 use exchange::Exchange;
 pub(crate) use exchange::Reply;
-use versions::Negotiation;
+use session::Session;
+use tls::Tls;
 pub(crate) use versions::Versions;
 
 use crate::config::{Address, Config};
 use crate::machine::{Action, Event, Io, SocketId, earliest};
+use crate::security::Keyring;
 use crate::wire::{Call, Frame};
 
 enum State {
-    Down { retry_at: Option<Instant> },
+    Down {
+        retry_at: Option<Instant>,
+    },
     Resolving,
-    Connecting { untried: VecDeque<SocketAddr> },
+    Connecting {
+        untried: VecDeque<SocketAddr>,
+    },
+    /// An errand looks for renewed certificates. The TLS handshake itself runs beneath the next state.
+    Securing,
     Negotiating,
+    Authenticating,
     Ready,
 }
 
 pub(crate) struct Connection {
     config: Arc<Config>,
+    keyring: Keyring,
     address: Address,
     socket: SocketId,
     state: State,
+    tls: Option<Tls>,
+    session: Session,
     exchange: Exchange,
     versions: Versions,
     /// When the current step of the set-up has taken too long; or, once ready, when the connection counts as idle.
     deadline: Option<Instant>,
     throttled_until: Option<Instant>,
     failures: u32,
+    suspicion: setup::Suspicion,
     rng: fastrand::Rng,
 }
 
 impl Connection {
     /// `index` is what the owner finds it by, in the [`SocketId`] of an event.
-    pub fn new(index: usize, address: Address, config: Arc<Config>, rng: fastrand::Rng) -> Self {
+    pub fn new(index: usize, address: Address, config: Arc<Config>, keyring: Keyring, rng: fastrand::Rng) -> Self {
         Self {
             config,
+            keyring,
             address,
             socket: SocketId { connection: index, attempt: 0 },
             state: State::Down { retry_at: None },
+            tls: None,
+            session: Session::default(),
             exchange: Exchange::default(),
             versions: Versions::default(),
             deadline: None,
             throttled_until: None,
             failures: 0,
+            suspicion: setup::Suspicion::default(),
             rng,
         }
     }
@@ -90,11 +111,12 @@ impl Connection {
     }
 
     pub fn in_flight(&self) -> usize {
-        self.exchange.in_flight()
+        if self.session.awaits_reply() { 0 } else { self.exchange.in_flight() }
     }
 
     pub fn can_send(&self) -> bool {
         self.is_ready()
+            && self.session.admits_requests()
             && !self.exchange.is_writing()
             && self.throttled_until.is_none()
             && self.in_flight() < self.config.max_in_flight
@@ -123,11 +145,13 @@ impl Connection {
     }
 
     pub fn fail(&mut self, problem: Problem, now: Instant, io: &mut Io) -> ConnectionError {
+        // What goes wrong with a working connection, such as a change of user, may not go wrong with a new one.
+        let is_lasting = matches!(problem, Problem::Unsupported { .. }) || problem.is_of_security() && !self.is_ready();
         self.hang_up(Action::Abort, io);
         self.failures += 1;
         let pause = self.config.reconnect_backoff.pause(self.failures, &mut self.rng);
         self.state = State::Down { retry_at: Some(now + pause) };
-        ConnectionError::new(&self.address, problem)
+        ConnectionError::new(&self.address, problem, is_lasting)
     }
 
     /// After this, take the replies with [`Self::next_reply`].
@@ -146,34 +170,36 @@ impl Connection {
                 self.dial_next(addresses.into(), Problem::Resolve(std::io::ErrorKind::NotFound.into()), now, io)
             }
             (Event::Resolved(Err(cause)), _) => Err(Problem::Resolve(cause)),
-            (Event::Connected, _) => {
-                self.state = State::Negotiating;
-                self.call(&Versions::request(), Versions::FIRST_TRY, now, io)
-            }
+            (Event::Resolved(_), _) => Ok(()),
+            (Event::Connected, _) => self.secure(now, io),
+            (Event::Answered(answer), State::Securing) => self.start_tls(answer, now, io),
+            (Event::Answered(answer), _) => self.handle_session_errand(answer, now, io),
             (Event::Broken(cause), State::Connecting { untried }) => {
                 self.dial_next(untried.clone(), Problem::Connect(cause), now, io)
             }
-            (Event::Broken(cause), State::Negotiating) => Err(Problem::Handshake(cause)),
-            (Event::Broken(cause), _) => Err(Problem::Lost(cause)),
+            (Event::Broken(cause), _) => Err(self.explain_hang_up(cause)),
             (Event::Sent, _) => {
-                self.exchange.sent();
-                self.negotiate(now, io)
+                if self.tls.as_mut().is_none_or(|tls| tls.sent(socket, io)) {
+                    self.exchange.sent();
+                }
+                Ok(())
             }
-            (Event::Received(bytes), _) => {
-                self.exchange.receive(bytes);
-                self.negotiate(now, io)
-            }
-            (Event::Resolved(_) | Event::Answered(_), _) => Ok(()),
+            (Event::Received(bytes), _) => self.receive(bytes, io),
         };
-        step.map_err(|problem| self.fail(problem, now, io))
+        step.and_then(|()| self.advance(now, io)).map_err(|problem| self.fail(problem, now, io))
     }
 
     /// The next of the owner's requests that is over: answered or, if it expects no answer, written.
     pub fn next_reply(&mut self, now: Instant, io: &mut Io) -> Result<Option<Reply>, ConnectionError> {
-        if !self.is_ready() {
+        if !self.is_ready() || self.session.awaits_reply() {
             return Ok(None);
         }
-        self.exchange.next_reply().map_err(|problem| self.fail(problem, now, io))
+        let reply = match self.exchange.next_reply() {
+            // A renewal of the session may have been waiting for the last of them.
+            Ok(None) => self.advance(now, io).map(|()| None),
+            reply => reply.inspect(|_| self.suspicion.acquit()),
+        };
+        reply.map_err(|problem| self.fail(problem, now, io))
     }
 
     /// A frame with the request's header. Add the body and pass it to [`Self::send`].
@@ -183,16 +209,18 @@ impl Connection {
 
     pub fn send(&mut self, frame: Frame, expects_reply: bool, now: Instant, io: &mut Io) {
         let frame = self.exchange.finish(frame, expects_reply, now + self.config.request_timeout);
-        io.push(self.socket, Action::Send(frame));
-        if self.is_ready() {
+        match &mut self.tls {
+            Some(tls) => tls.send(frame, self.socket, io),
+            None => io.push(self.socket, Action::Send(frame)),
+        }
+        if self.is_ready() && self.session.admits_requests() {
             self.deadline = Some(now + self.config.connection_max_idle);
         }
     }
 
     /// Sends `request` in the newest version that both sides speak.
     pub fn request<C: Call>(&mut self, request: &C, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
-        let sent = self.versions.pick(C::KEY, C::SPOKEN).and_then(|version| self.call(request, version, now, io));
-        sent.map_err(|problem| self.fail(problem, now, io))
+        self.call_newest(request, now, io).map_err(|problem| self.fail(problem, now, io))
     }
 
     /// The broker will not read from this connection for `pause` (KIP-219).
@@ -203,11 +231,12 @@ impl Connection {
 
     pub fn deadline(&self) -> Option<Instant> {
         let own = self.deadline.filter(|_| !(self.is_ready() && self.exchange.is_busy()));
-        earliest([own, self.exchange.deadline(), self.throttled_until])
+        earliest([own, self.exchange.deadline(), self.session.deadline(), self.throttled_until])
     }
 
     pub fn handle_time(&mut self, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
         self.throttled_until.take_if(|until| *until <= now);
+        self.handle_session_time(now, io).map_err(|problem| self.fail(problem, now, io))?;
         if self.deadline().is_none_or(|deadline| now < deadline) {
             return Ok(());
         }
@@ -226,6 +255,18 @@ impl Connection {
         step.map_err(|problem| self.fail(problem, now, io))
     }
 
+    fn receive(&mut self, bytes: &[u8], io: &mut Io) -> Result<(), Problem> {
+        match &mut self.tls {
+            Some(tls) => return tls.receive(bytes, |plaintext| self.exchange.receive(plaintext), self.socket, io),
+            None => self.exchange.receive(bytes),
+        }
+        Ok(())
+    }
+
+    fn call_newest<C: Call>(&mut self, request: &C, now: Instant, io: &mut Io) -> Result<(), Problem> {
+        self.call(request, self.versions.pick(C::KEY, C::SPOKEN)?, now, io)
+    }
+
     fn call<C: Call>(&mut self, request: &C, version: i16, now: Instant, io: &mut Io) -> Result<(), Problem> {
         let unsupported = || Problem::Unsupported { api_key: C::KEY };
         let mut frame = self.begin_request(ApiKey::try_from(C::KEY).map_err(|()| unsupported())?, version, io);
@@ -234,51 +275,15 @@ impl Connection {
         Ok(())
     }
 
-    fn negotiate(&mut self, now: Instant, io: &mut Io) -> Result<(), Problem> {
-        if !matches!(self.state, State::Negotiating) || self.exchange.is_writing() {
-            return Ok(());
-        }
-        match self.exchange.next_reply()?.map(Versions::negotiate).transpose()? {
-            Some(Negotiation::TryVersion(version)) => return self.call(&Versions::request(), version, now, io),
-            Some(Negotiation::Done(versions)) => {
-                (self.versions, self.state, self.failures) = (versions, State::Ready, 0);
-                self.deadline = Some(now + self.config.connection_max_idle);
-            }
-            None => {}
-        }
-        Ok(())
-    }
-
-    /// `problem` is reported only when no address is left.
-    fn dial_next(
-        &mut self,
-        mut untried: VecDeque<SocketAddr>,
-        problem: Problem,
-        now: Instant,
-        io: &mut Io,
-    ) -> Result<(), Problem> {
-        let next = untried.pop_front().ok_or(problem)?;
-        self.hang_up(Action::Abort, io);
-        self.dial(next, untried, now, io);
-        Ok(())
-    }
-
-    fn dial(&mut self, address: SocketAddr, untried: VecDeque<SocketAddr>, now: Instant, io: &mut Io) {
-        self.begin_step(State::Connecting { untried }, now);
-        io.push(self.socket, Action::Connect(address));
-    }
-
-    fn begin_step(&mut self, state: State, now: Instant) {
-        self.state = state;
-        self.deadline = Some(now + self.config.connection_setup_timeout);
-    }
-
     fn hang_up(&mut self, how: Action, io: &mut Io) {
         if !matches!(self.state, State::Down { .. } | State::Resolving) {
             io.push(self.socket, how);
         }
         self.socket.attempt = self.socket.attempt.wrapping_add(1);
-        self.exchange = Exchange::default();
+        if let Some(tls) = self.tls.take() {
+            tls.abandon(io);
+        }
+        (self.exchange, self.session) = Default::default();
         (self.deadline, self.throttled_until) = (None, None);
     }
 }

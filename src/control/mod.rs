@@ -24,6 +24,7 @@ use crate::error::Error;
 use crate::handoff::{Mailbox, Signal, Sleep};
 use crate::machine::{Event, Io, Machine, Rest, SocketId, earliest};
 use crate::message::{Failures, ShardPort, ToControl, ToShard};
+use crate::security::Keyring;
 use crate::wire::Malformed;
 
 /// How long after its deadline a close still waits for the shards to let go of their sockets.
@@ -31,6 +32,7 @@ const CLOSE_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Seed {
     pub config: Arc<Config>,
+    pub keyring: Keyring,
     pub seeds: Vec<Address>,
     pub mailbox: Arc<Mailbox<ToControl>>,
     pub shards: Arc<[Arc<ShardPort>]>,
@@ -58,9 +60,9 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    pub fn new(Seed { config, seeds, mailbox, shards, closed, mut rng }: Seed) -> Self {
+    pub fn new(Seed { config, keyring, seeds, mailbox, shards, closed, mut rng }: Seed) -> Self {
         Self {
-            peers: Peers::new(seeds, config.clone(), rng.fork()),
+            peers: Peers::new(seeds, config.clone(), keyring, rng.fork()),
             topics: Topics::new(shards.len()),
             refresh: Refresh::default(),
             identity: Identity::default(),

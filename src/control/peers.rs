@@ -10,6 +10,7 @@ use crate::config::{Address, Config};
 use crate::connection::{Connection, ConnectionError};
 use crate::error::Error;
 use crate::machine::{Io, earliest};
+use crate::security::Keyring;
 
 /// How long one broker may keep a question waiting before another is asked as well.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
@@ -23,6 +24,7 @@ struct Peer {
 
 pub(super) struct Peers {
     config: Arc<Config>,
+    keyring: Keyring,
     rng: fastrand::Rng,
     peers: Vec<Peer>,
     current: usize,
@@ -32,10 +34,11 @@ pub(super) struct Peers {
 }
 
 impl Peers {
-    pub fn new(mut seeds: Vec<Address>, config: Arc<Config>, mut rng: fastrand::Rng) -> Self {
+    pub fn new(mut seeds: Vec<Address>, config: Arc<Config>, keyring: Keyring, mut rng: fastrand::Rng) -> Self {
         // Or every producer in a fleet would start with the same broker.
         rng.shuffle(&mut seeds);
-        let mut peers = Self { config, rng, peers: Vec::new(), current: 0, waiting_since: None, last_error: None };
+        let mut peers =
+            Self { config, keyring, rng, peers: Vec::new(), current: 0, waiting_since: None, last_error: None };
         seeds.into_iter().for_each(|address| peers.add(address, true));
         peers
     }
@@ -124,7 +127,8 @@ impl Peers {
             vacant.connection.set_address(address);
             vacant.is_listed = true;
         } else {
-            let connection = Connection::new(self.peers.len(), address, self.config.clone(), self.rng.fork());
+            let connection =
+                Connection::new(self.peers.len(), address, self.config.clone(), self.keyring.clone(), self.rng.fork());
             self.peers.push(Peer { connection, is_seed, is_listed: true });
         }
     }

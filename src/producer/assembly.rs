@@ -11,6 +11,7 @@ use crate::handoff::{Doorbell, Mailbox, Signal};
 use crate::message::{ShardPort, ToControl};
 use crate::partition::Partitioner;
 use crate::runtime::Task;
+use crate::security::Keyring;
 use crate::{control, shard};
 
 /// What all of the user's handles share. No thread of the producer holds it, so it goes with the last handle.
@@ -18,6 +19,7 @@ pub(super) struct Core {
     /// Tells this producer's shards from those of others in the process.
     pub id: u64,
     pub config: Arc<Config>,
+    pub keyring: Keyring,
     pub partitioner: Option<Arc<dyn Partitioner>>,
     pub control: Arc<Mailbox<ToControl>>,
     pub shards: Arc<[Arc<ShardPort>]>,
@@ -48,6 +50,7 @@ impl Assembly {
     ) -> Result<Self, Error> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let seeds = Address::parse_list(&config.bootstrap_servers)?;
+        let keyring = Keyring::new(&config)?;
         let config = Arc::new(config);
         let port = |doorbell: Arc<Doorbell>| {
             let pool = Pool::new(config.memory_per_shard(), doorbell.clone())
@@ -63,6 +66,7 @@ impl Assembly {
 
         let shard = |port: &Arc<ShardPort>| shard::Seed {
             config: config.clone(),
+            keyring: keyring.clone(),
             port: port.clone(),
             control: mailbox.clone(),
             on_delivery: on_delivery.clone(),
@@ -72,13 +76,14 @@ impl Assembly {
         let core = Core {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             config: config.clone(),
+            keyring: keyring.clone(),
             partitioner,
             control: mailbox.clone(),
             shards: ports.clone(),
             closed: closed.clone(),
             tasks: OnceLock::new(),
         };
-        let control = control::Seed { config, seeds, mailbox, shards: ports, closed, rng };
+        let control = control::Seed { config, keyring, seeds, mailbox, shards: ports, closed, rng };
         Ok(Self { producer: Producer { core: Arc::new(core) }, control, shards })
     }
 }

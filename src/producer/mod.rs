@@ -6,6 +6,7 @@ mod delivery;
 mod pending;
 mod record;
 mod route;
+mod security;
 mod sending;
 mod serializer;
 #[cfg(feature = "glommio")]

@@ -37,6 +37,7 @@ use crate::handoff::{Mailbox, Sleep};
 use crate::machine::{Event, Io, Machine, Rest, SocketId, earliest};
 use crate::message::{Opening, ShardPort, ToControl, ToShard};
 use crate::outcome::BatchOutcome;
+use crate::security::Keyring;
 use crate::wire::PartitionReply;
 
 /// A doze blurs when a batch opened, and so when it expires, by at most this much.
@@ -45,6 +46,7 @@ const DOZE_MAX: Duration = Duration::from_millis(10);
 /// All that a shard starts from. It can cross threads, which a shard cannot.
 pub(crate) struct Seed {
     pub config: Arc<Config>,
+    pub keyring: Keyring,
     pub port: Arc<ShardPort>,
     pub control: Arc<Mailbox<ToControl>>,
     pub on_delivery: Option<Callback>,
@@ -53,6 +55,7 @@ pub(crate) struct Seed {
 
 pub(crate) struct Shard {
     config: Arc<Config>,
+    keyring: Keyring,
     port: Arc<ShardPort>,
     control: Arc<Mailbox<ToControl>>,
     on_delivery: Option<Callback>,
@@ -91,10 +94,11 @@ struct Closing {
 }
 
 impl Shard {
-    pub fn new(Seed { config, port, control, on_delivery, rng }: Seed) -> Self {
+    pub fn new(Seed { config, keyring, port, control, on_delivery, rng }: Seed) -> Self {
         Self {
             intake: Intake::new(port.pool.clone()),
             config,
+            keyring,
             port,
             control,
             on_delivery,

@@ -76,7 +76,8 @@ impl Shard {
         let first = *self.first_link.entry(node).or_insert(self.links.len());
         for index in first..first + count {
             if index == self.links.len() {
-                let connection = Connection::new(index, address.clone(), self.config.clone(), self.rng.fork());
+                let connection =
+                    Connection::new(index, address.clone(), self.config.clone(), self.keyring.clone(), self.rng.fork());
                 self.links.push(Link::new(connection, Account::of_broker(first / count)));
             }
             let connection = &mut self.links[index].connection;

@@ -36,6 +36,16 @@ impl Call for ApiVersionsRequest {
     ];
 }
 
+impl Call for kafka_protocol::messages::SaslHandshakeRequest {
+    const SPOKEN: RangeInclusive<i16> = 1..=1;
+    const REPLY: &'static [Field] = &[ERROR_CODE, Structs(&[Text.always()]).always()];
+}
+
+impl Call for kafka_protocol::messages::SaslAuthenticateRequest {
+    const SPOKEN: RangeInclusive<i16> = 0..=2;
+    const REPLY: &'static [Field] = &[ERROR_CODE, Text.always(), shape::Kind::Blob.always(), Fixed(8).since(1)];
+}
+
 impl Call for MetadataRequest {
     const SPOKEN: RangeInclusive<i16> = 4..=13;
     const REPLY: &'static [Field] = &[

@@ -7,3 +7,5 @@ mod kcat;
 #[cfg(feature = "cli")]
 mod command;
 mod judges;
+#[cfg(feature = "keystores")]
+mod security;

@@ -26,11 +26,12 @@ pub(crate) fn explain(error: &Error) -> String {
 }
 
 fn explain_certificate(flaw: &Certificate) -> String {
+    const UNTRUSTED: &str =
+        "its certificate is not from a trusted CA; name that CA in ssl.truststore.location or ssl.ca.location";
     match flaw {
-        Certificate::UnknownIssuer | Certificate::BadSignature => {
-            "its certificate is not from a trusted CA; name that CA in ssl.truststore.location or ssl.ca.location"
-                .into()
-        }
+        Certificate::UnknownIssuer | Certificate::BadSignature => UNTRUSTED.into(),
+        // What `openssl req -x509` signs by itself is a CA's certificate.
+        Certificate::Other(other) if other.to_string().contains("CaUsedAsEndEntity") => UNTRUSTED.into(),
         Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => format!(
             "its host name does not match: {flaw}. Only subject alternative names count, and \
              ssl.endpoint.identification.algorithm=none skips this check"
@@ -38,6 +39,7 @@ fn explain_certificate(flaw: &Certificate) -> String {
         Certificate::Other(other) if other.to_string().contains("UnsupportedCertVersion") => {
             "its certificate is of X.509 version 1; issue it again with a subject alternative name".into()
         }
+        Certificate::Expired => "its certificate has expired".into(),
         other => format!("its certificate is not valid: {other}"),
     }
 }

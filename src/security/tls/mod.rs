@@ -78,6 +78,7 @@ fn configure(settings: &Tls) -> Result<Arc<ClientConfig>, ConfigError> {
 }
 
 fn provider(settings: &Tls) -> Result<CryptoProvider, ConfigError> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
     let mut provider = ring::default_provider();
     let name = |suite: &SupportedCipherSuite| suite.suite().as_str().unwrap_or_default().replace("TLS13_", "TLS_");
     // AES-128 is the cheapest per byte, and what browsers put first.
