@@ -1,6 +1,7 @@
 //! What the user's threads, the control thread and the shards say to each other.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::accumulator::{Grant, Pool, Queue};
@@ -68,21 +69,36 @@ impl Drop for Opening {
 
 /// The records that failed since someone was last told.
 #[derive(Clone, Default)]
-pub(crate) struct Failures(Option<(u64, DeliveryError)>);
+pub(crate) struct Failures {
+    count_and_first: Option<(u64, DeliveryError)>,
+    /// Set when these failures reach the user, which they do not if the future of their flush is dropped.
+    told: Vec<Arc<AtomicBool>>,
+}
 
 impl Failures {
+    pub fn is_empty(&self) -> bool {
+        self.count_and_first.is_none()
+    }
+
     pub fn add(&mut self, records: u64, error: &DeliveryError) {
-        self.0.get_or_insert_with(|| (0, error.clone())).0 += records;
+        self.count_and_first.get_or_insert_with(|| (0, error.clone())).0 += records;
     }
 
     pub fn merge(&mut self, other: Self) {
-        if let Some((records, error)) = other.0 {
+        self.told.extend(other.told);
+        if let Some((records, error)) = other.count_and_first {
             self.add(records, &error);
         }
     }
 
+    /// A copy that sets `told` when it reaches the user.
+    pub fn reporting_to(&self, told: Arc<AtomicBool>) -> Self {
+        Self { told: vec![told], ..self.clone() }
+    }
+
     pub fn into_result(self) -> Result<(), Error> {
-        self.0.map_or(Ok(()), |(records, first)| Err(Error::Undelivered { records, first }))
+        self.told.iter().for_each(|told| told.store(true, Ordering::Relaxed));
+        self.count_and_first.map_or(Ok(()), |(records, first)| Err(Error::Undelivered { records, first }))
     }
 }
 

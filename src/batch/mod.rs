@@ -6,8 +6,8 @@ mod reader;
 mod record;
 pub(crate) mod varint;
 
-#[cfg(test)]
-mod tests;
+#[cfg(all(test, feature = "broker"))]
+pub(crate) mod tests;
 
 pub(crate) use codec::{Codec, Compressor};
 pub(crate) use header::{BatchHeader, HEADER_BYTES, ProducerId, Stamp};

@@ -1,5 +1,8 @@
 //! Flushes and the close. Each waits for a mark in every partition, so steady sending cannot starve it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use crate::message::{Failures, Promise};
 use crate::outcome::DeliveryError;
 
@@ -23,11 +26,26 @@ struct Flush {
     marks: Marks,
     failures: Failures,
     promise: Promise<Failures>,
+    told: Arc<AtomicBool>,
+}
+
+impl Flush {
+    /// Whether its future was dropped before it could tell of its failures.
+    fn is_abandoned(&self) -> bool {
+        // We hold the flag twice, here and in the answer. A third holder is the future, waiting for other shards.
+        self.promise.is_unwanted() && Arc::strong_count(&self.told) <= 2 && !self.is_told()
+    }
+
+    fn is_told(&self) -> bool {
+        self.told.load(Ordering::Relaxed)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Flushes {
     waiting: Vec<Flush>,
+    /// Those that were answered with failures, which the user has not been seen to receive.
+    answered: Vec<Flush>,
     last: Option<Marks>,
     /// Failures that no flush has told of, or is going to.
     unreported: Failures,
@@ -36,7 +54,7 @@ pub(super) struct Flushes {
 impl Flushes {
     pub fn begin(&mut self, serials: Vec<u64>, promise: Promise<Failures>) {
         let failures = self.take_unreported();
-        self.waiting.push(Flush { marks: Marks { serials, reached: 0 }, failures, promise });
+        self.waiting.push(Flush { marks: Marks { serials, reached: 0 }, failures, promise, told: Arc::default() });
     }
 
     pub fn begin_last(&mut self, serials: Vec<u64>) {
@@ -44,6 +62,12 @@ impl Flushes {
     }
 
     pub fn take_unreported(&mut self) -> Failures {
+        self.answered.retain(|flush| !flush.is_told());
+        for flushes in [&mut self.answered, &mut self.waiting] {
+            flushes
+                .extract_if(.., |flush| flush.is_abandoned())
+                .for_each(|flush| self.unreported.merge(flush.failures));
+        }
         std::mem::take(&mut self.unreported)
     }
 
@@ -59,7 +83,8 @@ impl Flushes {
     /// Answers the flushes that are done. Returns whether the close is.
     pub fn finish(&mut self, oldest_unsettled: impl Fn(usize) -> u64) -> bool {
         for flush in self.waiting.extract_if(.., |flush| flush.marks.are_reached(&oldest_unsettled)) {
-            flush.promise.keep(Ok(flush.failures));
+            flush.promise.keep(Ok(flush.failures.reporting_to(flush.told.clone())));
+            self.answered.extend((!flush.failures.is_empty()).then_some(flush));
         }
         self.last.as_mut().is_some_and(|marks| marks.are_reached(&oldest_unsettled))
     }

@@ -8,7 +8,7 @@ mod reader;
 mod replies;
 pub(crate) mod shape;
 
-#[cfg(test)]
+#[cfg(all(test, feature = "broker"))]
 mod tests;
 
 pub use code::ErrorCode;

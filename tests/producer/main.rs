@@ -1,4 +1,12 @@
 //! The public API on real threads and sockets, against the embedded broker.
 
+mod back_pressure;
+mod bad_input;
+mod batching;
+mod closing;
+mod executors;
+mod outcomes;
+mod partitioning;
 mod sending;
+mod stress;
 mod support;

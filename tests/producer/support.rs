@@ -1,11 +1,14 @@
 use std::time::{Duration, Instant};
 
 use kafring::broker::Broker;
-use kafring::{Builder, IoDriver, Producer, Topic};
+use kafring::{Builder, IoDriver, Producer, Record, Topic};
 
 pub const TOPIC: &str = "events";
 /// For what should happen at once, on a machine that may be very busy.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Longer than any test waits.
+pub const LONG: Duration = Duration::from_secs(100);
 
 /// A broker with one topic, and the settings to reach it with one of the drivers.
 pub struct Rig {
@@ -71,3 +74,13 @@ macro_rules! on_both_drivers {
     };
 }
 pub(crate) use on_both_drivers;
+
+/// Polls a future once, which is what puts a send in the queue for memory.
+pub fn poll_once<F: Future + Unpin>(future: &mut F) -> Option<F::Output> {
+    futures_lite::future::block_on(futures_lite::future::poll_once(future))
+}
+
+/// Sends records of 1,000 bytes, numbered from 0, until one is refused. Returns how many were accepted.
+pub fn fill(topic: &Topic, partition: u32) -> u64 {
+    (0..).find(|&n| topic.try_send(Record::new(numbered(n, 1_000)).partition(partition)).is_err()).unwrap()
+}

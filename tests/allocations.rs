@@ -1,0 +1,97 @@
+//! Counts allocations: none on the send path, and none for each batch on the shard.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafring::broker::Broker;
+use kafring::{Builder, Compression, Header, IoDriver, Json, Producer, Record, Topic};
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+// SAFETY: it only counts, and leaves the work to the system's allocator. The default `realloc` calls `alloc`.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn open(configure: impl FnOnce(Builder) -> Builder) -> (Broker, Producer, Topic) {
+    let broker = Broker::builder().default_partitions(6).discard(true).start().unwrap();
+    let producer = configure(Producer::builder(broker.bootstrap_servers())).build().unwrap();
+    let topic = producer.topic("events").wait().unwrap();
+    (broker, producer, topic)
+}
+
+#[test]
+fn no_way_of_sending_allocates() {
+    let (broker, producer, topic) = open(|b| b.shards(2).batch_size(20_000).buffer_memory(256 << 20));
+    let (headers, large) = ([Header::new("trace", "abc")], Bytes::from_owner(vec![7; 20_000]));
+    let before = ALLOCATIONS.get();
+    for n in 0..2_000u64 {
+        topic.try_send(Record::new([0; 100])).unwrap();
+        topic.try_send(Record::new(&large[..]).key("key").headers(&headers)).unwrap();
+        topic.try_send(Record::new(&large).key(n)).unwrap();
+        topic.try_send(Record::new(Json((n, "text")))).unwrap();
+        topic.try_send(Record::in_place(3, |out| out.write_all(b"abc")).partition(1)).unwrap();
+        topic.try_send_tracked(Record::tombstone().key(n)).unwrap();
+        topic.send(Record::new(n)).wait().unwrap();
+    }
+    assert_eq!(ALLOCATIONS.get() - before, 0);
+
+    producer.close(Duration::from_secs(60)).wait().unwrap();
+    assert_eq!(broker.counts().records, 14_000);
+    assert!(ALLOCATIONS.get() > before, "the counter does not count");
+}
+
+#[test]
+fn a_refused_send_does_not_allocate() {
+    let (broker, _producer, topic) = open(|b| b.buffer_memory(64 << 10));
+    broker.pause_node(0).unwrap();
+    let before = ALLOCATIONS.get();
+    let refused = (0..1_000).filter(|_| topic.try_send(Record::new([0; 1_000])).is_err()).count();
+    assert_eq!(ALLOCATIONS.get() - before, 0);
+    assert!(refused > 900);
+}
+
+#[test]
+fn a_warm_shard_does_not_allocate() {
+    let codecs = [Compression::None, Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
+    for (driver, compression) in
+        codecs.into_iter().flat_map(|codec| [(IoDriver::IoUring, codec), (IoDriver::Epoll, codec)])
+    {
+        // The callback runs on the shard, so it reads that thread's count.
+        let on_shard = Arc::new(AtomicU64::new(0));
+        let seen = on_shard.clone();
+        let (_broker, producer, topic) = open(|b| {
+            let b = b.io_driver(driver).compression(compression).batch_size(8_000).buffer_memory(256 << 10);
+            b.on_delivery(move |_| seen.store(ALLOCATIONS.get(), Ordering::Relaxed))
+        });
+        // Queues grow until they have seen their longest, so the first rounds may allocate. Later ones must not.
+        let round_allocates = || {
+            let (before, batches) = (on_shard.load(Ordering::Relaxed), producer.metrics().total().batches);
+            while producer.metrics().total().batches < batches + 200 {
+                (0..500u32).for_each(|n| _ = topic.try_send(Record::new([7; 300]).key(n)));
+            }
+            on_shard.load(Ordering::Relaxed) > before
+        };
+        assert!(round_allocates(), "the counter does not count");
+        assert!((0..10).any(|_| !round_allocates()), "{driver:?} with {compression:?}");
+    }
+}

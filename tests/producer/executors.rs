@@ -1,0 +1,134 @@
+//! Tasks on the shards' executors, and shards on the user's.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use kafring::glommio::{self, LocalExecutorBuilder};
+use kafring::{Error, IoDriver, Record};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use crate::support::{PATIENCE, Rig, TOPIC, numbered};
+
+fn allowed_cores() -> Vec<usize> {
+    let cores = sched_getaffinity(None).unwrap();
+    (0..CpuSet::MAX_CPU).filter(|&core| cores.is_set(core)).collect()
+}
+
+#[test]
+fn tasks_run_on_their_shards_core_and_send_to_its_partitions() {
+    let (rig, cores) = (Rig::new(IoDriver::IoUring, 2, 6), Vec::from_iter(allowed_cores().into_iter().take(2)));
+    let (producer, topic) = rig.open(|b| b.cores(cores.clone()).shards(3).batch_size(1_000).buffer_memory(96 << 10));
+    assert!(topic.local_partitions().is_empty());
+    let tasks = [0, 1, 2].map(|shard| {
+        let topic = topic.clone();
+        producer.spawn(shard, move || async move {
+            for _ in 0..2_000 {
+                topic.send(Record::new(numbered(shard as u64, 100))).await.unwrap();
+            }
+            (allowed_cores(), topic.local_partitions())
+        })
+    });
+    let results = tasks.map(|task| task.wait().unwrap());
+    producer.close(PATIENCE).wait().unwrap();
+    for (shard, (ran_on, partitions)) in results.into_iter().enumerate() {
+        assert_eq!((ran_on, partitions.len()), (vec![cores[shard % cores.len()]], 2));
+        assert_eq!(partitions.into_iter().flat_map(|p| rig.numbers(p)).collect::<Vec<_>>(), [shard as u64; 2_000]);
+    }
+}
+
+#[test]
+fn a_task_cannot_block_or_break_its_shard() {
+    let rig = Rig::new(IoDriver::IoUring, 1, 1);
+    let (producer, topic) = rig.open(|b| b);
+    let inner = producer.clone();
+    assert!(matches!(producer.spawn(0, || async move { inner.flush().wait() }).wait(), Ok(Err(Error::WouldDeadlock))));
+    assert!(matches!(producer.spawn(0, || async { panic!("on purpose") }).wait(), Err::<(), _>(Error::Aborted)));
+    assert!(matches!(producer.spawn(1, || async {}).wait(), Err(Error::NoExecutor { .. })));
+
+    topic.try_send(Record::new(1u64)).unwrap();
+    let inner = producer.clone();
+    producer.spawn(0, move || inner.close(PATIENCE)).wait().unwrap().unwrap();
+    assert_eq!(rig.numbers(0), [1]);
+}
+
+#[test]
+fn shards_on_epoll_have_no_executors() {
+    let (producer, _) = Rig::new(IoDriver::Epoll, 1, 1).open(|b| b);
+    assert!(matches!(producer.spawn(0, || async {}).wait(), Err(Error::NoExecutor { .. })));
+}
+
+#[test]
+fn shards_on_the_users_executors_make_one_producer() {
+    let rig = Rig::new(IoDriver::IoUring, 1, 4);
+    let (producer, shards) = rig.builder().shards(2).build_hosted().unwrap();
+    let host = |(number, shard): (u64, kafring::HostedShard)| {
+        let producer = producer.clone();
+        LocalExecutorBuilder::default().io_memory(0).spawn(move || async move {
+            let shard = glommio::spawn_local(shard.run());
+            let topic = producer.topic(TOPIC).await.unwrap();
+            (0..4).for_each(|partition| topic.try_send(Record::new(number).partition(partition)).unwrap());
+            shard.await
+        })
+    };
+    let executors: Vec<_> = (0..).zip(shards).map(host).collect();
+    crate::support::eventually(|| rig.broker.counts().records == 8);
+    producer.close(PATIENCE).wait().unwrap();
+    executors.into_iter().for_each(|executor| executor.unwrap().join().unwrap().unwrap());
+    assert!((0..4).all(|partition| rig.numbers(partition).iter().sum::<u64>() == 1));
+}
+
+#[test]
+fn dropping_a_hosted_shard_closes_the_producer() {
+    let rig = Rig::new(IoDriver::IoUring, 1, 1);
+    let (producer, shards) = rig.builder().build_hosted().unwrap();
+    let delivery = producer.topic(TOPIC).wait().unwrap().try_send_tracked(Record::new("x")).unwrap();
+    drop(shards);
+    assert!(matches!(delivery.wait(), Err(error) if !error.possibly_written()));
+    assert!(matches!(producer.close(PATIENCE).wait(), Err(Error::Aborted)));
+}
+
+/// Each round trip needs two wake-ups through the bridge, and one that was lost would stop the test.
+#[test]
+fn the_bridge_loses_no_wake_up_beside_an_idle_or_a_greedy_task() {
+    for is_greedy in [false, true] {
+        let (rig, stop) = (Rig::new(IoDriver::IoUring, 1, 2), Arc::new(AtomicBool::new(false)));
+        let (producer, topic) = rig.open(|b| b.linger(Duration::ZERO));
+        let stopped = stop.clone();
+        let neighbour = producer.spawn(0, move || async move {
+            while is_greedy && !stopped.load(Ordering::Relaxed) {
+                glommio::yield_if_needed().await;
+            }
+        });
+        let round_trips = |partition| {
+            for n in 0..if is_greedy { 200 } else { 3_000 } {
+                let delivery = topic.try_send_tracked(Record::new(n).partition(partition)).unwrap();
+                assert_eq!(delivery.wait().unwrap().offset, Some(n));
+            }
+        };
+        std::thread::scope(|scope| _ = [0, 1].map(|partition| scope.spawn(move || round_trips(partition))));
+        stop.store(true, Ordering::Relaxed);
+        neighbour.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_shard_under_load_leaves_time_for_its_neighbours() {
+    let (rig, stop) = (Rig::new(IoDriver::IoUring, 1, 1), AtomicBool::new(false));
+    let (producer, topic) = rig.open(|b| b.compression(kafring::Compression::Gzip).buffer_memory(1 << 20));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !stop.load(Ordering::Relaxed) {
+                topic.send(Record::new([7; 10_000])).wait().unwrap();
+            }
+        });
+        let ticks = producer.spawn(0, || async {
+            for _ in 0..100 {
+                glommio::timer::sleep(Duration::from_millis(1)).await;
+            }
+        });
+        ticks.wait().unwrap();
+        crate::support::eventually(|| producer.metrics().total().records_delivered > 0);
+        stop.store(true, Ordering::Relaxed);
+    });
+}
