@@ -58,6 +58,7 @@ pub use accumulator::Cursor;
 pub use batch::{FailedRecord, Header};
 pub use config::{Acks, Compression, ConfigError, Idle, IoDriver, KeyHash, Keyless, Properties, Sasl, Tls, Token};
 pub use connection::{ConnectionError, Problem};
+pub use control::{BrokerInfo, BrokerProbe};
 pub use error::Error;
 /// The version of glommio whose executors the shards run on.
 #[cfg(feature = "glommio")]

@@ -6,6 +6,7 @@
 mod identity;
 mod metadata;
 mod peers;
+mod probe;
 mod topics;
 
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use kafka_protocol::messages::{ApiKey, InitProducerIdRequest, MetadataRequest};
 use identity::Identity;
 use metadata::Refresh;
 use peers::Peers;
+pub(crate) use probe::Probe;
+pub use probe::{BrokerInfo, BrokerProbe};
 use topics::Topics;
 
 use crate::config::{Address, Config};

@@ -4,6 +4,7 @@ mod assembly;
 mod builder;
 mod delivery;
 mod pending;
+mod probe;
 mod record;
 mod route;
 mod security;

@@ -9,6 +9,7 @@ mod errands;
 mod event_loop;
 #[cfg(feature = "glommio")]
 mod executor;
+mod foreground;
 mod host;
 mod ring;
 mod threads;
@@ -18,5 +19,6 @@ pub(crate) use driver::choose_driver;
 pub(crate) use errands::Errands;
 #[cfg(feature = "glommio")]
 pub use executor::HostedShard;
+pub(crate) use foreground::run_to_end;
 pub(crate) use host::{ShardHost, Task};
 pub(crate) use threads::{start_control, start_shards};

@@ -1,5 +1,7 @@
 //! TLS and SASL against one broker that has a listener for each case.
 
+#[cfg(feature = "cli")]
+mod doctor;
 mod failures;
 mod pki;
 mod renewal;

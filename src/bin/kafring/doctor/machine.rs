@@ -56,7 +56,7 @@ fn kernel(release: &str) -> Check {
         true => Verdict::Warning(format!("use Linux {major}.{minor} or later; before that, shards run on epoll")),
         false => Verdict::Fine,
     };
-    Check { subject: "kernel", finding: format!("Linux {release}"), verdict }
+    Check { subject: "kernel".into(), finding: format!("Linux {release}"), verdict }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -77,7 +77,7 @@ fn probe_ring() -> io::Result<bool> {
 }
 
 fn io_uring(ring: io::Result<bool>, obstacles: Obstacles, is_demanded: bool) -> Check {
-    let subject = "io_uring";
+    let subject = "io_uring".into();
     let error = match ring {
         Ok(has_zero_copy) => {
             let finding = format!("available, {} zero-copy sends", if has_zero_copy { "with" } else { "without" });
@@ -121,7 +121,7 @@ fn locked_memory(limit: Option<u64>, shards: u64) -> Check {
         false => Verdict::Fine,
     };
     let finding = limit.map_or("no limit".into(), |bytes| format!("at most {}", HumanBytes(bytes)));
-    Check { subject: "locked memory", finding, verdict }
+    Check { subject: "locked memory".into(), finding, verdict }
 }
 
 /// `quota` is how many cores' worth of time the cgroup may use.
@@ -138,7 +138,7 @@ fn cores(cpuset: &[usize], quota: Option<f64>, chosen: &[usize], shards: usize) 
         Verdict::Fine
     };
     let quota = quota.map_or(String::new(), |quota| format!(", with a CPU limit of {quota:.2}"));
-    Check { subject: "cpuset", finding: format!("{}{quota}", list(cpuset)), verdict }
+    Check { subject: "cpuset".into(), finding: format!("{}{quota}", list(cpuset)), verdict }
 }
 
 /// How large a send buffer may become by the kernel's own tuning, and by request.
@@ -171,7 +171,7 @@ fn socket_buffers(limits: SocketLimits, requested: Option<usize>, request_bytes:
         ),
         (None, _, None) => ("the kernel tunes them, and does not show its limit".into(), None),
     };
-    Check { subject: "socket buffers", finding, verdict: advice.map_or(Verdict::Fine, Verdict::Warning) }
+    Check { subject: "socket buffers".into(), finding, verdict: advice.map_or(Verdict::Fine, Verdict::Warning) }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! `kafring doctor`: checks this machine and a cluster, and says what to change.
 
+mod cluster;
 mod machine;
 
 use std::fmt::{self, Display};
@@ -28,7 +29,7 @@ enum Verdict {
 
 #[derive(Debug)]
 struct Check {
-    subject: &'static str,
+    subject: String,
     finding: String,
     verdict: Verdict,
 }
@@ -51,7 +52,10 @@ pub fn run(args: &Args) -> Result<()> {
     if args.settings.print_if_asked(&builder)? {
         return Ok(());
     }
-    let failures = print(&machine::check(&builder)?)?;
+    let mut failures = print(&machine::check(&builder)?)?;
+    if properties.get("bootstrap.servers").is_some() {
+        failures += print(&cluster::check(&builder))?;
+    }
     ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
 }

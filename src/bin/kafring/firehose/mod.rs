@@ -61,6 +61,10 @@ pub fn run(args: &Args) -> Result<()> {
         builder = builder.properties(Properties::new().set("bootstrap.servers", &broker.address))?;
     }
 
+    if cfg!(debug_assertions) {
+        note("This is a debug build, and many times slower than one made with --release.");
+    }
+
     let stop = stop_on_signal()?;
     let mut runs = Vec::new();
     for &shards in &plan.shard_counts {

@@ -19,6 +19,7 @@ const KEY_RANGE: u32 = 1_000_000;
 /// What a run sends by default to a broker that discards it, and to one that must store it.
 const DISCARDED_BYTES: f64 = 1e9;
 const STORED_BYTES: f64 = 1e8;
+const DEBUG_SLOWDOWN: f64 = 20.0;
 const SECONDS_AT_A_SET_RATE: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
@@ -64,6 +65,7 @@ impl Plan {
         let records_per_second = args.throughput.filter(|&rate| rate > 0.0);
         let records = args.num_records.unwrap_or_else(|| {
             let bytes = if is_embedded && !args.verify { DISCARDED_BYTES } else { STORED_BYTES };
+            let bytes = if cfg!(debug_assertions) { bytes / DEBUG_SLOWDOWN } else { bytes };
             let by_time = records_per_second.map_or(f64::MAX, |rate| rate * SECONDS_AT_A_SET_RATE);
             let measured = (bytes / values.mean_size().max(100.0)).min(by_time).ceil() as u64;
             measured.saturating_add(args.warmup_records).min(1 << 60)

@@ -34,7 +34,7 @@ pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
         ("CPU", format!("{} ns a record, for senders and shards, user and system", cpu(run))),
         ("Latency", run.latency_us.named().map(|(name, micros)| format!("{name} {}", short_time(micros))).join(", ")),
         ("", latency_method(run)),
-        ("Stages", format!("{}, on average", stages.join(", "))),
+        ("Stages", format!("of the average batch: {}", stages.join(", "))),
         (
             "Batches",
             format!(

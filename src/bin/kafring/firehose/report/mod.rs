@@ -37,7 +37,7 @@ pub fn page(runs: &[Run], settings: &str) -> String {
 <style>{STYLE}</style>
 </head>
 <body>
-<h1>kafring firehose <small>{topic}</small></h1>
+<h1>kafring firehose <small>on the topic {topic}</small></h1>
 {failures}{headline}
 <h2>Throughput over time</h2>
 <p>Acknowledged records a second.</p>
@@ -91,7 +91,7 @@ fn details(run: &Summary) -> String {
         r#"<h2>The run with {}</h2>
 <dl>{facts}</dl>
 <h3>Stages</h3>
-<p>Where the time went inside the producer: in an open batch, behind other batches, and between the request and its reply.</p>
+<p>A batch's time: open for records, behind other batches, and from the request to its reply.</p>
 <div class="shares">{bar}</div><div class="legend">{legend}</div>
 {table}
 "#,
