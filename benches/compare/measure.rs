@@ -9,8 +9,8 @@ use rustix::process::Pid;
 use crate::contenders::{Contender, Program};
 use crate::driver::Pace;
 use crate::harness::process::{Dialogue, Scratch};
-use crate::sink::{Sink, TOPIC};
-use crate::workloads::Workload;
+use crate::sink::{CERTIFICATE, Sink, TOPIC};
+use crate::workloads::{Destination, Workload};
 use crate::{Options, payloads};
 
 /// Steady workloads first warm up at this rate, since a low one would never get the JVM to compile.
@@ -130,6 +130,9 @@ pub struct Bench<'a> {
 }
 
 fn takes_part(contender: Contender, workload: &Workload) -> bool {
+    if workload.destination == Destination::KafkaTls {
+        return matches!(contender, Contender::Kafring | Contender::Librdkafka);
+    }
     !contender.is_floor() || workload.floor == Some(contender)
 }
 
@@ -144,7 +147,8 @@ impl<'a> Bench<'a> {
 
     pub fn measure(&self, workload: &'static Workload) -> Row {
         eprintln!("Measuring {}", workload.name);
-        let (mut sink, files) = (Sink::start(workload), Scratch::new());
+        let files = Scratch::new();
+        let mut sink = Sink::start(workload, &files);
         let arguments = job_arguments(workload, &sink.bootstrap_servers(), &files);
         let mut runs = Vec::new();
         for program in self.programs.iter().filter(|program| takes_part(program.contender, workload)) {
@@ -189,6 +193,8 @@ fn job_arguments(workload: &Workload, bootstrap: &str, files: &Scratch) -> Vec<S
         format!("size={value_bytes}"),
         file("values", payloads::values(workload.content, *value_bytes)),
     ];
+    let ca = format!("ca={}", files.path.join(CERTIFICATE).display());
+    arguments.extend((workload.destination == Destination::KafkaTls).then_some(ca));
     arguments.extend(workload.keyed.then(|| file("keys", payloads::keys())));
     arguments.extend(
         workload.memory.iter().flat_map(|(batch, buffer)| [format!("batch={batch}"), format!("buffer={buffer}")]),

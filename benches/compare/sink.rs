@@ -1,20 +1,23 @@
 //! The broker of a workload. It also counts what arrived, so that no driver is taken at its word.
 
-use std::env;
 use std::process::Command;
+use std::{env, fs};
 
 use crate::harness::Cluster;
 use crate::harness::java::Tuning;
-use crate::harness::process::Dialogue;
+use crate::harness::process::{Dialogue, Scratch, run};
 use crate::workloads::{Destination, Workload};
 
 pub const TOPIC: &str = "compare";
+/// The file, among a workload's, that clients trust over TLS.
+pub const CERTIFICATE: &str = "broker.pem";
 
 /// A broker with one topic.
 #[derive(Debug)]
 pub enum Sink {
     Discard(Dialogue),
-    Kafka(Box<Cluster>),
+    /// With the name of the listener that clients use.
+    Kafka(Box<Cluster>, &'static str),
 }
 
 /// What a broker has taken so far.
@@ -26,15 +29,24 @@ pub struct Received {
 }
 
 impl Sink {
-    pub fn start(workload: &Workload) -> Sink {
+    pub fn start(workload: &Workload, files: &Scratch) -> Sink {
         match workload.destination {
             Destination::Discard => {
                 let mut broker = Command::new(env::current_exe().unwrap());
                 broker.args(["as-broker", &workload.partitions.to_string()]);
                 Sink::Discard(Dialogue::spawn(broker))
             }
-            Destination::Kafka => {
-                let kafka = Cluster::builder()
+            Destination::Kafka | Destination::KafkaTls => {
+                let (mut kafka, mut listener) = (Cluster::builder(), "PLAINTEXT");
+                if workload.destination == Destination::KafkaTls {
+                    listener = "TLS";
+                    kafka = kafka
+                        .listener(listener, "SSL")
+                        .property("ssl.keystore.type", "PEM")
+                        .property("ssl.keystore.location", key_store(files))
+                        .property("ssl.cipher.suites", "TLS_AES_128_GCM_SHA256");
+                }
+                let kafka = kafka
                     .tuning(Tuning::FullSpeed)
                     .property("broker.session.timeout.ms", 60_000)
                     .property("log.initial.task.delay.ms", 0)
@@ -44,7 +56,7 @@ impl Sink {
                 let retention =
                     [("segment.bytes", "67108864"), ("retention.bytes", "1"), ("file.delete.delay.ms", "0")];
                 kafka.judge.create_topic(TOPIC, workload.partitions, &retention);
-                Sink::Kafka(Box::new(kafka))
+                Sink::Kafka(Box::new(kafka), listener)
             }
         }
     }
@@ -52,7 +64,7 @@ impl Sink {
     pub fn bootstrap_servers(&mut self) -> String {
         match self {
             Sink::Discard(broker) => broker.ask("address").expect("the broker has ended"),
-            Sink::Kafka(kafka) => kafka.bootstrap_servers(),
+            Sink::Kafka(kafka, listener) => kafka.listener(listener),
         }
     }
 
@@ -62,7 +74,17 @@ impl Sink {
                 let mut count = |what| broker.ask(what).expect("the broker has ended").parse().unwrap();
                 Received { records: count("records"), bytes: count("bytes") }
             }
-            Sink::Kafka(kafka) => Received { records: kafka.judge.count(TOPIC), bytes: 0 },
+            Sink::Kafka(kafka, _) => Received { records: kafka.judge.count(TOPIC), bytes: 0 },
         }
     }
+}
+
+/// Makes a self-signed certificate, and returns the path of the file that holds it with its key.
+fn key_store(files: &Scratch) -> String {
+    let (certificate, store) = (files.path.join(CERTIFICATE), files.path.join("store.pem"));
+    let request =
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1 -keyout - -out";
+    let key = run(Command::new("openssl").args(request.split(' ')).arg(&certificate));
+    fs::write(&store, [key, fs::read(certificate).unwrap()].concat()).unwrap();
+    store.display().to_string()
 }

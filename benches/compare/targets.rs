@@ -55,6 +55,7 @@ pub const TARGETS: &[Target] = &[
     target("idle", Itself(Load), AtMost(0.1)),
     target("kafka-100b", BetterThanEveryPeer(Rate), AtLeast(1.0)),
     target("kafka-100b", BetterThanEveryPeer(Cpu), AtLeast(3.0)),
+    target("kafka-tls", BetterThan(Librdkafka, Cpu), AtLeast(3.0)),
 ];
 
 impl Target {

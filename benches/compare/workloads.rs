@@ -12,6 +12,8 @@ pub enum Destination {
     Discard,
     /// One Apache Kafka broker. This shows what a user gets.
     Kafka,
+    /// The same over TLS 1.3 with AES-128-GCM. Only kafring and librdkafka take part.
+    KafkaTls,
 }
 
 #[derive(Debug)]
@@ -110,6 +112,7 @@ pub const WORKLOADS: &[Workload] = &[
     ACKS,
     Workload { name: "idle", title: "Connected and idle", pace: Pace::Idle, ..PLAIN },
     Workload { name: "kafka-100b", title: "Apache Kafka: 100 B, no key", destination: Destination::Kafka, ..PLAIN },
+    Workload { name: "kafka-tls", title: "Apache Kafka over TLS: 100 B", destination: Destination::KafkaTls, ..PLAIN },
     Workload {
         name: "kafka-lz4",
         title: "Apache Kafka: 500 B of JSON, lz4",
@@ -124,7 +127,7 @@ impl Workload {
     pub fn metrics(&self) -> &'static [Metric] {
         match (self.pace, self.destination) {
             (Pace::Flood, Destination::Discard) => &[Metric::Cpu, Metric::Rate, Metric::Wire, Metric::Memory],
-            (Pace::Flood, Destination::Kafka) => &[Metric::Cpu, Metric::Rate, Metric::Memory],
+            (Pace::Flood, _) => &[Metric::Cpu, Metric::Rate, Metric::Memory],
             (Pace::TimeCalls, _) => &[Metric::P99, Metric::P999, Metric::P50],
             (Pace::TimeToAck, _) => &[Metric::P99, Metric::P50, Metric::Load],
             (Pace::Idle, _) => &[Metric::Load],

@@ -40,6 +40,8 @@ impl Span {
 #[derive(Debug)]
 pub struct Job {
     pub bootstrap: String,
+    /// The certificate to trust, if the connection is over TLS.
+    pub ca: Option<String>,
     pub topic: String,
     #[allow(dead_code, reason = "only a client that picks no partitions itself needs it")]
     pub partitions: usize,
@@ -64,6 +66,7 @@ impl Job {
         let file = |name: &str| arguments.get(name).map_or(&[][..], |path| fs::read(path).unwrap().leak());
         Job {
             bootstrap: arguments["bootstrap"].clone(),
+            ca: arguments.get("ca").cloned(),
             topic: arguments["topic"].clone(),
             partitions: number("partitions").unwrap(),
             threads: number("threads").unwrap(),

@@ -48,6 +48,9 @@ pub fn drive(job: &Job) {
     if let Some((batch, buffer)) = job.memory {
         builder = builder.batch_size(batch).buffer_memory(buffer);
     }
+    if let Some(ca) = &job.ca {
+        builder = builder.tls(kafring::Tls::new().trust_file(ca));
+    }
     let mut settings = Properties::new();
     for setting in env::args().filter_map(|argument| Some(argument.strip_prefix("-X")?.to_owned())) {
         let (name, value) = setting.split_once('=').expect("-X takes NAME=VALUE");

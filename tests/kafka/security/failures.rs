@@ -1,5 +1,6 @@
 //! Each way to get security wrong fails soon, and the message names it.
 
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, SystemTime};
 
 use kafring::{Builder, Producer, Properties, Sasl, Tls, Token};
@@ -30,6 +31,17 @@ fn wrong_credentials() {
         (login(Sasl::plain("bob", "bob-secret")), "TOPIC_AUTHORIZATION_FAILED"),
         (to("CLEAR").sasl(Sasl::scram_sha_512("alice", "alice-secret")), "one that it offers: "),
     ]);
+}
+
+#[test]
+fn a_token_provider_that_hangs() {
+    let (_release, held) = mpsc::channel::<()>();
+    let held = Mutex::new(held);
+    let sasl = Sasl::oauth_bearer(move || Err(held.lock().unwrap().recv().unwrap_err().into()));
+    let mut impatient = Properties::new();
+    impatient.set("socket.connection.setup.timeout.ms", 2000);
+    let builder = to("SASL").tls(trusting_ca()).sasl(sasl).properties(&impatient).unwrap();
+    assert_all_refused([(builder, "the token provider has not returned")]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 mod doctor;
 mod failures;
+mod files;
 mod pki;
 mod renewal;
 mod tls;

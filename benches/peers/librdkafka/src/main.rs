@@ -105,6 +105,9 @@ fn main() {
         .set("linger.ms", job.linger_ms.to_string())
         .set("compression.type", &job.codec)
         .set("socket.nagle.disable", "true");
+    if let Some(ca) = &job.ca {
+        config.set("security.protocol", "ssl").set("ssl.ca.location", ca);
+    }
     if job.codec == "zstd" {
         config.set("compression.level", "3");
     }
