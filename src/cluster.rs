@@ -79,3 +79,8 @@ impl TopicTable {
         &self.queues[partition as usize]
     }
 }
+
+pub(crate) fn is_topic_name(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    (1..=249).contains(&name.len()) && name.bytes().all(is_allowed) && name != "." && name != ".."
+}

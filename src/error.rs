@@ -7,6 +7,7 @@ use std::{fmt, io};
 use crate::config::ConfigError;
 use crate::connection::ConnectionError;
 use crate::outcome::DeliveryError;
+use crate::transaction::Recovery;
 use crate::wire::ErrorCode;
 
 /// Why an operation failed. Each message names the cause, and the setting if there is one to change.
@@ -111,6 +112,21 @@ pub enum Error {
         /// Why the first of them failed.
         first: DeliveryError,
     },
+    /// A transaction could not begin, go on or end.
+    #[error("{recovery}: {cause}")]
+    #[non_exhaustive]
+    Transaction {
+        /// What to do about it.
+        recovery: Recovery,
+        /// What went wrong.
+        cause: Arc<Error>,
+    },
+    /// The record was given up because its transaction was aborted.
+    #[error("the transaction was aborted")]
+    TransactionAborted,
+    /// The call cannot work as it was made, whatever the cluster does.
+    #[error("{0}")]
+    Misuse(&'static str),
     /// The producer has been closed.
     #[error("the producer is closed")]
     Closed,
@@ -138,8 +154,21 @@ impl Error {
             Self::Broker { code, .. } => Some(*code),
             Self::TimedOut { last, .. } => last.as_ref()?.code(),
             Self::Delivery(error) | Self::Undelivered { first: error, .. } => error.cause().code(),
+            Self::Transaction { cause, .. } => cause.code(),
             _ => None,
         }
+    }
+
+    /// What to do next, if this is the failure of a transaction.
+    pub fn recovery(&self) -> Option<Recovery> {
+        match self {
+            Self::Transaction { recovery, .. } => Some(*recovery),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn invalid_topic(name: &str) -> Self {
+        Self::InvalidTopic { name: name.chars().take(300).collect() }
     }
 
     pub(crate) fn system(action: &'static str) -> impl Fn(io::Error) -> Self {

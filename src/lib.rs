@@ -52,6 +52,7 @@ mod producer;
 mod runtime;
 mod security;
 mod shard;
+mod transaction;
 mod wire;
 
 pub use accumulator::Cursor;
@@ -69,9 +70,10 @@ pub use partition::Partitioner;
 #[cfg(feature = "json")]
 pub use producer::Json;
 pub use producer::{
-    Builder, Delivery, InPlace, Null, Pending, Producer, Record, SendError, Sending, Serializer, Topic,
+    Builder, Delivery, InPlace, Null, Pending, Producer, Record, SendError, Sending, Serializer, Topic, Transaction,
 };
 #[cfg(feature = "glommio")]
 pub use runtime::HostedShard;
 pub use shard::Report;
+pub use transaction::{GroupOffsets, Recovery};
 pub use wire::ErrorCode;

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::handoff::{Listener, Mailbox, Signal};
 use crate::metrics::Meters;
 use crate::outcome::DeliveryError;
+use crate::transaction::{News, Order};
 
 /// How other threads reach one shard.
 pub(crate) struct ShardPort {
@@ -28,6 +29,7 @@ pub(crate) enum ToShard {
     Identity(ProducerId),
     WaitForMemory(MemoryWish),
     Flush(Promise<Failures>),
+    Transaction(Order),
     Close(Duration),
 }
 
@@ -36,6 +38,7 @@ pub(crate) enum ToControl {
     RefreshMetadata,
     /// This producer id has run out of epochs.
     ReplaceIdentity(i64),
+    Transaction(News),
     Close(Duration),
     ShardStopped {
         failures: Failures,

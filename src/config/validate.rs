@@ -40,8 +40,8 @@ impl Config {
         if self.client_id.len() > 255 {
             return Err(ConfigError::invalid("client.id", &self.client_id, "at most 255 bytes long"));
         }
-        if let Some(id) = self.transactional_id.as_ref().filter(|id| !(1..=i16::MAX as usize).contains(&id.len())) {
-            return Err(ConfigError::invalid("transactional.id", id, "from 1 to 32767 bytes long"));
+        if let Some(id) = self.transactional_id.as_ref().filter(|id| !(1..=255).contains(&id.len())) {
+            return Err(ConfigError::invalid("transactional.id", id, "from 1 to 255 bytes long"));
         }
         if !MEMORY_PER_SHARD.contains(&self.memory_per_shard()) {
             let allowed = format!("from 16 KiB to 4 GiB for each of the {} shards", self.shard_count());

@@ -17,6 +17,7 @@ mod versions;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -220,7 +221,20 @@ impl Connection {
 
     /// Sends `request` in the newest version that both sides speak.
     pub fn request<C: Call>(&mut self, request: &C, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
-        self.call_newest(request, now, io).map_err(|problem| self.fail(problem, now, io))
+        self.request_within(request, C::SPOKEN, now, io)
+    }
+
+    /// As [`Self::request`], where the version changes the request's meaning.
+    pub fn request_within<C: Call>(
+        &mut self,
+        request: &C,
+        allowed: RangeInclusive<i16>,
+        now: Instant,
+        io: &mut Io,
+    ) -> Result<(), ConnectionError> {
+        let ours = *allowed.start().max(C::SPOKEN.start())..=*allowed.end().min(C::SPOKEN.end());
+        let sent = self.versions.pick(C::KEY, ours).and_then(|version| self.call(request, version, now, io));
+        sent.map_err(|problem| self.fail(problem, now, io))
     }
 
     /// The broker will not read from this connection for `pause` (KIP-219).

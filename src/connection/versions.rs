@@ -40,6 +40,12 @@ impl Versions {
         }
     }
 
+    /// The epoch of the cluster's finalized features, which is -1 if the broker knows none, and one feature's level.
+    pub fn finalized(&self, feature: &str) -> (i64, i16) {
+        let found = self.0.finalized_features.iter().find(|finalized| finalized.name.as_str() == feature);
+        (self.0.finalized_features_epoch, found.map_or(0, |finalized| finalized.max_version_level))
+    }
+
     /// The newest of `ours` that the broker speaks too.
     pub fn pick(&self, api_key: i16, ours: RangeInclusive<i16>) -> Result<i16, Problem> {
         let theirs = self.0.api_keys.iter().find(|api| api.api_key == api_key);

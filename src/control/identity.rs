@@ -24,7 +24,7 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn is_missing(&self, config: &Config) -> bool {
-        config.is_idempotent() && self.current.is_none()
+        config.is_idempotent() && config.transactional_id.is_none() && self.current.is_none()
     }
 
     pub fn due_at(&self, config: &Config, now: Instant) -> Option<Instant> {

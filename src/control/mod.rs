@@ -1,4 +1,4 @@
-//! The control thread, as a state machine: metadata, the producer id, opening topics, and the close.
+//! The control thread, as a state machine: metadata, the producer id, opening topics, transactions, and the close.
 //!
 //! It has connections of its own, because a broker serves one request at a time on each, and a Produce request that
 //! waits for replicas must not hold up the news that its leader has gone.
@@ -8,6 +8,7 @@ mod metadata;
 mod peers;
 mod probe;
 mod topics;
+mod transaction;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ use peers::Peers;
 pub(crate) use probe::Probe;
 pub use probe::{BrokerInfo, BrokerProbe};
 use topics::Topics;
+use transaction::Transactions;
 
 use crate::config::{Address, Config};
 use crate::connection::{ConnectionError, Reply};
@@ -54,6 +56,7 @@ pub(crate) struct Control {
     topics: Topics,
     refresh: Refresh,
     identity: Identity,
+    transactions: Option<Transactions>,
 
     /// The timeout of the close that is under way, and when to stop waiting for the shards.
     closing: Option<(Duration, Instant)>,
@@ -64,8 +67,10 @@ pub(crate) struct Control {
 
 impl Control {
     pub fn new(Seed { config, keyring, seeds, mailbox, shards, closed, mut rng }: Seed) -> Self {
+        let mut peers = Peers::new(seeds, config.clone(), keyring, rng.fork());
         Self {
-            peers: Peers::new(seeds, config.clone(), keyring, rng.fork()),
+            transactions: Transactions::new(&config, &mailbox, &shards, &mut peers, &mut rng),
+            peers,
             topics: Topics::new(shards.len()),
             refresh: Refresh::default(),
             identity: Identity::default(),
@@ -85,11 +90,15 @@ impl Control {
     pub fn stop(mut self, is_orderly: bool) {
         self.mailbox.close();
         self.tell_shards(|| ToShard::Close(Duration::ZERO));
+        let ended = self.transactions.take().map(|transactions| {
+            let late = |last: Option<&Error>, (timeout, _)| Error::timed_out("the timeout of close", timeout, last);
+            transactions.stop(|last| self.closing.map_or(Error::Aborted, |closing| late(last, closing)))
+        });
         let result = match self.closing {
             Some((timeout, _)) if self.shards_running > 0 => {
                 Err(Error::timed_out("the timeout of close", timeout, None))
             }
-            _ if is_orderly && self.is_orderly => std::mem::take(&mut self.failures).into_result(),
+            _ if is_orderly && self.is_orderly => ended.unwrap_or(std::mem::take(&mut self.failures).into_result()),
             _ => Err(Error::Aborted),
         };
         self.closed.set(result);
@@ -105,6 +114,11 @@ impl Control {
             ToControl::OpenTopic(..) => {}
             ToControl::RefreshMetadata => self.refresh.ask(),
             ToControl::ReplaceIdentity(worn_out) => self.identity.retire(worn_out),
+            ToControl::Transaction(news) => {
+                if let Some(transactions) = &mut self.transactions {
+                    transactions.hear(news, now);
+                }
+            }
             ToControl::Close(timeout) => self.begin_close(timeout, now),
             ToControl::ShardStopped { failures, is_orderly } => {
                 self.shards_running -= 1;
@@ -123,6 +137,7 @@ impl Control {
         if self.closing.is_none_or(|(_, earlier)| give_up_at < earlier) {
             self.closing = Some((timeout, give_up_at));
             self.topics.refuse_all(&Error::Closed);
+            self.transactions.iter_mut().for_each(|transactions| transactions.close(now + timeout));
             self.tell_shards(|| ToShard::Close(timeout));
         }
     }
@@ -138,9 +153,10 @@ impl Control {
 
     fn apply_reply(&mut self, peer: usize, reply: Reply, now: Instant, io: &mut Io) -> Result<(), Malformed> {
         let version = reply.version;
-        match reply.key {
-            ApiKey::Metadata => self.apply_metadata(peer, reply.decode::<MetadataRequest>()?, version, now, io),
-            ApiKey::InitProducerId => self.apply_identity(&reply.decode::<InitProducerIdRequest>()?, now),
+        match (reply.key, &mut self.transactions) {
+            (ApiKey::Metadata, _) => self.apply_metadata(peer, reply.decode::<MetadataRequest>()?, version, now, io),
+            (_, Some(transactions)) => transactions.apply_reply(peer, reply, &mut self.peers, now, io),
+            (ApiKey::InitProducerId, None) => self.apply_identity(&reply.decode::<InitProducerIdRequest>()?, now),
             _ => Ok(()),
         }
     }
@@ -148,6 +164,7 @@ impl Control {
     fn lose_peer(&mut self, error: ConnectionError) {
         let is_lasting = error.is_lasting();
         let error = self.peers.note_failure(error);
+        self.transactions.iter_mut().for_each(|transactions| transactions.note_outage(&error, is_lasting));
         if is_lasting {
             self.topics.refuse_all(&error);
         }
@@ -187,7 +204,8 @@ impl Machine for Control {
             self.obey(message, now);
         }
         let give_up_at = self.closing.map(|(_, at)| at);
-        if self.shards_running == 0 || give_up_at.is_some_and(|at| at <= now) {
+        let is_ending = self.transactions.as_ref().is_some_and(|transactions| transactions.holds_up_close(now));
+        if self.shards_running == 0 && !is_ending || give_up_at.is_some_and(|at| at <= now) {
             self.peers.close_all(io);
             return None;
         }
@@ -199,7 +217,8 @@ impl Machine for Control {
             self.lose_peer(error);
             Some(now)
         });
-        let until = earliest([ask_at, self.peers.deadline(), self.topics.deadline(), give_up_at]);
+        let call_at = self.transactions.as_mut().and_then(|transactions| transactions.poll(&mut self.peers, now, io));
+        let until = earliest([ask_at, call_at, self.peers.deadline(), self.topics.deadline(), give_up_at]);
         Some(Rest { until, sleep: Sleep::Park })
     }
 }

@@ -17,7 +17,8 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 struct Peer {
     connection: Connection,
-    is_seed: bool,
+    /// A bootstrap server or a coordinator: metadata has no say in its address.
+    is_fixed: bool,
     /// Whether it is worth asking. The place of a peer that is not can be given to another address.
     is_listed: bool,
 }
@@ -45,6 +46,14 @@ impl Peers {
 
     pub fn connection(&mut self, peer: usize) -> &mut Connection {
         &mut self.peers[peer].connection
+    }
+
+    /// A peer that is never picked. The caller gives it its address, and opens it.
+    pub fn reserve(&mut self) -> usize {
+        let (peer, address) = (self.peers.len(), self.peers[0].connection.address().clone());
+        let connection = Connection::new(peer, address, self.config.clone(), self.keyring.clone(), self.rng.fork());
+        self.peers.push(Peer { connection, is_fixed: true, is_listed: false });
+        peer
     }
 
     /// Why no broker has answered since the last one did.
@@ -90,14 +99,14 @@ impl Peers {
     }
 
     pub fn update(&mut self, brokers: &BTreeMap<i32, Address>, io: &mut Io) {
-        for peer in self.peers.iter_mut().filter(|peer| !peer.is_seed) {
+        for peer in self.peers.iter_mut().filter(|peer| !peer.is_fixed) {
             peer.is_listed = brokers.values().any(|address| address == peer.connection.address());
             if !peer.is_listed {
                 peer.connection.close(io);
             }
         }
         for address in brokers.values() {
-            if self.peers.iter().all(|peer| peer.connection.address() != address) {
+            if self.peers.iter().all(|peer| !peer.is_listed || peer.connection.address() != address) {
                 self.add(address.clone(), false);
             }
         }
@@ -122,14 +131,14 @@ impl Peers {
         earliest(self.peers.iter().map(|peer| peer.connection.deadline()))
     }
 
-    fn add(&mut self, address: Address, is_seed: bool) {
-        if let Some(vacant) = self.peers.iter_mut().find(|peer| !peer.is_listed) {
+    fn add(&mut self, address: Address, is_fixed: bool) {
+        if let Some(vacant) = self.peers.iter_mut().find(|peer| !peer.is_listed && !peer.is_fixed) {
             vacant.connection.set_address(address);
             vacant.is_listed = true;
         } else {
             let connection =
                 Connection::new(self.peers.len(), address, self.config.clone(), self.keyring.clone(), self.rng.fork());
-            self.peers.push(Peer { connection, is_seed, is_listed: true });
+            self.peers.push(Peer { connection, is_fixed, is_listed: true });
         }
     }
 }

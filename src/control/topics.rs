@@ -169,7 +169,7 @@ impl Control {
 }
 
 /// No record could wait longer for its topic than these allow. `max.block.ms=0` is about sends, which need no metadata.
-fn opening_timeout(config: &Config) -> (&'static str, Duration) {
+pub(super) fn opening_timeout(config: &Config) -> (&'static str, Duration) {
     if config.max_block.is_zero() || config.delivery_timeout < config.max_block {
         ("delivery.timeout.ms", config.delivery_timeout)
     } else {

@@ -58,6 +58,10 @@ impl Builder {
         acks(acks: Acks) => acks = acks;
         /// `enable.idempotence`: whether brokers can recognise a retry. It is on unless another setting rules it out.
         idempotence(enabled: bool) => idempotence = Some(enabled);
+        /// `transactional.id`: the name under which this producer runs [transactions](Producer::begin), and only those.
+        transactional_id(id: impl Into<String>) => transactional_id = Some(id.into());
+        /// `transaction.timeout.ms`: how long after its first record or offset a transaction must have ended.
+        transaction_timeout(timeout: Duration) => transaction_timeout = timeout;
         /// `max.in.flight.requests.per.connection`. Without idempotence, each partition is in one of them at most.
         max_in_flight(requests: usize) => max_in_flight = requests;
         /// `retries`: how often a batch is sent again. It is better to let the delivery timeout decide.

@@ -13,6 +13,7 @@ mod serializer;
 #[cfg(feature = "glommio")]
 mod tasks;
 mod topic;
+mod transaction;
 mod write;
 
 use std::fmt;
@@ -31,7 +32,9 @@ pub use sending::Sending;
 pub use serializer::Json;
 pub use serializer::{InPlace, Null, Serializer};
 pub use topic::Topic;
+pub use transaction::Transaction;
 
+use crate::cluster::is_topic_name;
 use crate::config::IoDriver;
 use crate::error::Error;
 use crate::handoff::Listener;
@@ -62,9 +65,7 @@ impl Producer {
     /// describe the topic. Keep the handle: each call asks the control thread.
     pub fn topic(&self, name: &str) -> Pending<Topic> {
         if !is_topic_name(name) {
-            return Pending::new(std::future::ready(Err(Error::InvalidTopic {
-                name: name.chars().take(300).collect(),
-            })));
+            return Pending::new(std::future::ready(Err(Error::invalid_topic(name))));
         }
         let (promise, answer) = Promise::new();
         self.core.control.post(ToControl::OpenTopic(name.into(), promise));
@@ -93,7 +94,8 @@ impl Producer {
 
     /// Refuses new records, flushes, and stops the producer's threads. Records that have no outcome after `timeout` fail.
     ///
-    /// It closes the producer for every clone, and fails as [`flush`](Self::flush) does.
+    /// It closes the producer for every clone, and fails as [`flush`](Self::flush) does. It aborts an open [`Transaction`],
+    /// lets a commit that is under way finish, and fails if the coordinator has confirmed neither in time.
     pub fn close(&self, timeout: Duration) -> Pending<()> {
         self.core.control.post(ToControl::Close(timeout.min(CLOSE_TIMEOUT_MAX)));
         Pending::new(Listener::new(self.core.closed.clone()).value())
@@ -127,9 +129,4 @@ impl fmt::Debug for Producer {
             .field("shards", &self.shard_count())
             .finish_non_exhaustive()
     }
-}
-
-fn is_topic_name(name: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    (1..=249).contains(&name.len()) && name.bytes().all(is_allowed) && name != "." && name != ".."
 }

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::write::{Refused, track};
-use super::{Delivery, Record, SendError, Serializer, Topic};
+use super::{Delivery, Record, SendError, Serializer, Topic, Transaction};
 use crate::accumulator::Grant;
 use crate::error::Error;
 use crate::handoff::Listener;
@@ -16,6 +16,7 @@ use crate::runtime::context;
 #[must_use = "nothing is sent until this is awaited or waited for"]
 pub struct Sending<'a, K, V> {
     topic: &'a Topic,
+    transaction: Option<&'a Transaction>,
     record: Option<Record<'a, K, V>>,
     /// The partition that was chosen, and its shard's answer to our wish for memory.
     waiting: Option<(u32, Listener<Result<Grant, Error>>)>,
@@ -25,8 +26,8 @@ pub struct Sending<'a, K, V> {
 impl<K, V> Unpin for Sending<'_, K, V> {}
 
 impl<'a, K: Serializer, V: Serializer> Sending<'a, K, V> {
-    pub(super) fn new(topic: &'a Topic, record: Record<'a, K, V>) -> Self {
-        Self { topic, record: Some(record), waiting: None }
+    pub(super) fn new(topic: &'a Topic, transaction: Option<&'a Transaction>, record: Record<'a, K, V>) -> Self {
+        Self { topic, transaction, record: Some(record), waiting: None }
     }
 
     /// Blocks this thread until the record is accepted. On a shard's thread it fails with [`Error::WouldDeadlock`].
@@ -36,6 +37,7 @@ impl<'a, K: Serializer, V: Serializer> Sending<'a, K, V> {
 
     fn poll_accept(&mut self, cx: &Context<'_>) -> Poll<Result<Delivery, Refused>> {
         let (topic, record) = (self.topic, self.record.as_ref().expect("polled after completion"));
+        topic.admit(self.transaction)?;
         loop {
             let written = match &mut self.waiting {
                 None => topic.write(record, None, track),

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::assembly::Core;
-use super::write::Refused;
 use super::{Delivery, Record, SendError, Sending, Serializer};
 use crate::cluster::TopicTable;
 use crate::runtime::context;
@@ -16,15 +15,18 @@ use crate::runtime::context;
 /// | [`try_send`](Self::try_send) | hands the record back | the callback, and the next flush |
 /// | [`try_send_tracked`](Self::try_send_tracked) | hands the record back | those, and a [`Delivery`] |
 /// | [`send`](Self::send) | waits, up to `max.block.ms` | those, and a [`Delivery`] |
+///
+/// A producer with a `transactional.id` refuses these, and sends through its [`Transaction`](crate::Transaction).
 #[derive(Clone)]
 pub struct Topic {
     pub(super) table: Arc<TopicTable>,
     pub(super) core: Arc<Core>,
+    pub(super) is_transactional: bool,
 }
 
 impl Topic {
     pub(super) fn new(table: Arc<TopicTable>, core: Arc<Core>) -> Self {
-        Self { table, core }
+        Self { table, is_transactional: core.config.transactional_id.is_some(), core }
     }
 
     /// The topic's name.
@@ -49,7 +51,8 @@ impl Topic {
         &self,
         record: Record<'a, K, V>,
     ) -> Result<(), SendError<Record<'a, K, V>>> {
-        self.write(&record, None, |_, _, _| ()).map_err(|refused| refused.with(record))
+        let written = self.admit(None).and_then(|()| self.write(&record, None, |_, _, _| ()));
+        written.map_err(|refused| refused.with(record))
     }
 
     /// As [`try_send`](Self::try_send), and returns the future of the record's outcome.
@@ -58,7 +61,8 @@ impl Topic {
         &self,
         record: Record<'a, K, V>,
     ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
-        self.write(&record, None, super::write::track).map_err(|refused: Refused| refused.with(record))
+        let written = self.admit(None).and_then(|()| self.write(&record, None, super::write::track));
+        written.map_err(|refused| refused.with(record))
     }
 
     /// As [`try_send_tracked`](Self::try_send_tracked), but waits for memory. `.await` it, or [`wait`](Sending::wait).
@@ -66,7 +70,7 @@ impl Topic {
     /// Senders that wait are served in order, and before any `try_send`. The record is accepted only in the poll that
     /// completes the future, so dropping the future before that sends nothing.
     pub fn send<'a, K: Serializer, V: Serializer>(&'a self, record: Record<'a, K, V>) -> Sending<'a, K, V> {
-        Sending::new(self, record)
+        Sending::new(self, None, record)
     }
 }
 

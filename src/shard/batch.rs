@@ -114,11 +114,12 @@ impl Batch {
         &mut self,
         partition: u32,
         compression: Compression,
+        transactional: bool,
         out: &mut ProduceEncoder<'_>,
         bench: &mut Workbench,
     ) {
         let (records, timestamps, stamp) = (self.records, self.timestamps, self.stamp);
-        let header = |codec| BatchHeader { codec, records, timestamps, stamp, transactional: false };
+        let header = |codec| BatchHeader { codec, records, timestamps, stamp, transactional };
         let Some(piece) = &self.piece else {
             let header = header(self.codec.unwrap_or(Codec::None));
             return out.batch_by_reference(partition, &header, &self.payload);

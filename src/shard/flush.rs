@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::message::{Failures, Promise};
 use crate::outcome::DeliveryError;
 
-struct Marks {
+pub(super) struct Marks {
     /// By slot, the serial of the first batch that need not be waited for.
     serials: Vec<u64>,
     /// Every slot below this has reached its mark.
@@ -14,7 +14,11 @@ struct Marks {
 }
 
 impl Marks {
-    fn are_reached(&mut self, oldest_unsettled: impl Fn(usize) -> u64) -> bool {
+    pub fn new(serials: Vec<u64>) -> Self {
+        Self { serials, reached: 0 }
+    }
+
+    pub fn are_reached(&mut self, oldest_unsettled: impl Fn(usize) -> u64) -> bool {
         while self.serials.get(self.reached).is_some_and(|&mark| oldest_unsettled(self.reached) >= mark) {
             self.reached += 1;
         }
@@ -54,11 +58,11 @@ pub(super) struct Flushes {
 impl Flushes {
     pub fn begin(&mut self, serials: Vec<u64>, promise: Promise<Failures>) {
         let failures = self.take_unreported();
-        self.waiting.push(Flush { marks: Marks { serials, reached: 0 }, failures, promise, told: Arc::default() });
+        self.waiting.push(Flush { marks: Marks::new(serials), failures, promise, told: Arc::default() });
     }
 
     pub fn begin_last(&mut self, serials: Vec<u64>) {
-        self.last = Some(Marks { serials, reached: 0 });
+        self.last = Some(Marks::new(serials));
     }
 
     pub fn take_unreported(&mut self) -> Failures {

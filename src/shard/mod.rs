@@ -13,6 +13,7 @@ mod routing;
 mod schedule;
 mod sequence;
 mod settle;
+mod transaction;
 mod waiters;
 
 use std::collections::BTreeMap;
@@ -71,6 +72,7 @@ pub(crate) struct Shard {
     first_link: BTreeMap<i32, usize>,
     identity: Option<ProducerId>,
     knows_all_topic_ids: bool,
+    transaction: Option<transaction::Share>,
 
     agenda: Agenda,
     waiters: Waiters,
@@ -109,6 +111,7 @@ impl Shard {
             first_link: BTreeMap::new(),
             identity: None,
             knows_all_topic_ids: false,
+            transaction: None,
             agenda: Agenda::default(),
             waiters: Waiters::default(),
             flushes: Flushes::default(),
@@ -141,6 +144,7 @@ impl Shard {
                 self.flushes.begin(marks, promise);
                 self.schedule_all(now);
             }
+            ToShard::Transaction(order) => self.obey_transaction(order, now),
             ToShard::Close(timeout) => {
                 if self.closing.as_ref().is_none_or(|closing| now + timeout < closing.deadline) {
                     self.closing = Some(Closing { timeout, deadline: now + timeout });
@@ -193,6 +197,7 @@ impl Machine for Shard {
         if let Some(&Closing { timeout, .. }) = self.closing.as_ref().filter(|closing| closing.deadline <= now) {
             self.fail_everything(|last| Error::timed_out("the timeout of close", timeout, last), now);
         }
+        self.report_transaction();
         let (partitions, intake) = (&self.partitions, &self.intake);
         if self.flushes.finish(|slot| partitions[slot].oldest_serial().unwrap_or(intake.taken(slot))) {
             self.links.iter_mut().for_each(|link| link.connection.close(io));

@@ -72,6 +72,15 @@ impl Partition {
         (self.leader_epoch, self.trusted_until, self.sequencer.has_gap) = (-1, None, true);
     }
 
+    /// The coordinator has given out a new epoch.
+    pub fn forget_sequences(&mut self) {
+        (self.sequencer, self.trusted_until, self.last_error) = (Sequencer::default(), None, None);
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.sequencer.has_gap
+    }
+
     /// `identity` is `None` without idempotence, and `Some(None)` until the producer has an id.
     pub fn next(&mut self, identity: Option<Option<ProducerId>>, now: Instant, settled: &mut Settled) -> Next {
         if self.retry_at.is_some() {

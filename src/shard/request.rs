@@ -9,17 +9,17 @@ use super::link::Request;
 use crate::config::Acks;
 use crate::connection::ConnectionError;
 use crate::machine::Io;
-use crate::wire::{Frame, PRODUCE_VERSIONS, ProduceEncoder, TopicKey};
+use crate::wire::{Frame, ProduceEncoder, TopicKey};
 
 impl Shard {
     pub(super) fn send_request(&mut self, index: usize, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
+        let (oldest, newest) = self.produce_versions().into_inner();
         let link = &mut self.links[index];
         if link.ready.is_empty() || !link.connection.can_send() {
             return Ok(());
         }
-        let newest =
-            if self.knows_all_topic_ids { *PRODUCE_VERSIONS.end() } else { TopicKey::FIRST_VERSION_WITH_IDS - 1 };
-        let version = link.connection.versions().pick(ApiKey::Produce as i16, *PRODUCE_VERSIONS.start()..=newest);
+        let newest = if self.knows_all_topic_ids { newest } else { newest.min(TopicKey::FIRST_VERSION_WITH_IDS - 1) };
+        let version = link.connection.versions().pick(ApiKey::Produce as i16, oldest..=newest);
         let version = version.map_err(|problem| link.connection.fail(problem, now, io))?;
 
         let mut request = link.spare_requests.pop().unwrap_or_default();
@@ -31,6 +31,7 @@ impl Shard {
         }
         let mut frame = self.links[index].connection.begin_request(ApiKey::Produce, version, io);
         self.encode(&mut request, version, &mut frame);
+        self.note_transactional_request();
         request.batches.iter().for_each(|&(slot, _)| self.schedule(slot, now));
 
         let link = &mut self.links[index];
@@ -90,7 +91,8 @@ impl Shard {
         }
 
         let mut out = ProduceEncoder::new(frame, version);
-        out.begin(None, self.config.acks, self.config.request_timeout, request.topics.len());
+        let transactional_id = self.config.transactional_id.as_deref();
+        out.begin(transactional_id, self.config.acks, self.config.request_timeout, request.topics.len());
         let mut rest = &request.batches[..];
         for &(number, id) in &request.topics {
             let table = &self.topics[number].table;
@@ -99,7 +101,8 @@ impl Shard {
             out.begin_topic(TopicKey::new(version, &table.name, id), of_topic.len());
             for &(slot, position) in of_topic {
                 let partition = &mut self.partitions[slot];
-                partition.batches[position].encode(partition.index, table.compression, &mut out, &mut self.workbench);
+                let (batch, bench) = (&mut partition.batches[position], &mut self.workbench);
+                batch.encode(partition.index, table.compression, transactional_id.is_some(), &mut out, bench);
             }
             out.end();
         }

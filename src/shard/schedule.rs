@@ -53,6 +53,7 @@ impl Shard {
     /// Call after anything about a partition has changed. Puts it on the lists that it now belongs on.
     pub(super) fn schedule(&mut self, slot: usize, now: Instant) {
         self.take_sealed(slot, now);
+        self.discard_if_doomed(slot, now);
         let open_since = self.intake.front(slot).filter(|front| !front.is_sealed).map(|front| front.opened_at);
         let partition = &mut self.partitions[slot];
         self.intake.queue(slot).set_backlog(partition.batches.len());
@@ -88,6 +89,9 @@ impl Shard {
 
     /// The position of the batch that may be sent now. One past the end stands for the open batch.
     pub(super) fn sendable(&mut self, slot: usize, now: Instant) -> Option<usize> {
+        if !self.transaction_admits(slot) {
+            return None;
+        }
         let identity = self.config.is_idempotent().then_some(self.identity);
         let next = self.partitions[slot].next(identity, now, &mut self.settled);
         self.settle(slot);

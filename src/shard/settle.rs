@@ -90,12 +90,17 @@ impl Shard {
         let partition = &self.partitions[slot];
         let topic = &self.topics[partition.topic].table.name;
         if let Err(error) = outcome {
-            tracing::warn!(%topic, partition = partition.index, records, "a batch was {error}");
+            if !self.is_discarding() {
+                tracing::warn!(%topic, partition = partition.index, records, "a batch was {error}");
+            }
             self.port.meters.records_failed.add(records.into());
             self.flushes.note_failure(slot, serial, records, error);
         }
         if let Some(callback) = &self.on_delivery {
             Report { topic, partition: partition.index, records, batch, outcome }.pass_to(callback);
+        }
+        if let Err(error) = outcome {
+            self.fail_transaction(error.clone().into());
         }
     }
 

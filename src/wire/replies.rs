@@ -3,7 +3,10 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{ApiVersionsRequest, InitProducerIdRequest, MetadataRequest};
+use kafka_protocol::messages::{
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, ApiVersionsRequest, EndTxnRequest, FindCoordinatorRequest,
+    InitProducerIdRequest, MetadataRequest, TxnOffsetCommitRequest,
+};
 use kafka_protocol::protocol::{Decodable, Request};
 
 use super::reader::Malformed;
@@ -80,4 +83,41 @@ const METADATA_PARTITION: &[Field] = &[
 impl Call for InitProducerIdRequest {
     const SPOKEN: RangeInclusive<i16> = 0..=5;
     const REPLY: &'static [Field] = &[Fixed(4).always(), ERROR_CODE, Fixed(10).always()];
+}
+
+impl Call for FindCoordinatorRequest {
+    const SPOKEN: RangeInclusive<i16> = 1..=3;
+    const REPLY: &'static [Field] = &[
+        Fixed(4).always(), // throttle time
+        ERROR_CODE,
+        Text.always(),     // error message
+        Fixed(4).always(), // node
+        Text.always(),     // host
+        Fixed(4).always(), // port
+    ];
+}
+
+/// The throttle time, then each topic's name with its partitions' indexes and error codes.
+const ERRORS_BY_PARTITION: &[Field] =
+    &[Fixed(4).always(), Structs(&[Text.always(), Structs(&[Fixed(6).always()]).always()]).always()];
+
+impl Call for AddPartitionsToTxnRequest {
+    /// Later versions are for brokers.
+    const SPOKEN: RangeInclusive<i16> = 0..=3;
+    const REPLY: &'static [Field] = ERRORS_BY_PARTITION;
+}
+
+impl Call for AddOffsetsToTxnRequest {
+    const SPOKEN: RangeInclusive<i16> = 0..=4;
+    const REPLY: &'static [Field] = &[Fixed(4).always(), ERROR_CODE];
+}
+
+impl Call for TxnOffsetCommitRequest {
+    const SPOKEN: RangeInclusive<i16> = 0..=5;
+    const REPLY: &'static [Field] = ERRORS_BY_PARTITION;
+}
+
+impl Call for EndTxnRequest {
+    const SPOKEN: RangeInclusive<i16> = 0..=5;
+    const REPLY: &'static [Field] = &[Fixed(4).always(), ERROR_CODE, Fixed(10).since(5)];
 }

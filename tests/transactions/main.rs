@@ -1,0 +1,7 @@
+//! Transactions on real threads and sockets, against the embedded broker, under both protocols.
+
+mod coordinator;
+mod failures;
+mod offsets;
+mod ordinary;
+mod support;
