@@ -52,6 +52,9 @@ impl GroupOffsets {
             Err(Error::Misuse("the id of a consumer group cannot be empty"))
         } else if ids.into_iter().flatten().any(|id| id.len() > i16::MAX as usize) {
             Err(Error::Misuse("the id of a group, a member or an instance can have at most 32767 bytes"))
+        } else if self.member.as_ref().is_some_and(|(id, generation)| id.is_empty() || *generation < 0) {
+            // The group would take these for offsets that name no member, and check nothing.
+            Err(Error::Misuse("the consumer had no member id or generation, so it was not in its group"))
         } else if let Some(name) = self.topics.keys().find(|name| !is_topic_name(name)) {
             Err(Error::invalid_topic(name))
         } else if offsets.any(|(&partition, &next)| partition > i32::MAX as u32 || next < 0) {

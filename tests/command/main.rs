@@ -7,4 +7,5 @@ mod doctor;
 mod firehose;
 mod produce;
 mod produce_failures;
+mod transactions;
 mod verify;

@@ -43,6 +43,7 @@ fn refused_offsets_fail_the_commit(protocol: Protocol) {
     rig.broker.inject(Api::TxnOffsetCommit, Fault::Error(ErrorCode::ILLEGAL_GENERATION.number()), 1);
     let refused = [
         (offsets("readers", 10), "ILLEGAL_GENERATION"),
+        (offsets("readers", 10).member("", -1), "not in its group"),
         (offsets("", 10), "cannot be empty"),
         (offsets(&"g".repeat(40_000), 10), "32767"),
         (offsets("readers", -1001), "negative"),

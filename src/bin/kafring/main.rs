@@ -6,6 +6,7 @@ mod cores;
 mod doctor;
 mod failures;
 mod firehose;
+mod outlet;
 mod output;
 mod produce;
 mod settings;

@@ -100,3 +100,7 @@ pub fn cores_in_effect(builder: &Builder) -> Result<Vec<usize>> {
         .map(str::parse)
         .collect::<Result<_, _>>()?)
 }
+
+pub fn is_transactional(builder: &Builder) -> bool {
+    in_effect(builder, "transactional.id").is_some_and(|id| !id.is_empty())
+}

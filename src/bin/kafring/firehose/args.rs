@@ -32,6 +32,12 @@ pub struct Args {
     /// How many partitions the embedded broker gives the topic [default: 12, or as many as there are shards]
     #[arg(long, value_name = "N")]
     pub partitions: Option<u32>,
+    /// Send in transactions, under this transactional.id
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub transactional_id: Option<String>,
+    /// Send in transactions, and commit each after this many milliseconds [default: 3000]
+    #[arg(long, value_name = "MS", value_parser = value_parser!(u32).range(1..))]
+    pub transaction_duration_ms: Option<u32>,
 
     /// The size of each value
     #[arg(short = 's', long, value_name = "BYTES", default_value_t = 100, help_heading = RECORDS)]

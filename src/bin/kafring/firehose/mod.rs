@@ -18,6 +18,7 @@ mod run;
 mod sender;
 mod summary;
 mod text;
+mod transactions;
 mod verify;
 
 use std::fs::File;
@@ -46,6 +47,11 @@ pub fn run(args: &Args) -> Result<()> {
     let mut properties = args.settings.properties(&args.command_property)?;
     if let Some(cores) = &args.cores {
         properties.set("cores", cores);
+    }
+    if let Some(id) = &args.transactional_id {
+        properties.set("transactional.id", id);
+    } else if args.transaction_duration_ms.is_some() && !settings::is_transactional(&settings::builder(&properties)?) {
+        properties.set("transactional.id", format!("firehose-{:016x}", fastrand::u64(..)));
     }
     let mut builder = settings::builder(&properties)?;
     if args.settings.print_if_asked(&builder)? {

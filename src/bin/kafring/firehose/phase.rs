@@ -87,11 +87,13 @@ impl Phase<'_> {
         let lead = if self.plan.records_per_second.is_some() { Duration::from_millis(10) } else { Duration::ZERO };
         let start = Instant::now() + lead;
         let schedule = self.plan.records_per_second.map(|records_per_second| Schedule { start, records_per_second });
-        let sent = match self.plan.senders_on {
-            SendersOn::Threads => self.send_from_threads(&numbers, schedule)?,
+        let send = || match self.plan.senders_on {
+            SendersOn::Threads => self.send_from_threads(&numbers, schedule),
             #[cfg(feature = "glommio")]
-            SendersOn::Shards => self.send_from_shards(&numbers, schedule)?,
+            SendersOn::Shards => self.send_from_shards(&numbers, schedule),
         };
+        let sent =
+            self.work.transactions.as_ref().map_or_else(send, |transactions| transactions.commit_around(send))?;
         // The delivery callback has counted whatever makes this fail.
         let _ = self.producer.flush().wait();
         Ok((sent, start.elapsed()))

@@ -13,8 +13,9 @@ use super::payloads::{Keys, Values};
 use super::placement::Placement;
 use super::verify;
 use crate::cores::cpuset;
-use crate::settings::{cores_in_effect, in_effect, number_in_effect};
+use crate::settings::{cores_in_effect, in_effect, is_transactional, number_in_effect};
 
+const TRANSACTION_MS: u32 = 3000;
 const KEY_RANGE: u32 = 1_000_000;
 /// What a run sends by default to a broker that discards it, and to one that must store it.
 const DISCARDED_BYTES: f64 = 1e9;
@@ -46,6 +47,8 @@ pub struct Plan {
     cores: Option<Vec<usize>>,
     pub senders: Option<usize>,
     pub senders_on: SendersOn,
+    /// How long each transaction stays open, if there are any.
+    pub transaction_duration: Option<Duration>,
     pub verifies: bool,
     pub reporting_interval: Duration,
     pub keeps_intervals: bool,
@@ -96,6 +99,8 @@ impl Plan {
             cores: (!args.no_pin).then_some(cores_in_effect(builder)?),
             senders: args.senders,
             senders_on: args.senders_on,
+            transaction_duration: is_transactional(builder)
+                .then(|| Duration::from_millis(args.transaction_duration_ms.unwrap_or(TRANSACTION_MS).into())),
             verifies: args.verify,
             reporting_interval: Duration::from_millis(args.reporting_interval),
             keeps_intervals: args.hdr_log.is_some(),

@@ -13,8 +13,9 @@ use super::pace::sample_stride;
 use super::phase::{Measurement, Phase};
 use super::plan::{Plan, SendersOn};
 use super::sender::Work;
-use super::summary::{Setup, Summary};
+use super::summary::{Commits, Setup, Summary};
 use super::text;
+use super::transactions::Transactions;
 use super::verify::{FailedRecords, Verifier};
 use crate::failures::Failures;
 use crate::output::note;
@@ -27,6 +28,7 @@ pub struct Run {
     pub measured: Measurement,
     pub history: History,
     failures: Arc<Failures>,
+    transaction_error: Option<kafring::Error>,
     /// The figures are still worth printing if the log cannot be read back.
     verify_error: Option<anyhow::Error>,
 }
@@ -57,8 +59,10 @@ impl Run {
             note(format_args!("The topic has {partitions} partitions, so some of the {shards} shards will be idle."));
         }
 
+        let begin = |duration| Transactions::begin(&producer, duration, stop.clone());
         let work = Arc::new(Work {
             topic,
+            transactions: plan.transaction_duration.map(begin).transpose()?,
             senders: plan.senders.unwrap_or(shards),
             values: plan.values.clone(),
             keys: plan.keys,
@@ -110,18 +114,24 @@ impl Run {
         let mut summary =
             Summary::new(plan, setup, whole.records, &measured, work.sample_stride, &producer.metrics().total());
 
+        summary.transactions = work.transactions.as_ref().map(|it| Commits::new(&it.commit_latency()));
+        let transaction_error = work.transactions.as_ref().and_then(Transactions::failure).cloned();
+
         let check = verifier.zip(failed_records).map(|(verifier, failed)| {
             note("Reading the run back.");
             verifier.check(sent.iter().map(|sender| sender.next_number).collect(), &failed)
         });
         let mut verify_error = None;
         summary.verify = check.and_then(|findings| findings.map_err(|error| verify_error = Some(error)).ok());
-        Ok(Self { summary, whole, measured, history, failures, verify_error })
+        Ok(Self { summary, whole, measured, history, failures, transaction_error, verify_error })
     }
 
-    /// Fails unless every record was delivered, and `--verify` found nothing wrong.
+    /// Fails unless every record was delivered and committed, and `--verify` found nothing wrong.
     pub fn judge(&self) -> Result<()> {
         let Summary { records, failed, verify, .. } = self.summary;
+        if let Some(error) = &self.transaction_error {
+            bail!("{error}");
+        }
         ensure!(failed == 0, "{}", self.failures.among(records));
         if let Some(error) = &self.verify_error {
             bail!("{error:#}");

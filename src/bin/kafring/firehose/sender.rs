@@ -11,9 +11,11 @@ use kafring::{Header, Record, Topic};
 use super::latency::{Samples, Tracked};
 use super::pace::{Sampler, Schedule};
 use super::payloads::{Keys, Source, Values};
+use super::transactions::Transactions;
 use super::verify::Stamp;
 use crate::back_pressure::resend_when_room;
 use crate::failures::Failures;
+use crate::outlet::Outlet;
 
 /// Records between two looks at anything else: the clock, the stop flag, outcomes and the executor.
 const BURST: usize = 256;
@@ -23,6 +25,7 @@ const NAP_MAX: Duration = Duration::from_millis(50);
 /// What the senders of one run share. Records are numbered from 0, and dealt to the senders in turn.
 pub struct Work {
     pub topic: Topic,
+    pub transactions: Option<Transactions>,
     pub senders: usize,
     pub values: Arc<Values>,
     pub keys: Keys,
@@ -83,6 +86,14 @@ impl Work {
         while number < numbers.end && !self.stop.load(Relaxed) {
             let due_end = schedule.map_or(u64::MAX, |it| it.due_by(Instant::now()).saturating_add(numbers.start));
             let burst_end = numbers.end.min(due_end).min(number + BURST as u64 * step);
+            let open = match &self.transactions {
+                Some(transactions) if number < burst_end => Some(transactions.borrow().await),
+                _ => None,
+            };
+            let outlet = match open.as_deref() {
+                Some(None) => break,
+                open => Outlet { topic: &self.topic, transaction: open.and_then(Option::as_ref) },
+            };
             while number < burst_end {
                 let stamp = self.run_id.map(|run_id| Stamp { run_id, number }.to_bytes());
                 let header = stamp.as_ref().map(|stamp| Header::new(Stamp::HEADER, stamp));
@@ -91,12 +102,12 @@ impl Work {
                 let since = sampler.takes_next().then(|| due(number).unwrap_or_else(Instant::now));
 
                 let tried = match since {
-                    None => self.topic.try_send(record).map(|()| None),
-                    Some(_) => self.topic.try_send_tracked(record).map(Some),
+                    None => outlet.try_send(record).map(|()| None),
+                    Some(_) => outlet.try_send_tracked(record).map(Some),
                 };
                 let accepted = match tried {
                     Ok(delivery) => Ok(delivery),
-                    Err(refusal) => resend_when_room(&self.topic, refusal, &self.failures).await.map(Some),
+                    Err(refusal) => resend_when_room(outlet, refusal, &self.failures).await.map(Some),
                 };
                 match (accepted, since) {
                     (Ok(Some(delivery)), Some(since)) => tracked.push(since, delivery),
@@ -111,6 +122,7 @@ impl Work {
                 value_bytes += value.len() as u64;
                 number += step;
             }
+            drop(open);
             tracked.collect(&self.samples);
             let next_due = due(number).filter(|_| number < numbers.end);
             match next_due.and_then(|due| due.checked_duration_since(Instant::now())) {

@@ -29,6 +29,8 @@ pub struct Summary {
     pub compression_ratio: f64,
     pub retries: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub transactions: Option<Commits>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Findings>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<&'static str, u64>,
@@ -61,6 +63,18 @@ pub struct Spread {
     pub p99: f64,
     pub p999: f64,
     pub max: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Commits {
+    pub commits: u64,
+    pub commit_latency_us: Spread,
+}
+
+impl Commits {
+    pub fn new(nanos: &Histogram) -> Self {
+        Self { commits: nanos.len(), commit_latency_us: Spread::of_samples(nanos) }
+    }
 }
 
 /// Where the latency went, as the shards saw it.
@@ -129,6 +143,7 @@ impl Summary {
             mean_batch_bytes: shards.batch_bytes.mean(),
             compression_ratio: shards.compression_ratio(),
             retries: shards.retries,
+            transactions: None,
             verify: None,
             metrics: if plan.prints_metrics { counters(shards) } else { BTreeMap::new() },
             setup,

@@ -11,12 +11,13 @@ use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_lite::future::block_on;
-use kafring::{Error, Header, Record, Topic};
+use kafring::{Error, Header, Record, Topic, Transaction};
 
 use super::splitter::{Piece, Splitter};
 use super::{Args, Event};
 use crate::back_pressure::resend_when_room;
 use crate::failures::Failures;
+use crate::outlet::Outlet;
 use crate::output::{complain, unless_closed};
 
 /// The first few refused records are named as they come. All are counted.
@@ -45,6 +46,7 @@ pub struct Feeder<'a> {
     args: &'a Args,
     /// `None` once there is an obstacle. Records are then only counted.
     topic: Option<Topic>,
+    transaction: Option<&'a Transaction>,
     headers: Vec<Header<'a>>,
     bytes_max: usize,
     records_left: u64,
@@ -58,6 +60,7 @@ impl<'a> Feeder<'a> {
     pub fn new(
         args: &'a Args,
         topic: Result<Topic, Error>,
+        transaction: Option<&'a Transaction>,
         bytes_max: usize,
         tally: &'a Tally,
         events: &'a Sender<Event>,
@@ -69,6 +72,7 @@ impl<'a> Feeder<'a> {
         let mut feeder = Self {
             args,
             topic: None,
+            transaction,
             headers: args.header.iter().map(header).collect(),
             bytes_max,
             records_left: args.count.unwrap_or(u64::MAX),
@@ -168,12 +172,16 @@ impl<'a> Feeder<'a> {
         if let Ok(partition) = u32::try_from(*partition) {
             record = record.partition(partition);
         }
-        let tried = topic.try_send(record.headers(&self.headers));
-        tried.or_else(|refusal| block_on(resend_when_room(topic, refusal, &self.tally.failures)).map(drop))
+        let outlet = Outlet { topic, transaction: self.transaction };
+        let tried = outlet.try_send(record.headers(&self.headers));
+        tried.or_else(|refusal| block_on(resend_when_room(outlet, refusal, &self.tally.failures)).map(drop))
     }
 
-    /// This record fails alone.
+    /// This record fails alone, unless the input is one transaction.
     fn refuse(&mut self, place: &dyn Display, cause: impl Display) {
+        if self.transaction.is_some() {
+            return self.give_up(format_args!("{place}: {cause}"));
+        }
         if self.named_refusals < NAMED_REFUSALS_MAX {
             self.named_refusals += 1;
             complain(format_args!("skipping {place}: {cause}"));

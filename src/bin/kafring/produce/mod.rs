@@ -4,15 +4,17 @@ mod args;
 mod delimiter;
 mod feeder;
 mod splitter;
+mod transaction;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanCount;
-use kafring::Producer;
+use kafring::{Producer, Transaction};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -30,7 +32,7 @@ enum Event {
     /// Nothing more can be sent.
     GaveUp,
     /// The input has ended, or could not be read, and every accepted record has its outcome.
-    Finished(Result<()>),
+    Finished(Result<()>, Option<Transaction>),
     Interrupted,
 }
 
@@ -45,12 +47,18 @@ pub fn run(args: Args) -> Result<()> {
     feeder::check_files(&args.files)?;
     let bytes_max = settings::number_in_effect(&builder, "max.request.size")?;
 
+    let is_transactional = settings::is_transactional(&builder);
+
     let tally = Arc::new(Tally::default());
     let reported = tally.clone();
     let producer = builder.on_delivery(move |report| reported.failures.add_if_failed(report)).build()?;
 
     // A read from stdin cannot be called off, so it gets a thread that this one need not wait for.
     let (events, inbox) = mpsc::channel();
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, is_interrupted.clone())?;
+    }
     let (mut signals, interrupts) = (Signals::new([SIGINT, SIGTERM])?, events.clone());
     thread::spawn(move || {
         let mut signals = signals.forever();
@@ -59,12 +67,21 @@ pub fn run(args: Args) -> Result<()> {
     });
     let (sending, counting) = (producer.clone(), tally.clone());
     thread::spawn(move || {
-        let result = Feeder::new(&args, sending.topic(&topic).wait(), bytes_max, &counting, &events).feed_all();
+        let topic = sending.topic(&topic).wait();
+        let transaction = match (is_transactional && topic.is_ok()).then(|| sending.begin().wait()).transpose() {
+            Ok(transaction) => transaction,
+            Err(error) => return events.send(Event::Finished(Err(error.into()), None)),
+        };
+        let result = Feeder::new(&args, topic, transaction.as_ref(), bytes_max, &counting, &events).feed_all();
         // The delivery callback has counted whatever makes this fail.
         let _ = sending.flush().wait();
-        events.send(Event::Finished(result))
+        events.send(Event::Finished(result, transaction))
     });
-    conclude(&producer, &tally, &inbox)
+    if is_transactional {
+        transaction::conclude(&producer, &tally, inbox.recv()?, &is_interrupted)
+    } else {
+        conclude(&producer, &tally, &inbox)
+    }
 }
 
 fn conclude(producer: &Producer, tally: &Tally, inbox: &Receiver<Event>) -> Result<()> {
@@ -82,9 +99,9 @@ fn conclude(producer: &Producer, tally: &Tally, inbox: &Receiver<Event>) -> Resu
         _ => tally.failures.among(delivered),
     };
     match event {
-        Event::Finished(Ok(())) if failed == 0 => Ok(()),
-        Event::Finished(Ok(())) => bail!("{outcome}"),
-        Event::Finished(Err(error)) => bail!("{error:#}; {outcome}"),
+        Event::Finished(Ok(()), _) if failed == 0 => Ok(()),
+        Event::Finished(Ok(()), _) => bail!("{outcome}"),
+        Event::Finished(Err(error), _) => bail!("{error:#}; {outcome}"),
         Event::GaveUp if failed == 0 => bail!("{}", tally.obstacle.get().map_or("", String::as_str)),
         Event::GaveUp => bail!("stopped before the end of the input; {outcome}"),
         Event::Interrupted => bail!("interrupted; {outcome}"),

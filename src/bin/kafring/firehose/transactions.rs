@@ -1,0 +1,88 @@
+//! One transaction after another, which all the senders share.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use async_lock::{RwLock, RwLockReadGuard};
+use kafring::{Error, Producer, Transaction};
+
+use super::latency::{Histogram, histogram};
+
+pub struct Transactions {
+    producer: Producer,
+    duration: Duration,
+    /// A sender holds this for a burst. It is asynchronous, because one on a shard must not block. `None` after a failure.
+    open: RwLock<Option<Transaction>>,
+    has_records: AtomicBool,
+    commit_latency: Mutex<Histogram>,
+    failure: OnceLock<Error>,
+    stop: Arc<AtomicBool>,
+}
+
+impl Transactions {
+    /// A failure sets `stop`.
+    pub fn begin(producer: &Producer, duration: Duration, stop: Arc<AtomicBool>) -> Result<Self, Error> {
+        Ok(Self {
+            open: RwLock::new(Some(producer.begin().wait()?)),
+            producer: producer.clone(),
+            duration,
+            has_records: AtomicBool::new(false),
+            commit_latency: Mutex::new(histogram()),
+            failure: OnceLock::new(),
+            stop,
+        })
+    }
+
+    /// For sending at least one record.
+    pub async fn borrow(&self) -> RwLockReadGuard<'_, Option<Transaction>> {
+        let open = self.open.read().await;
+        self.has_records.store(true, Relaxed);
+        open
+    }
+
+    /// Commits at intervals while `send` runs, and once more after it.
+    pub fn commit_around<T>(&self, send: impl FnOnce() -> T) -> T {
+        let (sending, ended) = mpsc::channel::<()>();
+        let sent = thread::scope(|scope| {
+            scope.spawn(move || {
+                while ended.recv_timeout(self.duration) == Err(RecvTimeoutError::Timeout) {
+                    self.commit_and_begin();
+                }
+            });
+            let _sending = sending;
+            send()
+        });
+        self.commit_and_begin();
+        sent
+    }
+
+    /// Of each commit that succeeded, in nanoseconds.
+    pub fn commit_latency(&self) -> Histogram {
+        self.commit_latency.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.get()
+    }
+
+    fn commit_and_begin(&self) {
+        let mut open = self.open.write_blocking();
+        let Some(transaction) = open.take_if(|_| self.has_records.swap(false, Relaxed)) else { return };
+        let started = Instant::now();
+        let next = transaction.commit().wait().and_then(|()| {
+            let nanos = started.elapsed().as_nanos() as u64;
+            *self.commit_latency.lock().unwrap_or_else(PoisonError::into_inner) += nanos;
+            self.producer.begin().wait()
+        });
+        match next {
+            Ok(transaction) => *open = Some(transaction),
+            Err(error) => {
+                self.failure.get_or_init(|| error);
+                self.stop.store(true, Relaxed);
+            }
+        }
+    }
+}
