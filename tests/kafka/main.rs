@@ -3,9 +3,17 @@
 #[allow(dead_code, reason = "the comparison under benches/ shares it, and each uses a part")]
 mod harness;
 mod kcat;
+mod load;
+mod samples;
 
 #[cfg(feature = "cli")]
 mod command;
+mod faults;
 mod judges;
+mod keys;
+mod oldest;
+mod records;
+mod replication;
 #[cfg(feature = "keystores")]
 mod security;
+mod topics;
