@@ -1,15 +1,20 @@
 //! One record's place in a batch, from the moment it is reserved until it is committed.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::cursor::Cursor;
 use super::pool::Pool;
+use super::prefetch;
 use super::slab::{OpenBatch, flag};
 use crate::batch::Placement;
 use crate::handoff::Signal;
 use crate::outcome::Verdicts;
 use crate::primitives::Ordering::{Relaxed, Release};
 use crate::primitives::SLAB_BYTES;
+
+const PREFETCH_AHEAD_BYTES: usize = 320;
+const PREFETCH_BYTES_MAX: usize = 1024;
 
 /// The sole right to a range of a batch's bytes. The shard cannot take the batch while this lives.
 ///
@@ -38,13 +43,12 @@ impl<'a> Claim<'a> {
         Self { pool, head: batch.head, slab, offset, placement, timestamp }
     }
 
-    /// The range as one slice, unless it straddles slabs.
-    #[inline]
-    pub fn contiguous(&mut self) -> Option<&mut [u8]> {
-        let length = self.placement.record_bytes();
+    /// The part of the range that lies in its first slab: all of it, for a claim in the tail.
+    #[inline(always)]
+    pub fn first_part(&mut self) -> &mut [u8] {
+        let length = self.placement.record_bytes().min(SLAB_BYTES - self.offset);
         // SAFETY: the exchange that made this claim gave the range to nobody else, and it lies within the slab.
-        (self.offset + length <= SLAB_BYTES)
-            .then(|| unsafe { std::slice::from_raw_parts_mut(self.pool.bytes(self.slab).add(self.offset), length) })
+        unsafe { std::slice::from_raw_parts_mut(self.pool.bytes(self.slab).add(self.offset), length) }
     }
 
     pub fn cursor(&mut self) -> Cursor<'_> {
@@ -63,13 +67,17 @@ impl<'a> Claim<'a> {
     }
 
     /// The whole range must have been written.
-    #[inline]
+    #[inline(always)]
     pub fn commit(self) {
         let max_timestamp = &self.pool.slab(self.head).head.max_timestamp;
         if self.timestamp as u64 > max_timestamp.load(Relaxed) {
             max_timestamp.fetch_max(self.timestamp as u64, Relaxed);
         }
         self.count();
+        // The records that follow are likely to be of the same size, and the next slab is often the neighbour.
+        let length = self.placement.record_bytes();
+        let ahead = self.pool.bytes(self.slab).wrapping_add(self.offset + length + PREFETCH_AHEAD_BYTES);
+        prefetch::for_writing(ahead, length.min(PREFETCH_BYTES_MAX));
         std::mem::forget(self);
     }
 
@@ -80,14 +88,20 @@ impl<'a> Claim<'a> {
             self.pool.doorbell.ring();
         }
     }
-}
 
-impl Drop for Claim<'_> {
     #[cold]
-    fn drop(&mut self) {
+    fn void(&mut self) {
         let placement = self.placement;
         placement.put_void(&mut self.cursor());
         self.pool.slab(self.head).head.commits.fetch_or(flag::VOID, Relaxed);
         self.count();
+    }
+}
+
+impl Drop for Claim<'_> {
+    /// Working on a copy keeps the claim's address from escaping, so that the usual path can hold it in registers.
+    #[inline(always)]
+    fn drop(&mut self) {
+        ManuallyDrop::new(Self { ..*self }).void();
     }
 }

@@ -129,7 +129,7 @@ impl Intake {
         let head = &self.pool.slab(index).head;
         self.collected = head.older_event[kind].load(Relaxed);
         let slot = head.slot.load(Relaxed) as usize;
-        let known = self.lanes[slot].known_mut(head.serial.load(Relaxed));
+        let known = self.lanes[slot].known_mut(self.pool.slab(index).serial.load(Relaxed));
         known.head = Some(index);
         if kind == Event::Opened as usize {
             known.opened_at = Some(opened_at);
@@ -178,8 +178,8 @@ impl Intake {
         let (index, opened_at) = self.sealed_front(slot)?;
         let commits = self.commits(index)?;
         let serial = self.pop(slot);
-        let head = &self.pool.slab(index).head;
-        let (base, max) = (head.base_timestamp.load(Relaxed) as i64, head.max_timestamp.load(Relaxed) as i64);
+        let slab = self.pool.slab(index);
+        let (base, max) = (slab.base_timestamp.load(Relaxed) as i64, slab.head.max_timestamp.load(Relaxed) as i64);
         let (payload, outcome) = self.own(index, commits);
         let (records, has_void) = (commits & flag::COUNT_MASK, commits & flag::VOID != 0);
         Some(Filled { payload, serial, opened_at, records, has_void, timestamps: Timestamps { base, max }, outcome })

@@ -13,6 +13,7 @@ mod cursor;
 mod intake;
 mod payload;
 mod pool;
+mod prefetch;
 mod queue;
 mod slab;
 mod word;

@@ -25,7 +25,7 @@ impl Payload {
     ///
     /// `head` must start a sealed batch of `bytes` whose claims are all committed, and which has no payload yet.
     pub(super) unsafe fn new(pool: Rc<Arc<Pool>>, head: u32, bytes: u32, has_attachments: bool) -> Self {
-        pool.slab(head).head.holders.store(1, Relaxed);
+        pool.holders(head).store(1, Relaxed);
         Self { pool, head, bytes, has_attachments }
     }
 
@@ -106,11 +106,11 @@ impl Payload {
     }
 
     fn holders(&self) -> u32 {
-        self.pool.slab(self.head).head.holders.load(Relaxed)
+        self.pool.holders(self.head).load(Relaxed)
     }
 
     fn set_holders(&self, holders: u32) {
-        self.pool.slab(self.head).head.holders.store(holders, Relaxed);
+        self.pool.holders(self.head).store(holders, Relaxed);
     }
 
     /// Only for the last holder.

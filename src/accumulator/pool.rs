@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
-use super::slab::{Extras, Slab};
+use super::slab::{Extras, Link, Slab};
 use crate::handoff::Doorbell;
 use crate::primitives::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::primitives::{AtomicBool, AtomicU32, AtomicU64, SLAB_BYTES};
@@ -43,21 +43,31 @@ struct Ledger {
     free: AtomicU32,
     /// The newest batch event, or 0. See `Intake`.
     newest_event: AtomicU32,
+    held: [AtomicU32; ACCOUNTS],
+}
+
+/// What the shard and the writers tell each other when memory is short. It seldom changes.
+#[derive(Default)]
+#[repr(align(128))]
+struct Pressure {
     /// The accounts for which a sender is waiting, and which nobody may overtake.
     awaited: AtomicU64,
     is_shared: AtomicBool,
     is_starved: AtomicBool,
-    held: [AtomicU32; ACCOUNTS],
 }
 
 pub(crate) struct Pool {
     memory: MmapRaw,
     slabs: Box<[Slab]>,
+    links: Box<[Link]>,
+    /// How many `Payload`s share the batch that each slab heads. Only the shard touches these.
+    holders: Box<[AtomicU32]>,
     extras: Box<[Extras]>,
     /// One less than a power of two. The bits of a ticket above it are the generation.
     index_mask: u64,
     pub(super) doorbell: Arc<Doorbell>,
     ledger: Ledger,
+    pressure: Pressure,
 }
 
 impl Pool {
@@ -66,25 +76,20 @@ impl Pool {
         let memory = MmapRaw::from(MmapOptions::new().len(count * SLAB_BYTES).map_anon()?);
         // Huge pages spare the TLB, but the pool works without them.
         let _ = memory.advise(Advice::HugePage);
-        let slab = |index| {
-            let slab = Slab::default();
-            slab.tail.ticket.store(index as u64, Relaxed);
-            slab.next.store(((index + 1) % count) as u32, Relaxed);
-            slab
-        };
+        let link = |index| Link { next: AtomicU32::new(((index + 1) % count) as u32), account: AtomicU32::new(0) };
         Ok(Self {
             memory,
-            slabs: (0..count).map(slab).collect(),
+            slabs: (0..count).map(|_| Slab::default()).collect(),
+            links: (0..count).map(link).collect(),
+            holders: (0..count).map(|_| AtomicU32::new(0)).collect(),
             extras: (0..count).map(|_| Extras::new()).collect(),
             index_mask: count.next_power_of_two() as u64 - 1,
             doorbell,
+            pressure: Pressure::default(),
             ledger: Ledger {
                 top: AtomicU64::new(0),
                 free: AtomicU32::new(count as u32),
                 newest_event: AtomicU32::new(0),
-                awaited: AtomicU64::new(0),
-                is_shared: AtomicBool::new(false),
-                is_starved: AtomicBool::new(false),
                 held: std::array::from_fn(|_| AtomicU32::new(0)),
             },
         })
@@ -109,20 +114,20 @@ impl Pool {
     }
 
     pub fn set_shared(&self, is_shared: bool) {
-        self.ledger.is_shared.store(is_shared, Relaxed);
+        self.pressure.is_shared.store(is_shared, Relaxed);
     }
 
     pub fn set_awaited(&self, accounts: u64) {
-        self.ledger.awaited.store(accounts, Relaxed);
+        self.pressure.awaited.store(accounts, Relaxed);
     }
 
     /// Whether a writer has been refused since [`Self::clear_starved`].
     pub fn is_starved(&self) -> bool {
-        self.ledger.is_starved.load(Relaxed)
+        self.pressure.is_starved.load(Relaxed)
     }
 
     pub fn clear_starved(&self) {
-        self.ledger.is_starved.store(false, Relaxed);
+        self.pressure.is_starved.store(false, Relaxed);
     }
 
     /// Sets aside room for a waiting sender's record.
@@ -151,16 +156,29 @@ impl Pool {
         (ticket & self.index_mask) as u32
     }
 
-    /// Starts the next generation of a slab that the caller holds.
-    pub(super) fn new_ticket(&self, index: u32) -> u64 {
-        let ticket = &self.slab(index).tail.ticket;
-        let next = ticket.load(Relaxed).wrapping_add(self.index_mask + 1);
-        ticket.store(next, Relaxed);
-        next
+    pub(super) fn ticket(&self, index: u32) -> u64 {
+        u64::from(self.slab(index).tail.generation.load(Relaxed)) * (self.index_mask + 1) + u64::from(index)
     }
 
+    /// Starts the next generation of a slab that the caller holds.
+    pub(super) fn new_ticket(&self, index: u32) -> u64 {
+        let generation = &self.slab(index).tail.generation;
+        generation.store(generation.load(Relaxed).wrapping_add(1), Relaxed);
+        self.ticket(index)
+    }
+
+    #[inline]
+    pub(super) fn link(&self, index: u32) -> &Link {
+        &self.links[index as usize]
+    }
+
+    #[inline]
     pub(super) fn next(&self, index: u32) -> u32 {
-        self.slab(index).next.load(Relaxed)
+        self.link(index).next.load(Relaxed)
+    }
+
+    pub(super) fn holders(&self, head: u32) -> &AtomicU32 {
+        &self.holders[head as usize]
     }
 
     pub(super) fn nth(&self, first: u32, steps: u32) -> u32 {
@@ -175,7 +193,7 @@ impl Pool {
     fn take(&self, len: u32, account: Account) -> Option<Chain> {
         let ledger = &self.ledger;
         let held = &ledger.held[account.0 as usize];
-        let already = if ledger.is_shared.load(Relaxed) { u64::from(held.load(Relaxed)) } else { 0 };
+        let already = if self.pressure.is_shared.load(Relaxed) { u64::from(held.load(Relaxed)) } else { 0 };
         let is_fair = |left: &u32| already == 0 || already + u64::from(len) <= SHARE_FACTOR * u64::from(*left);
         ledger.free.fetch_update(Acquire, Relaxed, |free| free.checked_sub(len).filter(is_fair)).ok()?;
         held.fetch_add(len, Relaxed);
@@ -186,7 +204,7 @@ impl Pool {
         let first = (top & INDEX_MASK) as u32;
         let mut index = first;
         for _ in 0..len {
-            self.slab(index).account.store(account.0, Relaxed);
+            self.link(index).account.store(account.0, Relaxed);
             index = self.next(index);
         }
         Some(Chain { first, len })
@@ -195,10 +213,10 @@ impl Pool {
     /// The chain goes back whole and in order, so neighbours in memory tend to stay neighbours in a batch.
     pub(super) fn give_back(&self, chain: Chain) {
         let ledger = &self.ledger;
-        let (mut last, mut run) = (self.slab(chain.first), 1);
-        let refund = |slab: &Slab, run| ledger.held[slab.account.load(Relaxed) as usize].fetch_sub(run, Relaxed);
+        let (mut last, mut run) = (self.link(chain.first), 1);
+        let refund = |link: &Link, run| ledger.held[link.account.load(Relaxed) as usize].fetch_sub(run, Relaxed);
         for _ in 1..chain.len {
-            let next = self.slab(last.next.load(Relaxed));
+            let next = self.link(last.next.load(Relaxed));
             if next.account.load(Relaxed) != last.account.load(Relaxed) {
                 refund(last, std::mem::take(&mut run));
             }
@@ -241,11 +259,11 @@ impl<'a> Spare<'a> {
     pub(super) fn ensure(&mut self, len: u32, account: Account) -> Option<u32> {
         if self.chain.len < len {
             self.release();
-            let ledger = &self.pool.ledger;
-            let may_take = ledger.awaited.load(Relaxed) & account.bit() == 0;
+            let pressure = &self.pool.pressure;
+            let may_take = pressure.awaited.load(Relaxed) & account.bit() == 0;
             let Some(chain) = may_take.then(|| self.pool.take(len, account)).flatten() else {
-                if !ledger.is_starved.load(Relaxed) {
-                    ledger.is_starved.store(true, Relaxed);
+                if !pressure.is_starved.load(Relaxed) {
+                    pressure.is_starved.store(true, Relaxed);
                     self.pool.doorbell.ring();
                 }
                 return None;

@@ -70,6 +70,7 @@ impl Queue {
         self.slot as usize
     }
 
+    #[inline]
     pub fn account(&self) -> Account {
         Account(self.account.load(Relaxed))
     }
@@ -78,15 +79,13 @@ impl Queue {
         self.account.store(account.0, Relaxed);
     }
 
-    /// How many batches wait in the shard. It may be stale, and only steers records that have no key.
+    /// How many batches wait in the shard behind the first. It may be stale, and only steers records that have no key.
     pub fn backlog(&self) -> u32 {
         self.backlog.load(Relaxed)
     }
 
-    pub fn set_backlog(&self, batches: usize) {
-        if self.backlog() != batches as u32 {
-            self.backlog.store(batches as u32, Relaxed);
-        }
+    pub fn set_backlog(&self, batches: u32) {
+        self.backlog.store(batches, Relaxed);
     }
 
     /// Makes later batches smaller, once a broker has refused one for its size.
@@ -94,24 +93,20 @@ impl Queue {
         self.batch_bytes_max.fetch_min(bytes as u32, Relaxed);
     }
 
-    /// Reserves a record's place. Lock-free: an attempt is repeated only because another thread's succeeded.
-    #[inline]
-    pub fn claim(&self, entry: Entry, spare: &mut Spare<'_>) -> Result<Claim<'_>, Refusal> {
+    /// The usual case of [`Self::claim`], tried once: the record fits the last slab of the open batch.
+    #[inline(always)]
+    pub fn claim_in_tail(&self, entry: Entry) -> Option<Claim<'_>> {
         let bits = self.word.load(Acquire);
-        if let Word::Open { ticket, used, records } = Word::unpack(bits) {
-            let tail = self.pool.index_of(ticket);
-            let batch = self.pool.slab(tail).tail.read(used, records);
-            if let Some(placement) = self.place(entry, batch).filter(|p| used + p.record_bytes() <= SLAB_BYTES)
-                && self.exchange(bits, Word::add_record(bits, placement.record_bytes()))
-            {
-                return Ok(Claim::new(&self.pool, batch, tail, used, placement, entry.timestamp));
-            }
-        }
-        self.claim_slowly(entry, spare)
+        let Word::Open { ticket, used, records } = Word::unpack(bits) else { return None };
+        let tail = self.pool.index_of(ticket);
+        let batch = self.pool.slab(tail).read(used, records);
+        let placement = self.place(entry, batch).filter(|placement| used + placement.record_bytes() <= SLAB_BYTES)?;
+        self.exchange(bits, Word::add_record(bits, placement.record_bytes()))
+            .then(|| Claim::new(&self.pool, batch, tail, used, placement, entry.timestamp))
     }
 
-    #[inline(never)]
-    fn claim_slowly(&self, entry: Entry, spare: &mut Spare<'_>) -> Result<Claim<'_>, Refusal> {
+    /// Reserves a record's place. Lock-free: an attempt is repeated only because another thread's succeeded.
+    pub fn claim(&self, entry: Entry, spare: &mut Spare<'_>) -> Result<Claim<'_>, Refusal> {
         assert!(std::ptr::eq(spare.pool, &*self.pool), "slabs from another shard's pool");
         loop {
             let bits = self.word.load(Acquire);
@@ -121,8 +116,8 @@ impl Queue {
                 Word::Vacant { serial } => self.try_open(entry, bits, serial, None, spare)?,
                 Word::Open { ticket, used, records } => {
                     let tail = self.pool.index_of(ticket);
-                    let batch = self.pool.slab(tail).tail.read(used, records);
-                    let serial = self.pool.slab(tail).tail.serial.load(Relaxed);
+                    let batch = self.pool.slab(tail).read(used, records);
+                    let serial = self.pool.slab(tail).serial.load(Relaxed);
                     match self.place(entry, batch) {
                         Some(placement) => self
                             .try_append(bits, batch, serial, (tail, used), placement, spare)?
@@ -167,7 +162,7 @@ impl Queue {
         let grown = self.try_grow(bits, Growth { batch, serial, placement, first_new, new_slabs }, spare);
         if grown {
             // Only our own claim crosses this link before our commit publishes it.
-            self.pool.slab(tail).next.store(first_new, Relaxed);
+            self.pool.link(tail).next.store(first_new, Relaxed);
         }
         Ok(grown)
     }
@@ -187,11 +182,10 @@ impl Queue {
         let head = &self.pool.slab(first).head;
         head.commits.store(0, Relaxed);
         head.slot.store(self.slot, Relaxed);
-        head.serial.store(serial, Relaxed);
-        head.base_timestamp.store(entry.timestamp as u64, Relaxed);
         head.max_timestamp.store(entry.timestamp as u64, Relaxed);
 
         let batch = OpenBatch { head: first, base_timestamp: entry.timestamp, bytes: 0, records: 0 };
+        self.pool.slab(first).join(batch, serial);
         if !self.try_grow(bits, Growth { batch, serial, placement, first_new: first, new_slabs }, spare) {
             return Ok(None);
         }
@@ -214,10 +208,9 @@ impl Queue {
         let bytes = batch.bytes + placement.record_bytes();
         let used = (bytes - 1) % SLAB_BYTES + 1;
 
+        self.pool.slab(last).join(batch, serial);
         let tail = &self.pool.slab(last).tail;
         tail.head.store(batch.head, Relaxed);
-        tail.serial.store(serial, Relaxed);
-        tail.base_timestamp.store(batch.base_timestamp as u64, Relaxed);
         tail.bytes_before.store((bytes - used) as u32, Relaxed);
         tail.records_before.store(batch.records + 1, Relaxed);
 
@@ -230,9 +223,10 @@ impl Queue {
 
     /// Seals the batch at `head`, in which the caller holds the only claim that can fit, unless someone else has.
     fn seal_lone(&self, head: u32, bytes: usize) {
-        let last = &self.pool.slab(self.pool.nth(head, ((bytes - 1) / SLAB_BYTES) as u32)).tail;
+        let last = self.pool.nth(head, ((bytes - 1) / SLAB_BYTES) as u32);
         let used = (bytes - 1) % SLAB_BYTES + 1;
-        let open = Word::Open { ticket: last.ticket.load(Relaxed), used, records: 0 };
+        let open = Word::Open { ticket: self.pool.ticket(last), used, records: 0 };
+        let last = self.pool.slab(last);
         if self.exchange(open.pack(), Word::Vacant { serial: last.serial.load(Relaxed) + 1 }.pack()) {
             self.announce_full(last.read(used, 0));
         }
@@ -265,7 +259,7 @@ impl Queue {
                 Word::Vacant { serial } if close => (serial, None),
                 Word::Vacant { serial } | Word::Closed { serial } => return (serial, None),
                 Word::Open { ticket, used, records } => {
-                    let tail = &self.pool.slab(self.pool.index_of(ticket)).tail;
+                    let tail = self.pool.slab(self.pool.index_of(ticket));
                     (tail.serial.load(Relaxed) + 1, Some(tail.read(used, records)))
                 }
             };

@@ -19,45 +19,46 @@ pub(super) mod flag {
     pub const COUNT_MASK: u32 = TRACKED - 1;
 }
 
-/// Every field is atomic because a writer that holds a stale word may read it at any time. What such a writer reads
-/// is garbage, and its exchange then fails. The word and the event stack order everything else, so access is relaxed.
+/// One cache line. Every field is atomic because a writer that holds a stale word may read it at any time. What such a
+/// writer reads is garbage, and its exchange then fails. The word and the event stack order the rest, so access is relaxed.
 #[derive(Default)]
-#[repr(C, align(128))]
+#[repr(C, align(64))]
 pub(super) struct Slab {
+    /// Of the batch, in its first slab and in each that has been its last.
+    pub base_timestamp: AtomicU64,
+    pub serial: AtomicU64,
     pub tail: Tail,
     pub head: Head,
-    /// The next slab of the batch, or of the free list. Chains are counted, so the last link is never followed.
-    pub next: AtomicU32,
-    pub account: AtomicU32,
 }
 
 /// Meaningful while the slab is the last of an open batch. Written once, so it stays in every writer's cache.
 #[derive(Default)]
 pub(super) struct Tail {
-    pub ticket: AtomicU64,
-    pub base_timestamp: AtomicU64,
-    pub serial: AtomicU64,
+    pub generation: AtomicU32,
     pub head: AtomicU32,
     pub bytes_before: AtomicU32,
     pub records_before: AtomicU32,
 }
 
-/// Meaningful while the slab is the first of a batch. What every record touches comes first, to share one cache line.
+/// Meaningful while the slab is the first of a batch.
 #[derive(Default)]
-#[repr(C)]
 pub(super) struct Head {
     pub commits: AtomicU32,
     pub slot: AtomicU32,
     pub max_timestamp: AtomicU64,
-    pub serial: AtomicU64,
-    pub base_timestamp: AtomicU64,
     /// Set by whoever seals the batch.
     pub records: AtomicU32,
     pub bytes: AtomicU32,
     /// Links of the pool's event stack, one for each kind of event.
     pub older_event: [AtomicU32; 2],
-    /// How many `Payload`s share the batch. Only the shard's thread touches it.
-    pub holders: AtomicU32,
+}
+
+/// Kept apart from `Slab`, so that walking a chain of neighbours misses the cache once in eight slabs.
+#[derive(Default)]
+pub(super) struct Link {
+    /// The next slab of the batch, or of the free list. Chains are counted, so the last link is never followed.
+    pub next: AtomicU32,
+    pub account: AtomicU32,
 }
 
 /// An open batch as one reading of the word and the tail slab showed it.
@@ -69,15 +70,21 @@ pub(super) struct OpenBatch {
     pub records: u32,
 }
 
-impl Tail {
+impl Slab {
+    /// The batch that ends in this slab, given what the word says of the slab.
     #[inline]
     pub fn read(&self, used: usize, records: u32) -> OpenBatch {
         OpenBatch {
-            head: self.head.load(Relaxed),
+            head: self.tail.head.load(Relaxed),
             base_timestamp: self.base_timestamp.load(Relaxed) as i64,
-            bytes: self.bytes_before.load(Relaxed) as usize + used,
-            records: self.records_before.load(Relaxed) + records,
+            bytes: self.tail.bytes_before.load(Relaxed) as usize + used,
+            records: self.tail.records_before.load(Relaxed) + records,
         }
+    }
+
+    pub fn join(&self, batch: OpenBatch, serial: u64) {
+        self.base_timestamp.store(batch.base_timestamp as u64, Relaxed);
+        self.serial.store(serial, Relaxed);
     }
 }
 

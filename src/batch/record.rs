@@ -46,18 +46,18 @@ impl Placement {
     /// The most that a placement can add to a record's content.
     pub const BYTES_MAX: usize = 5 + 1 + 10 + 5;
 
-    #[inline]
+    #[inline(always)]
     pub fn new(content_bytes: usize, index: u32, timestamp_delta: i64) -> Self {
         let body_bytes = 1 + varint::len(timestamp_delta) + varint::len(index.into()) + content_bytes;
         Self { index, timestamp_delta, body_bytes }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record_bytes(&self) -> usize {
         varint::len(self.body_bytes as i64) + self.body_bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put(&self, out: &mut impl BufMut) {
         varint::put(out, self.body_bytes as i64);
         out.put_u8(0);
@@ -82,21 +82,21 @@ pub(crate) struct RecordFields<'a> {
 
 impl RecordFields<'_> {
     /// The size of everything after the placement. It saturates, because a serializer can declare any length.
-    #[inline]
+    #[inline(always)]
     pub fn content_bytes(&self) -> usize {
         let header_bytes = |h: &Header<'_>| field_bytes(Some(h.name.len())) + field_bytes(h.value.map(<[u8]>::len));
         let tail = varint::len(self.headers.len() as i64) + self.headers.iter().map(header_bytes).sum::<usize>();
         field_bytes(self.value_bytes).saturating_add(field_bytes(self.key.map(<[u8]>::len)) + tail)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put_head(&self, placement: Placement, out: &mut impl BufMut) {
         placement.put(out);
         put_field(out, self.key);
         put_length(out, self.value_bytes);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put_tail(&self, out: &mut impl BufMut) {
         varint::put(out, self.headers.len() as i64);
         for header in self.headers {
@@ -106,17 +106,17 @@ impl RecordFields<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn field_bytes(length: Option<usize>) -> usize {
     length.map_or(1, |length| length.saturating_add(varint::len(length as i64)))
 }
 
-#[inline]
+#[inline(always)]
 fn put_length(out: &mut impl BufMut, length: Option<usize>) {
     varint::put(out, length.map_or(-1, |length| length as i64));
 }
 
-#[inline]
+#[inline(always)]
 fn put_field(out: &mut impl BufMut, field: Option<&[u8]>) {
     put_length(out, field.map(<[u8]>::len));
     if let Some(bytes) = field {

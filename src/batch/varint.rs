@@ -2,24 +2,31 @@
 
 use bytes::{Buf, BufMut};
 
-#[inline]
+#[inline(always)]
 fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
-#[inline]
+#[inline(always)]
 pub fn len(value: i64) -> usize {
-    // Seven bits a byte, without a division: 9/64 is close enough to 1/7 for up to 64 bits.
-    ((zigzag(value) | 1).ilog2() as usize * 9 + 73) / 64
+    // A send cannot claim until it knows its size. Predicted branches let the processor go on before that is worked out.
+    match zigzag(value) {
+        0..0x80 => 1,
+        0x80..0x4000 => 2,
+        large => large.ilog2() as usize / 7 + 1,
+    }
 }
 
-#[inline]
+#[inline(always)]
 pub fn put(out: &mut impl BufMut, value: i64) {
     put_unsigned(out, zigzag(value));
 }
 
-#[inline]
+#[inline(always)]
 pub fn put_unsigned(out: &mut impl BufMut, mut value: u64) {
+    if (0x80..0x4000).contains(&value) {
+        return out.put_slice(&[value as u8 | 0x80, (value >> 7) as u8]);
+    }
     while value >= 0x80 {
         out.put_u8(value as u8 | 0x80);
         value >>= 7;

@@ -15,37 +15,65 @@ const NEIGHBOURS_TRIED: u32 = 8;
 
 type Routed<'a> = Result<(u32, Claim<'a>), Refused>;
 
+/// How a record's partition is found. It is settled once for each send, so a user's partitioner runs once.
+#[derive(Clone, Copy)]
+pub(super) enum Choice<'a> {
+    Partition(u32),
+    InTurn,
+    Sticky(&'a Lane),
+}
+
 impl Topic {
-    #[inline]
-    pub(super) fn route(&self, chosen: Option<u32>, key: Option<&[u8]>, entry: Entry) -> Routed<'_> {
+    #[inline(always)]
+    pub(super) fn choose(&self, named: Option<u32>, key: Option<&[u8]>) -> Result<Choice<'_>, Error> {
         let (table, config) = (&*self.table, &*self.core.config);
         let partitions = table.partition_count();
-        let chosen = chosen.or_else(|| self.core.partitioner.as_ref()?.partition(&table.name, key, partitions));
+        let named = named.or_else(|| self.core.partitioner.as_ref()?.partition(&table.name, key, partitions));
         let key = match key {
             _ if config.keyless == Keyless::HashAsEmpty => Some(key.unwrap_or_default()),
             Some([]) if config.key_hash == KeyHash::Crc32 => None,
             key => key,
         };
-        match chosen.or_else(|| Some(hash_key(config.key_hash, key?)? % partitions)) {
-            Some(partition) if partition < partitions => self.claim_plainly(partition, entry),
-            Some(partition) => Err(Error::InvalidPartition { topic: table.name.clone(), partition, partitions }.into()),
-            None if config.keyless == Keyless::RoundRobin => self.claim_in_turn(partitions, entry),
-            None => self.claim_stickily(partitions, entry),
+        match named.or_else(|| Some(hash_key(config.key_hash, key?)? % partitions)) {
+            Some(partition) if partition < partitions => Ok(Choice::Partition(partition)),
+            Some(partition) => Err(Error::InvalidPartition { topic: table.name.clone(), partition, partitions }),
+            None if config.keyless == Keyless::RoundRobin => Ok(Choice::InTurn),
+            None => Ok(Choice::Sticky(table.chooser.lane(context::shard_of(self.core.id), context::thread_number()))),
         }
     }
 
-    #[inline]
+    /// The usual case of [`Self::claim`]: the partition is known, and the record fits the slab that is being filled.
+    #[inline(always)]
+    pub(super) fn claim_quickly(&self, choice: Choice<'_>, entry: Entry) -> Option<(u32, Claim<'_>)> {
+        let partition = match choice {
+            Choice::Partition(partition) => partition,
+            Choice::Sticky(lane) => lane.current().0,
+            Choice::InTurn => return None,
+        };
+        let claim = self.table.queues.get(partition as usize)?.claim_in_tail(entry)?;
+        if let Choice::Sticky(lane) = choice {
+            lane.add(claim.placement.record_bytes());
+        }
+        Some((partition, claim))
+    }
+
+    pub(super) fn claim(&self, choice: Choice<'_>, entry: Entry) -> Routed<'_> {
+        match choice {
+            Choice::Partition(partition) => self.claim_plainly(partition, entry),
+            Choice::InTurn => self.claim_in_turn(self.table.partition_count(), entry),
+            Choice::Sticky(lane) => self.claim_stickily(lane, self.table.partition_count(), entry),
+        }
+    }
+
     pub(super) fn claim_on(&self, partition: u32, entry: Entry, spare: &mut Spare<'_>) -> Result<Claim<'_>, Refused> {
         self.table.queue(partition).claim(entry, spare).map_err(|refusal| refused(refusal, partition, entry))
     }
 
-    #[inline]
     fn try_claim(&self, partition: u32, entry: Entry) -> Result<Claim<'_>, Refusal> {
         let queue = self.table.queue(partition);
         queue.claim(entry, &mut Spare::none(queue.pool()))
     }
 
-    #[inline]
     fn claim_plainly(&self, partition: u32, entry: Entry) -> Routed<'_> {
         self.try_claim(partition, entry)
             .map(|claim| (partition, claim))
@@ -61,10 +89,8 @@ impl Topic {
         routed
     }
 
-    #[inline]
-    fn claim_stickily(&self, partitions: u32, entry: Entry) -> Routed<'_> {
+    fn claim_stickily(&self, lane: &Lane, partitions: u32, entry: Entry) -> Routed<'_> {
         let shard = context::shard_of(self.core.id);
-        let lane = self.table.chooser.lane(shard, context::thread_number());
         let (partition, bytes) = lane.current();
         let batch_bytes = self.table.limits.batch;
         // Once a batch's worth has gone here, the lane stays only to fill the batch that is open.
@@ -80,7 +106,6 @@ impl Topic {
         Ok((partition, claim))
     }
 
-    #[inline(never)]
     fn draw(&self, lane: &Lane, shard: Option<usize>, partitions: u32) -> u32 {
         let is_adaptive = self.core.config.keyless != Keyless::Sticky;
         let backlog = |partition| if is_adaptive { self.table.queue(partition).backlog() } else { 0 };
@@ -90,7 +115,6 @@ impl Topic {
         if lane.had_choice() || shard.is_none() { local } else { draw_on(None) }
     }
 
-    #[inline(never)]
     fn claim_nearby(&self, lane: &Lane, shard: Option<usize>, first: u32, partitions: u32, entry: Entry) -> Routed<'_> {
         let refusal = match self.claim_plainly(first, entry) {
             Err(refusal @ Refused::NoMemory { .. }) => refusal,
@@ -108,7 +132,6 @@ impl Topic {
         shard.is_none_or(|shard| self.table.shard_of(partition) == shard) && self.has_leader(partition)
     }
 
-    #[inline]
     fn has_leader(&self, partition: u32) -> bool {
         self.table.queue(partition).account() != Account::LEADERLESS
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::BufMut;
 
+use super::route::Choice;
 use super::{Delivery, Record, SendError, Serializer, Topic};
 use crate::accumulator::{Claim, Cursor, Entry, Spare};
 use crate::batch::RecordFields;
@@ -89,19 +90,27 @@ impl Topic {
         let entry = Entry { content_bytes: fields.content_bytes(), timestamp: timestamp_of(record)?, may_open: true };
         self.check_size(entry.content_bytes)?;
 
+        let choice = match &granted {
+            Some((partition, _)) => Choice::Partition(*partition),
+            None => self.choose(record.partition, key)?,
+        };
+        if let Some(value) = value
+            && let Some((partition, mut claim)) = self.claim_quickly(choice, entry)
+        {
+            let (placement, mut out) = (claim.placement, claim.first_part());
+            fields.put_head(placement, &mut out);
+            out.put_slice(value);
+            fields.put_tail(&mut out);
+            let receipt = receipt(&claim, partition, entry.timestamp);
+            claim.commit();
+            return Ok(receipt);
+        }
+
         let (partition, mut claim) = match granted {
             Some((partition, mut spare)) => (partition, self.claim_on(partition, entry, &mut spare)?),
-            None => self.route(record.partition, key, entry)?,
+            None => self.claim(choice, entry)?,
         };
-        let placement = claim.placement;
-        match value.and_then(|value| Some((value, claim.contiguous()?))) {
-            Some((value, mut out)) => {
-                fields.put_head(placement, &mut out);
-                out.put_slice(value);
-                fields.put_tail(&mut out);
-            }
-            None => write_across_slabs(&mut claim, fields, value, &record.value)?,
-        }
+        write_across_slabs(&mut claim, fields, value, &record.value)?;
         let receipt = receipt(&claim, partition, entry.timestamp);
         claim.commit();
         Ok(receipt)

@@ -17,6 +17,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(5);
 pub(super) struct Listing {
     /// The link whose ready list has it.
     pub ready_on: Option<usize>,
+    published_backlog: u32,
     is_lingering: bool,
     is_stalled: bool,
     /// The open batch has lingered enough. It keeps growing until a request can take it.
@@ -56,7 +57,11 @@ impl Shard {
         self.discard_if_doomed(slot, now);
         let open_since = self.intake.front(slot).filter(|front| !front.is_sealed).map(|front| front.opened_at);
         let partition = &mut self.partitions[slot];
-        self.intake.queue(slot).set_backlog(partition.batches.len());
+        // The queue's cache line is the writers', so it is touched only when there is news.
+        let backlog = partition.batches.len().saturating_sub(1) as u32;
+        if std::mem::replace(&mut partition.listing.published_backlog, backlog) != backlog {
+            self.intake.queue(slot).set_backlog(backlog);
+        }
 
         if let Some(since) = open_since.filter(|_| !partition.listing.is_due) {
             let until = since + self.config.linger;

@@ -90,7 +90,7 @@ impl Writer {
     ) -> Result<(RecordFields<'static>, Claim<'_>), Refusal> {
         let fields = RecordFields { key: None, value_bytes: Some(length), headers: &[] };
         let entry = Entry { content_bytes: fields.content_bytes(), timestamp: mark.into(), may_open: true };
-        Ok((fields, self.queue.claim(entry, spare)?))
+        Ok((fields, self.queue.claim_in_tail(entry).map_or_else(|| self.queue.claim(entry, spare), Ok)?))
     }
 
     pub fn spawn<T: 'static>(&self, work: impl FnOnce(Self) -> T + 'static) -> loom::thread::JoinHandle<T> {
