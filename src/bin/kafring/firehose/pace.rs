@@ -28,6 +28,12 @@ impl Schedule {
     }
 }
 
+/// Waking costs a sender far more than sending does. Where records linger anyway, it sends a few for each wake-up, at
+/// the price of at most 2% of the linger, which counts as latency.
+pub fn shortest_nap(linger: Duration) -> Duration {
+    (linger / 50).min(Duration::from_millis(1))
+}
+
 /// One record in this many is tracked.
 pub fn sample_stride(records: u64, records_per_second: Option<f64>) -> u64 {
     let flat_out = (records / SAMPLES_WANTED).clamp(1, STRIDE_MAX);

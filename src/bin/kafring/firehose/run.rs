@@ -9,7 +9,7 @@ use kafring::Builder;
 
 use super::latency::Samples;
 use super::monitor::{History, Monitor};
-use super::pace::sample_stride;
+use super::pace::{sample_stride, shortest_nap};
 use super::phase::{Measurement, Phase};
 use super::plan::{Plan, SendersOn};
 use super::sender::Work;
@@ -42,6 +42,7 @@ impl Run {
         stop: &Arc<AtomicBool>,
     ) -> Result<Self> {
         let brokers = in_effect(&builder, "bootstrap.servers").unwrap_or_default();
+        let linger_ms: f64 = in_effect(&builder, "linger.ms").unwrap_or_default().parse()?;
         let placement = plan.placement(shards);
         let failures = Arc::new(Failures::default());
         let failed_records = plan.verifies.then(|| FailedRecords::new(plan.records));
@@ -68,6 +69,7 @@ impl Run {
             keys: plan.keys,
             seed: plan.seed,
             sample_stride: sample_stride(plan.records - plan.warmup_records, plan.records_per_second),
+            nap_min: shortest_nap(Duration::from_secs_f64(linger_ms / 1e3)),
             run_id: verifier.as_ref().map(|verifier| verifier.run_id),
             samples: Samples::default(),
             failures: failures.clone(),

@@ -31,6 +31,7 @@ pub struct Work {
     pub keys: Keys,
     pub seed: u64,
     pub sample_stride: u64,
+    pub nap_min: Duration,
     /// Set if records are to carry the header by which `--verify` knows them.
     pub run_id: Option<u64>,
     pub samples: Samples,
@@ -102,21 +103,19 @@ impl Work {
                 let since = sampler.takes_next().then(|| due(number).unwrap_or_else(Instant::now));
 
                 let tried = match since {
-                    None => outlet.try_send(record).map(|()| None),
-                    Some(_) => outlet.try_send_tracked(record).map(Some),
+                    None => outlet.try_send(record),
+                    Some(since) => outlet.try_send_tracked(record).map(|delivery| tracked.push(since, delivery)),
                 };
-                let accepted = match tried {
-                    Ok(delivery) => Ok(delivery),
-                    Err(refusal) => resend_when_room(outlet, refusal, &self.failures).await.map(Some),
-                };
-                match (accepted, since) {
-                    (Ok(Some(delivery)), Some(since)) => tracked.push(since, delivery),
-                    (Ok(_), _) => {}
-                    (Err(error), _) => {
-                        // The records are all alike, so the rest would fare no better.
-                        self.failures.add(1, error);
-                        self.stop.store(true, Relaxed);
-                        break;
+                if let Err(refusal) = tried {
+                    match (resend_when_room(outlet, refusal, &self.failures).await, since) {
+                        (Ok(delivery), Some(since)) => tracked.push(since, delivery),
+                        (Ok(_), None) => {}
+                        (Err(error), _) => {
+                            // The records are all alike, so the rest would fare no better.
+                            self.failures.add(1, error);
+                            self.stop.store(true, Relaxed);
+                            break;
+                        }
                     }
                 }
                 value_bytes += value.len() as u64;
@@ -126,7 +125,7 @@ impl Work {
             tracked.collect(&self.samples);
             let next_due = due(number).filter(|_| number < numbers.end);
             match next_due.and_then(|due| due.checked_duration_since(Instant::now())) {
-                Some(early) => host.sleep(early.min(NAP_MAX)).await,
+                Some(early) => host.sleep(early.max(self.nap_min).min(NAP_MAX)).await,
                 None => host.share_the_core().await,
             }
         }
