@@ -184,6 +184,24 @@ fn secrets_are_never_shown() {
     assert!(shown.contains("sasl.password=[hidden]") && !shown.contains("hunter2"), "{shown}");
 }
 
+#[test]
+fn no_value_makes_a_setting_panic() {
+    let parts =
+        ["", "-", "1", "0", "9999999999999999999", "e", ".", ",", ":", "=", ";", "\"", "\\", "7", " ", "nan", "\u{e9}"];
+    let mut rng = fastrand::Rng::with_seed(6);
+    for setting in table::all() {
+        for _ in 0..100 {
+            let noise: String = (0..rng.usize(..6)).map(|_| parts[rng.usize(..parts.len())]).collect();
+            let start = ["", "zstd:", "PlainLoginModule required password="][rng.usize(..3)];
+            let mut config = Config::new("localhost");
+            match config.apply(Properties::new().set(setting.name, format!("{start}{noise}"))) {
+                Ok(()) => drop((config.validate(), config.dump())),
+                Err(error) => assert!(error.to_string().starts_with(setting.name), "{error}"),
+            }
+        }
+    }
+}
+
 #[cfg(not(feature = "tls"))]
 #[test]
 fn tls_without_its_feature_is_an_error() {

@@ -134,7 +134,9 @@ mod tests {
     }
 
     #[test]
-    fn escapes_the_user_name() {
+    fn escapes_the_user_name_and_marks_a_delegation_token() {
+        let delegated = Sasl { is_delegation_token: true, ..Sasl::scram_sha_256("id", "x") };
+        assert_eq!(open::<Sha256>(delegated, "N".into()).bytes, b"n,,n=id,r=N,tokenauth=true");
         assert_eq!(open::<Sha256>(Sasl::scram_sha_256("a=b,c", "x"), "N".into()).bytes, b"n,,n=a=3Db=2Cc,r=N");
     }
 }

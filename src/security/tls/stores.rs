@@ -3,13 +3,13 @@
 use jks::KeyStoreError;
 use p12_keystore::{Pkcs12Archive, Pkcs12ImportPolicy};
 use rustls::pki_types::PrivatePkcs8KeyDer;
+use sha1::{Digest, Sha1};
 
 use super::material::{Chain, Key};
 use crate::config::Secret;
 
 const JKS_MAGIC: &[u8] = &[0xfe, 0xed, 0xfe, 0xed];
 const NO_KEY: &str = "it holds no private key with a certificate";
-const WRONG_PASSWORD: &str = "the store's password is wrong or missing";
 const WRONG_KEY_PASSWORD: &str = "ssl.key.password is wrong";
 
 pub(super) fn certificates(bytes: &[u8], password: Option<&Secret>) -> Result<Chain, String> {
@@ -37,7 +37,7 @@ pub(super) fn identity(
         let store = open_jks(bytes, password)?;
         let alias =
             store.aliases().into_iter().filter(|alias| store.is_private_key_entry(alias)).min().ok_or(NO_KEY)?;
-        let entry = store.get_private_key_entry(&alias, &latin1(key_password)).map_err(|_| WRONG_KEY_PASSWORD)?;
+        let entry = store.get_private_key_entry(&alias, &utf16(key_password)).map_err(|_| WRONG_KEY_PASSWORD)?;
         let chain = entry.certificate_chain.iter().map(|certificate| certificate.content.clone().into());
         return Ok((chain.collect(), pkcs8_key(&entry.private_key)));
     }
@@ -56,10 +56,16 @@ pub(super) fn decrypt(der: &[u8], password: &Secret) -> Result<Key, String> {
 }
 
 fn open_jks(bytes: &[u8], password: Option<&Secret>) -> Result<jks::KeyStore, String> {
-    let mut store = jks::KeyStore::new();
-    match store.load(bytes, &latin1(password)) {
-        Err(KeyStoreError::InvalidDigest) if password.is_some() => Err(WRONG_PASSWORD.into()),
-        // The password only signs the store, so Java reads it without one too.
+    // The reader reserves memory for whatever count a store claims and checks the seal last, so that is done first.
+    // The password only seals the store, so Java reads it without one too.
+    let (body, seal) = bytes.split_at(bytes.len().saturating_sub(Sha1::output_size()));
+    let expected = Sha1::new().chain_update(utf16(password)).chain_update("Mighty Aphrodite").chain_update(body);
+    if password.is_some() && expected.finalize()[..] != *seal {
+        return Err("the store's password is wrong, or it is damaged".into());
+    }
+    let options = jks::KeyStoreOptions { password_bytes: <[u8]>::to_vec, ..Default::default() };
+    let mut store = jks::KeyStore::with_options(options);
+    match store.load(bytes, &[]) {
         Ok(()) | Err(KeyStoreError::InvalidDigest) => Ok(store),
         Err(error) => Err(format!("its JKS is damaged: {error}")),
     }
@@ -67,7 +73,7 @@ fn open_jks(bytes: &[u8], password: Option<&Secret>) -> Result<jks::KeyStore, St
 
 fn explain_pkcs12(error: p12_keystore::error::Error) -> String {
     match error {
-        p12_keystore::error::Error::MacError(_) => WRONG_PASSWORD.into(),
+        p12_keystore::error::Error::MacError(_) => "the store's password is wrong or missing".into(),
         p12_keystore::error::Error::DerError(_) => "it is not PEM, PKCS#12 or JKS".into(),
         other => format!("its PKCS#12 cannot be read: {other}"),
     }
@@ -81,7 +87,6 @@ fn text(password: Option<&Secret>) -> &str {
     password.map_or("", Secret::expose)
 }
 
-/// The JKS reader widens each byte to one of Java's characters.
-fn latin1(password: Option<&Secret>) -> Vec<u8> {
-    text(password).chars().map(|c| c as u8).collect()
+fn utf16(password: Option<&Secret>) -> Vec<u8> {
+    text(password).encode_utf16().flat_map(u16::to_be_bytes).collect()
 }

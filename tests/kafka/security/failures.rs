@@ -88,6 +88,17 @@ fn the_wrong_protocol_for_the_port() {
 }
 
 #[test]
+fn a_store_that_is_damaged_anywhere_fails_the_build() {
+    let (whole, path) = (std::fs::read(PKI.path("client.jks")).unwrap(), PKI.path("altered.jks"));
+    for position in (0..whole.len()).filter(|&position| whole[position] == 0) {
+        std::fs::write(&path, [&whole[..position], &[0xff], &whole[position + 1..]].concat()).unwrap();
+        let tls = trusting_ca().identity_store(&path, "store-secret").key_password("key-secret");
+        let error = Producer::builder("127.0.0.1:1").tls(tls).build().unwrap_err();
+        assert!(error.to_string().contains("damaged"), "{error}");
+    }
+}
+
+#[test]
 fn files_of_no_use_fail_the_build() {
     let files = |chain, key| trusting_ca().identity_files(PKI.path(chain), PKI.path(key));
     let store = |file, password| trusting_ca().identity_store(PKI.path(file), password);

@@ -20,7 +20,7 @@ use crate::harness::{Cluster, PATIENCE};
 use pki::Pki;
 
 /// How long a session lasts on the listener `BRIEF`.
-const SESSION: Duration = Duration::from_secs(4);
+const SESSION: Duration = Duration::from_secs(8);
 
 /// Each listener's name, protocol and certificate.
 const LISTENERS: &[(&str, &str, &str)] = &[

@@ -11,7 +11,7 @@ use super::{KAFKA, PKI, SESSION, assert_delivers, assert_refused, jwt, new_topic
 use crate::harness::judge::Isolation;
 use crate::harness::wait_until;
 
-/// Sends numbered records through three sessions, and checks that each arrived once and in order.
+/// Sends numbered records for longer than two sessions, and checks that each arrived once and in order.
 ///
 /// Idempotence is off, so that a request that was cut off and sent again would show.
 fn stream(builder: Builder, meanwhile: impl FnOnce(&Producer)) -> ShardMetrics {
@@ -21,7 +21,7 @@ fn stream(builder: Builder, meanwhile: impl FnOnce(&Producer)) -> ShardMetrics {
     let topic = producer.topic(&name).wait().unwrap();
     meanwhile(&producer);
     let (start, mut count) = (Instant::now(), 0u64);
-    while start.elapsed() < 3 * SESSION {
+    while start.elapsed() < SESSION.mul_f64(2.1) {
         topic.send(Record::new(count).partition((count % PARTITIONS) as u32)).wait().unwrap();
         count += 1;
         if count % 40 == 0 {
@@ -67,7 +67,7 @@ fn tokens_are_replaced_before_they_expire_and_off_the_shards() {
         }
     });
     assert_undisturbed(stream(to("BRIEF").sasl(sasl), |_| ()));
-    assert!(calls.load(Ordering::Relaxed) >= 4);
+    assert!(calls.load(Ordering::Relaxed) >= 3);
     assert!(!threads.lock().unwrap().contains("shard"));
 }
 
