@@ -52,6 +52,8 @@ mod producer;
 mod runtime;
 mod security;
 mod shard;
+#[cfg(all(test, feature = "broker"))]
+mod simulation;
 mod transaction;
 mod wire;
 
@@ -77,3 +79,5 @@ pub use runtime::HostedShard;
 pub use shard::Report;
 pub use transaction::{GroupOffsets, Recovery};
 pub use wire::ErrorCode;
+#[cfg(fuzzing)]
+pub use wire::fuzz::decode_any_reply;

@@ -79,10 +79,6 @@ pub(crate) struct Failures {
 }
 
 impl Failures {
-    pub fn is_empty(&self) -> bool {
-        self.count_and_first.is_none()
-    }
-
     pub fn add(&mut self, records: u64, error: &DeliveryError) {
         self.count_and_first.get_or_insert_with(|| (0, error.clone())).0 += records;
     }

@@ -75,7 +75,7 @@ impl Producer {
 
     /// Sends all records that were accepted before this call without lingering, and waits for their outcomes.
     ///
-    /// It fails with [`Error::Undelivered`] if any of them failed, unless an earlier flush took on the telling of that.
+    /// It fails with [`Error::Undelivered`] if any of them failed, unless an earlier flush has already said so.
     pub fn flush(&self) -> Pending<()> {
         let ask = |shard: &Arc<crate::message::ShardPort>| {
             let (promise, answer) = Promise::new();

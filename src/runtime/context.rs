@@ -35,6 +35,12 @@ pub fn thread_number() -> usize {
     })
 }
 
+/// Makes a simulated run independent of the thread that it is on.
+#[cfg(all(test, feature = "broker"))]
+pub fn set_thread_number(number: usize) {
+    NUMBER.set(Some(number));
+}
+
 /// Blocks this thread until `future` is done, unless the producer depends on this thread to get there.
 pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Error> {
     if REASONS_NOT_TO_BLOCK.get() > 0 { Err(Error::WouldDeadlock) } else { Ok(futures_lite::future::block_on(future)) }

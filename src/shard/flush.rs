@@ -33,32 +33,22 @@ struct Flush {
     told: Arc<AtomicBool>,
 }
 
-impl Flush {
-    /// Whether its future was dropped before it could tell of its failures.
-    fn is_abandoned(&self) -> bool {
-        // We hold the flag twice, here and in the answer. A third holder is the future, waiting for other shards.
-        self.promise.is_unwanted() && Arc::strong_count(&self.told) <= 2 && !self.is_told()
-    }
-
-    fn is_told(&self) -> bool {
-        self.told.load(Ordering::Relaxed)
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Flushes {
     waiting: Vec<Flush>,
-    /// Those that were answered with failures, which the user has not been seen to receive.
-    answered: Vec<Flush>,
     last: Option<Marks>,
-    /// Failures that no flush has told of, or is going to.
+    /// Failures that no flush is going to tell of.
     unreported: Failures,
+    /// What the newest flush is to tell, and whether it has. Until then the next flush, or the close, tells of it too:
+    /// this one's future may be dropped, or be polled only afterwards.
+    entrusted: Option<(Failures, Arc<AtomicBool>)>,
 }
 
 impl Flushes {
     pub fn begin(&mut self, serials: Vec<u64>, promise: Promise<Failures>) {
-        let failures = self.take_unreported();
-        self.waiting.push(Flush { marks: Marks::new(serials), failures, promise, told: Arc::default() });
+        let (failures, told) = (self.take_unreported(), Arc::default());
+        self.entrusted = Some((failures.clone(), Arc::clone(&told)));
+        self.waiting.push(Flush { marks: Marks::new(serials), failures, promise, told });
     }
 
     pub fn begin_last(&mut self, serials: Vec<u64>) {
@@ -66,29 +56,27 @@ impl Flushes {
     }
 
     pub fn take_unreported(&mut self) -> Failures {
-        self.answered.retain(|flush| !flush.is_told());
-        for flushes in [&mut self.answered, &mut self.waiting] {
-            flushes
-                .extract_if(.., |flush| flush.is_abandoned())
-                .for_each(|flush| self.unreported.merge(flush.failures));
-        }
-        std::mem::take(&mut self.unreported)
+        let untold = self.entrusted.take().filter(|(_, told)| !told.load(Ordering::Relaxed));
+        let mut failures = untold.map(|(failures, _)| failures).unwrap_or_default();
+        failures.merge(std::mem::take(&mut self.unreported));
+        failures
     }
 
     /// Every flush that waits for the batch will tell of it.
     pub fn note_failure(&mut self, slot: usize, serial: u64, records: u32, error: &DeliveryError) {
         let covers = |flush: &&mut Flush| flush.marks.serials.get(slot).is_some_and(|&mark| serial < mark);
         let told = self.waiting.iter_mut().filter(covers).map(|flush| flush.failures.add(records.into(), error));
-        if told.count() == 0 {
-            self.unreported.add(records.into(), error);
+        // Marks only rise, so if any flush waits for the batch, the newest does.
+        match (told.count(), &mut self.entrusted) {
+            (1.., Some((entrusted, _))) => entrusted.add(records.into(), error),
+            _ => self.unreported.add(records.into(), error),
         }
     }
 
     /// Answers the flushes that are done. Returns whether the close is.
     pub fn finish(&mut self, oldest_unsettled: impl Fn(usize) -> u64) -> bool {
         for flush in self.waiting.extract_if(.., |flush| flush.marks.are_reached(&oldest_unsettled)) {
-            flush.promise.keep(Ok(flush.failures.reporting_to(flush.told.clone())));
-            self.answered.extend((!flush.failures.is_empty()).then_some(flush));
+            flush.promise.keep(Ok(flush.failures.reporting_to(flush.told)));
         }
         self.last.as_mut().is_some_and(|marks| marks.are_reached(&oldest_unsettled))
     }

@@ -87,6 +87,7 @@ impl Shard {
         let error = Error::from(error);
         link.last_error = was_needed.then(|| error.clone());
         self.port.meters.connection_errors.add(1);
+        self.partitions.iter_mut().for_each(|partition| partition.doubts_leader |= partition.link == Some(index));
         self.ask_for_routes();
 
         for request in std::mem::take(&mut self.links[index].requests) {

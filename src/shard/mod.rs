@@ -28,6 +28,8 @@ pub(crate) use report::Callback;
 pub use report::Report;
 use routing::Topic;
 use schedule::Agenda;
+#[cfg(all(test, feature = "broker"))]
+pub(crate) use sequence::FIRST_SEQUENCE;
 use waiters::Waiters;
 
 use crate::accumulator::Intake;

@@ -33,6 +33,8 @@ pub(super) struct Partition {
     /// The link to the leader.
     pub link: Option<usize>,
     pub leader_epoch: i32,
+    /// The leader has denied being one, or lost its connection, and has accepted nothing since.
+    pub doubts_leader: bool,
     pub listing: Listing,
 
     pub batches: VecDeque<Batch>,
@@ -63,7 +65,7 @@ impl Partition {
     /// Requests on the old link must be answered or lost before the first goes out on the new one.
     pub fn move_to(&mut self, link: Option<usize>) {
         if self.link != link {
-            (self.link, self.trusted_until) = (link, None);
+            (self.link, self.trusted_until, self.doubts_leader) = (link, None, false);
         }
     }
 
@@ -90,6 +92,8 @@ impl Partition {
             let may_pipeline = identity.is_some()
                 && self.in_flight < IDEMPOTENT_WINDOW
                 && !self.sequencer.has_gap
+                // Later batches would push it out of the few among which the leader can recognise it.
+                && !self.batches.front().is_some_and(|front| front.maybe_written)
                 && self.trusted_until.is_some_and(|until| now < until)
                 && self.batches.iter().take_while(|batch| batch.request.is_some()).count() == self.in_flight;
             return if may_pipeline { Next::Position(self.in_flight) } else { Next::Wait };
@@ -120,6 +124,8 @@ impl Partition {
     /// `from_leader` is false if the partition has moved to another link since the request was sent.
     pub fn deliver(&mut self, position: usize, ack: Acknowledgement, from_leader: bool, settled: &mut Settled) {
         if from_leader {
+            // With acks=0, a leader that refuses a batch says so only later, by hanging up.
+            self.doubts_leader &= ack.base_offset.is_none();
             self.trusted_until = Some(ack.at + TRUST_LASTS);
         }
         self.last_error = None;

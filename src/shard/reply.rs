@@ -55,7 +55,8 @@ impl Shard {
 
     fn heed(&mut self, link: usize, reply: ProduceReply, now: Instant, io: &mut Io) {
         if !reply.throttle.is_zero() {
-            self.links[link].connection.throttle(reply.throttle, now);
+            // A pause that no record could outlast would let one wrong reply silence the broker for weeks.
+            self.links[link].connection.throttle(reply.throttle.min(self.config.delivery_timeout), now);
             self.port.meters.throttle_ms.add(reply.throttle.as_millis() as u64);
         }
         for (node, address) in &reply.endpoints {
@@ -93,6 +94,7 @@ impl Shard {
             partition.refuse(position, code, &detail, &mut turn);
         }
         if code.remedy() == Remedy::Reroute {
+            self.partitions[slot].doubts_leader |= self.partitions[slot].link == Some(link);
             self.ask_for_routes();
             if let Some(leader) = detail.leader_hint.filter(|leader| leader.epoch > self.partitions[slot].leader_epoch)
             {

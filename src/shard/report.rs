@@ -48,6 +48,11 @@ impl Report<'_> {
         self.batch.filter(|_| self.outcome.is_err()).map(Batch::copy_records).unwrap_or_default()
     }
 
+    #[cfg(all(test, feature = "broker"))]
+    pub(crate) fn records(&self) -> Vec<FailedRecord> {
+        self.batch.map(Batch::copy_records).unwrap_or_default()
+    }
+
     pub(super) fn pass_to(&self, callback: &Callback) {
         if catch_unwind(AssertUnwindSafe(|| callback(self))).is_err() {
             tracing::error!(topic = self.topic, partition = self.partition, "the delivery callback panicked");

@@ -104,8 +104,9 @@ impl Shard {
         }
         for slot in slots {
             let partition = &mut self.partitions[slot];
-            // Without ids, a lower epoch is the only sign of a new topic; so believe it once the old leader has failed.
-            let may_be_new = route.id.is_nil() && partition.last_error.is_some();
+            // A lower epoch is stale as a rule. But it can also be a new topic's, where there are no ids or a hint for the
+            // old one came late; so it is believed once the leader with the higher epoch has failed.
+            let may_be_new = partition.doubts_leader || partition.link.is_none();
             match leaders.get(partition.index as usize) {
                 Some(Some(leader)) if (0..partition.leader_epoch).contains(&leader.epoch) && !may_be_new => {}
                 Some(&leader) => self.set_leader(slot, leader),

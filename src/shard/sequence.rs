@@ -4,6 +4,12 @@
 
 use crate::batch::{ProducerId, Stamp};
 
+#[cfg(test)]
+thread_local! {
+    /// Lets a test see sequences wrap without sending 2^31 records first.
+    pub(crate) static FIRST_SEQUENCE: std::cell::Cell<i32> = const { std::cell::Cell::new(0) };
+}
+
 #[derive(Default)]
 pub(super) struct Sequencer {
     next: Option<Stamp>,
@@ -20,6 +26,8 @@ impl Sequencer {
         if self.next.is_none() {
             let usable = identity.filter(|identity| Some(identity.id) != self.worn_out);
             self.next = usable.map(|producer| Stamp { producer, sequence: 0 });
+            #[cfg(test)]
+            self.next.iter_mut().for_each(|stamp| stamp.sequence = FIRST_SEQUENCE.get());
         }
         self.next.is_some()
     }

@@ -2,6 +2,8 @@
 
 mod code;
 mod frame;
+#[cfg(any(all(test, feature = "broker"), fuzzing))]
+pub(crate) mod fuzz;
 mod produce_reply;
 mod produce_request;
 mod reader;

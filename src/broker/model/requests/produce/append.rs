@@ -77,7 +77,7 @@ impl Cluster {
             }
         };
         if request.acks == ACKS_ALL
-            && call.injected_code() == 0
+            && [0, DuplicateSequenceNumber.code()].contains(&call.injected_code())
             && let Some(partition) = self.topics.partition_mut(id)
         {
             partition.log.replicate(placed.base_offset + i64::from(header.count));

@@ -1,0 +1,146 @@
+//! Holds what the user was told against the logs. Call it after the close.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::ledger::{Entry, Fate, Ledger, Log};
+use super::letter::number_of;
+use super::ms;
+use super::plan::{ORDERS, Plan, SMALL_TOPIC_BYTES, Weather};
+use super::world::World;
+use crate::{Acks, Error};
+
+/// How late a deadline may be kept: expiry is swept every few milliseconds, and threads take time to wake.
+pub(super) const SLACK: Duration = ms(8);
+
+pub(super) fn all(world: &World, plan: &Plan) {
+    let ledger = &*world.ledger.borrow();
+    outcomes_came_in_time(world, ledger);
+    flushes_told_the_truth(ledger);
+    if plan.weather <= Weather::Benign {
+        only_culprits_failed(plan, ledger);
+    }
+    if plan.weather != Weather::Lying {
+        let current: Vec<_> = plan.topics.iter().flat_map(|(topic, _)| world.logs(topic)).collect();
+        let logs: Vec<_> = ledger.old_logs.iter().chain(&current).collect();
+        logs.iter().for_each(|log| log_holds_only_what_it_may(world, plan, ledger, log));
+        delivered_records_are_in_place(world, plan, ledger, &logs);
+    }
+}
+
+fn outcomes_came_in_time(world: &World, ledger: &Ledger) {
+    for (number, entry) in ledger.accepted() {
+        let deadline = entry.accepted_at.unwrap() + world.config.delivery_timeout + SLACK;
+        assert!(entry.fate.as_ref().is_some_and(|&(_, at)| at <= deadline), "record {number} is overdue: {entry:?}");
+    }
+    for (number, entry) in ledger.entries.iter().enumerate() {
+        let is_wrongly_closed = matches!(entry.refusal, Some(Error::Closed)) && ledger.closed_at.is_none();
+        let is_aborted = entry.failure().is_some_and(|error| matches!(error.cause(), Error::Aborted));
+        assert!(!is_wrongly_closed && !is_aborted, "record {number}: {entry:?}");
+    }
+}
+
+fn flushes_told_the_truth(ledger: &Ledger) {
+    let failed_by = |time| {
+        let failed = ledger.entries.iter().filter(|entry| entry.failure().is_some());
+        failed.filter(|entry| entry.fate.as_ref().is_some_and(|&(_, at)| at <= time)).count() as u64
+    };
+    let told_by = |time| {
+        let answers = ledger.flushes.iter().filter_map(|flush| flush.answer.as_ref()).filter(|&&(_, at)| at <= time);
+        answers.map(|(result, _)| undelivered(result)).sum::<u64>()
+    };
+    for (index, flush) in ledger.flushes.iter().enumerate() {
+        let Some((result, at)) = &flush.answer else { continue };
+        assert!(*at <= flush.deadline + SLACK, "flush {index} is overdue: {flush:?}");
+        match result {
+            Ok(()) | Err(Error::Undelivered { .. }) => {}
+            Err(Error::Closed) if ledger.closed_at.is_some_and(|closed_at| closed_at <= *at) => continue,
+            Err(error) => panic!("flush {index} failed with: {error}"),
+        }
+        assert!(undelivered(result) <= failed_by(*at) + ledger.unnamed_failures, "flush {index} made up failures");
+
+        let covered = flush.covers.iter().map(|&number| &ledger.entries[number]);
+        // A record of an unnamed failure is known only when its `Delivery` has been polled.
+        let lag = if ledger.unnamed_failures > 0 { SLACK } else { Duration::ZERO };
+        let is_early = covered.clone().any(|entry| entry.fate.as_ref().is_none_or(|(_, known)| *known > *at + lag));
+        assert!(!is_early, "flush {index} did not wait for all its records");
+        let failed = covered.filter(|entry| entry.failure().is_some()).count() as u64;
+        assert!(told_by(*at) >= failed, "flush {index} kept quiet about a failure that nobody had heard of");
+    }
+    assert!(told_by(Duration::MAX) >= failed_by(Duration::MAX), "no flush, nor the close, told of a failure");
+}
+
+fn undelivered(result: &Result<(), Error>) -> u64 {
+    if let Err(Error::Undelivered { records, .. }) = result { *records } else { 0 }
+}
+
+fn only_culprits_failed(plan: &Plan, ledger: &Ledger) {
+    for (number, entry) in ledger.entries.iter().enumerate() {
+        let letter = entry.letter;
+        let is_refusable =
+            plan.is_compacted && !letter.has_key || plan.is_small && letter.bytes > SMALL_TOPIC_BYTES / 2;
+        let is_culprit = letter.topic == ORDERS && is_refusable;
+        assert!(entry.failure().is_none() || is_culprit, "record {number} failed for no good reason: {entry:?}");
+        let has_waited = matches!(entry.refusal, Some(Error::BufferFull { waited }) if !waited.is_zero());
+        assert!(!has_waited, "record {number} never got its memory");
+    }
+}
+
+fn log_holds_only_what_it_may(world: &World, plan: &Plan, ledger: &Ledger, log: &Log) {
+    let (name @ (topic, partition), is_idempotent) = (log.name, world.config.is_idempotent());
+    let (mut seen, mut last_rank) = (BTreeSet::new(), 0);
+    // A leader that has forgotten the producer takes any batch, so it can repeat or reorder what had been sent by then.
+    let forgotten = ledger.forgotten.get(&name).copied();
+    // Batches that were given up can be late, unless a newer epoch of the same id shuts them out.
+    let was_remade = ledger.old_logs.iter().any(|old| old.is_final && old.name.0 == topic);
+    let is_fenced = is_idempotent && forgotten.is_none() && !was_remade && plan.first_epoch == 0;
+    for stored in &log.records {
+        let number = number_of(stored.timestamp);
+        let entry = &ledger.entries[number];
+        let Entry { letter, rank, .. } = *entry;
+        let place = format_args!("record {number} at offset {} of {name:?}", stored.offset);
+        assert!(entry.accepted_at.is_some(), "{place} was never accepted");
+        assert!(
+            letter.topic == topic && letter.partition.is_none_or(|wanted| wanted == partition),
+            "{place} is astray"
+        );
+        assert!(letter.is_stored_as(number, stored), "{place} is not what was sent");
+        assert!(entry.failure().is_none_or(|error| error.possibly_written()), "{place} was called not written");
+
+        let may_repeat =
+            plan.weather != Weather::Calm && (!is_idempotent || forgotten.is_some_and(|last| rank <= last));
+        assert!(seen.insert(number) || may_repeat, "{place} is a duplicate");
+        let is_in_order = std::mem::replace(&mut last_rank, rank) < rank;
+        assert!(is_in_order || !(is_fenced || plan.weather == Weather::Calm), "{place} is out of order");
+    }
+}
+
+fn delivered_records_are_in_place(world: &World, plan: &Plan, ledger: &Ledger, logs: &[&Log]) {
+    let acks = world.config.acks;
+    if acks == Acks::None && plan.weather != Weather::Calm {
+        return;
+    }
+    let mut places = vec![Vec::new(); logs.len()];
+    for (number, entry) in ledger.accepted() {
+        let Some((Fate::Delivered { partition, offset }, _)) = entry.fate else { continue };
+        assert!(
+            offset.is_some() || acks == Acks::None || plan.weather == Weather::Harsh,
+            "record {number} has no offset"
+        );
+        let is_it = |stored: &crate::broker::StoredRecord| number_of(stored.timestamp) == number;
+        let is_in = |log: &Log| match offset {
+            Some(offset) => log.records.get(offset as usize).is_some_and(is_it),
+            None => log.records.iter().any(is_it),
+        };
+        // With acks=1, an election may lose what was delivered.
+        let counts = |log: &Log| log.name == (entry.letter.topic, partition) && (log.is_final || acks != Acks::All);
+        let found = logs.iter().rposition(|log| counts(log) && is_in(log));
+        let log = found.unwrap_or_else(|| panic!("record {number} is not where it was delivered: {entry:?}"));
+        places[log].extend(offset.map(|offset| (offset, entry.rank, number)));
+    }
+    for mut places in places {
+        places.sort_unstable();
+        let swapped = places.windows(2).find(|pair| pair[0].1 > pair[1].1);
+        assert!(swapped.is_none(), "delivered out of order (offset, rank, number): {swapped:?}");
+    }
+}

@@ -1,0 +1,110 @@
+//! Mutates replies from simulated runs, and feeds them to the decoders.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use super::letter::Letter;
+use super::plan::{ORDERS, Plan};
+use super::trouble::Trouble;
+use super::world::World;
+use super::{pick, seeds};
+use crate::broker::model::{Api, TopicConfig};
+use crate::wire::fuzz::decode_any_reply;
+
+const MUTANTS_PER_SEED: usize = 1000;
+/// Decoded structures are larger than their shortest encodings, but only by a fixed factor.
+const BYTES_PER_BYTE_MAX: usize = 100;
+/// Lengths and counts that lie, in both encodings.
+const EXTREMES: [&[u8]; 8] = [
+    &[0],
+    &[0x7f],
+    &[0x7f, 0xff],
+    &[0xff, 0xff, 0xff, 0xff],
+    &[0x7f, 0xff, 0xff, 0xff],
+    &[0x00, 0x10, 0x00, 0x00],
+    &[0xff, 0xff, 0x7f],
+    &[0xff, 0xff, 0xff, 0xff, 0x0f],
+];
+
+thread_local!(static ALLOCATED: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged.
+#[allow(unsafe_code)]
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATED.set(ALLOCATED.get() + layout.size());
+        // SAFETY: the caller's duties are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's duties are the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[test]
+fn no_reply_causes_a_panic_or_a_large_allocation() {
+    let samples = samples();
+    let kinds: BTreeSet<_> = samples.iter().map(|sample| (sample[0], sample[1])).collect();
+    assert_eq!(kinds.len(), 11 + 10 + 5 + 6, "each version of Produce, Metadata, ApiVersions and InitProducerId");
+    assert!(samples.iter().all(|sample| decode_any_reply(sample)));
+
+    seeds::run_each(200, |seed| {
+        let (mut rng, mut accepted) = (fastrand::Rng::with_seed(seed), 0);
+        for _ in 0..MUTANTS_PER_SEED {
+            let mut input = pick(&mut rng, &samples);
+            (0..rng.u8(1..4)).for_each(|_| mutate(&mut input, &samples, &mut rng));
+            let before = ALLOCATED.get();
+            accepted += usize::from(decode_any_reply(&input));
+            let allocated = ALLOCATED.get() - before;
+            assert!(allocated <= 1024 + BYTES_PER_BYTE_MAX * input.len(), "{allocated} bytes for {input:02x?}");
+        }
+        assert!((50..MUTANTS_PER_SEED - 50).contains(&accepted), "the mutants are too wild or too tame: {accepted}");
+    });
+}
+
+fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut fastrand::Rng) {
+    let at = rng.usize(2..=input.len());
+    let (removed, added) = match rng.u8(..8) {
+        0 => (input.len(), Vec::new()),
+        1 => (rng.usize(..8), Vec::new()),
+        2 => (rng.usize(..2), pick(rng, &EXTREMES).into()),
+        3 => (input.len(), pick(rng, samples).into_iter().skip(rng.usize(2..40)).collect()),
+        // A tagged field, in place of an empty set of them.
+        4 => (1, [&[1, rng.u8(..5), rng.u8(..7)], pick(rng, &EXTREMES)].concat()),
+        5 => (1, vec![rng.u8(..)]),
+        _ => Some(pick(rng, &EXTREMES)).map(|bytes| (bytes.len(), bytes.into())).unwrap(),
+    };
+    input.splice(at..input.len().min(at + removed), added);
+}
+
+/// In the form that `decode_any_reply` takes, with leader hints and refused records among them.
+fn samples() -> Vec<Vec<u8>> {
+    let mut samples = BTreeSet::new();
+    for version in 0..=13 {
+        let apis = [(Api::Produce, 3), (Api::Metadata, 4), (Api::ApiVersions, 0), (Api::InitProducerId, 0)];
+        let version_caps = apis.map(|(api, oldest)| (api, version.max(oldest))).into();
+        let topics = vec![(ORDERS, TopicConfig::new(3).compacted(true))];
+        let mut world = World::new(&Plan { version_caps, topics, ..Plan::default() }, fastrand::Rng::with_seed(0));
+        let topic = world.open(ORDERS).unwrap();
+        world.suffer(Trouble::Elect((ORDERS, 0), 1));
+        for (partition, has_key) in [(0, true), (1, true), (1, false)] {
+            world.send(&topic, Letter { has_key, ..Letter::to(ORDERS, partition) });
+        }
+        world.settle();
+        for (api, version, frame) in &world.replies {
+            let body = &frame[8 + usize::from(api.key().response_header_version(*version) > 0)..];
+            // The refusal of a version is always in version 0.
+            let version = if *api == Api::ApiVersions && body.starts_with(&[0, 35]) { 0 } else { *version };
+            samples.insert([&[api.key() as u8, version as u8], body].concat());
+        }
+    }
+    samples.into_iter().collect()
+}

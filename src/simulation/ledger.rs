@@ -1,0 +1,139 @@
+//! All that the user was told, and all that happened to the logs. `check` compares the two.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::letter::{Letter, number_of};
+use crate::broker::StoredRecord;
+use crate::{DeliveryError, Error, Report};
+
+pub(super) type PartitionName = (&'static str, u32);
+
+#[derive(Clone, Debug)]
+pub(super) enum Fate {
+    Delivered { partition: u32, offset: Option<i64> },
+    Failed(DeliveryError),
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub letter: Letter,
+    /// Orders the records by when their sends took their places.
+    pub rank: u64,
+    pub accepted_at: Option<Duration>,
+    pub refusal: Option<Error>,
+    pub fate: Option<(Fate, Duration)>,
+}
+
+impl Entry {
+    pub fn failure(&self) -> Option<&DeliveryError> {
+        if let Some((Fate::Failed(error), _)) = &self.fate { Some(error) } else { None }
+    }
+}
+
+/// A flush, or the close.
+#[derive(Debug)]
+pub(super) struct Flush {
+    /// The records that had been accepted when it was called.
+    pub covers: Vec<usize>,
+    pub deadline: Duration,
+    /// `None` if its future was dropped.
+    pub answer: Option<(Result<(), Error>, Duration)>,
+}
+
+/// A partition's log as it was at some moment.
+pub(super) struct Log {
+    pub name: PartitionName,
+    pub records: Vec<StoredRecord>,
+    /// If not, an election was about to cut it short.
+    pub is_final: bool,
+}
+
+/// One call of the delivery callback.
+#[derive(Debug)]
+pub(super) struct Reported {
+    numbers: Vec<usize>,
+    count: u32,
+    fate: Fate,
+}
+
+impl From<&Report<'_>> for Reported {
+    fn from(report: &Report<'_>) -> Self {
+        let (records, fate) = match report.outcome() {
+            Ok(receipt) => (report.records(), Fate::Delivered { partition: receipt.partition, offset: receipt.offset }),
+            Err(error) => (report.failed_records(), Fate::Failed(error.clone())),
+        };
+        let numbers = records.iter().map(|record| number_of(record.timestamp)).collect();
+        Self { numbers, count: report.record_count(), fate }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub now: Duration,
+    /// By the records' numbers.
+    pub entries: Vec<Entry>,
+    pub flushes: Vec<Flush>,
+    pub closed_at: Option<Duration>,
+    /// Claims in batches that failed with a writer still in them, and whose reports therefore name no records.
+    pub unnamed_failures: u64,
+    /// Logs that were deleted or truncated.
+    pub old_logs: Vec<Log>,
+    /// The last rank that had been given out when each partition's leader last forgot its producers.
+    pub forgotten: BTreeMap<PartitionName, u64>,
+    pub last_rank: u64,
+}
+
+impl Ledger {
+    pub fn add(&mut self, letter: Letter) -> usize {
+        self.entries.push(Entry { letter, rank: 0, accepted_at: None, refusal: None, fate: None });
+        self.entries.len() - 1
+    }
+
+    /// Call just before each attempt to send the record.
+    pub fn rank(&mut self, number: usize) {
+        self.last_rank += 1;
+        self.entries[number].rank = self.last_rank;
+    }
+
+    pub fn note_send(&mut self, number: usize, refusal: Option<Error>) {
+        self.entries[number].accepted_at = refusal.is_none().then_some(self.now);
+        self.entries[number].refusal = refusal;
+    }
+
+    pub fn accepted(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        self.entries.iter().enumerate().filter(|(_, entry)| entry.accepted_at.is_some())
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.entries.iter().rev().all(|entry| entry.accepted_at.is_none() || entry.fate.is_some())
+    }
+
+    pub fn note_report(&mut self, Reported { numbers, count, fate }: Reported) {
+        if numbers.is_empty() && matches!(fate, Fate::Failed(_)) {
+            self.unnamed_failures += u64::from(count);
+            return;
+        }
+        assert_eq!(numbers.len(), count as usize, "a report miscounts its records");
+        for (position, number) in (0..).zip(numbers) {
+            let mut fate = fate.clone();
+            if let Fate::Delivered { offset: Some(offset), .. } = &mut fate {
+                *offset = offset.wrapping_add(position);
+            }
+            let entry = &mut self.entries[number];
+            assert!(entry.accepted_at.is_some(), "record {number} was not accepted, but has an outcome");
+            assert!(entry.fate.replace((fate, self.now)).is_none(), "record {number} has a second outcome");
+        }
+    }
+
+    /// A `Delivery` must say what the callback has said before.
+    pub fn note_delivery(&mut self, number: usize, fate: Fate) {
+        match &self.entries[number].fate {
+            Some((reported, _)) => assert_eq!(format!("{reported:?}"), format!("{fate:?}"), "record {number}"),
+            None => {
+                assert!(self.unnamed_failures > 0, "the callback did not hear of record {number}: {fate:?}");
+                self.entries[number].fate = Some((fate, self.now));
+            }
+        }
+    }
+}

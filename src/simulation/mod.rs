@@ -1,0 +1,35 @@
+//! The shipped producer, without its threads and sockets, against a model cluster on a simulated clock and network.
+//!
+//! ```text
+//! workload --> user --> Producer, Topic --> Shard, Control --> network --> servers --> broker::model::Cluster
+//!               |                             (in hosts)          ^-- troubles --^                 |
+//!               `--> ledger ------------------------> check <-------------------------------------'
+//! ```
+//!
+//! A run depends on nothing but its seed. Any broken promise is a panic. `seeds` says how to replay one.
+
+mod check;
+mod fuzz;
+mod ledger;
+mod letter;
+mod plan;
+mod scenarios;
+mod seeds;
+mod trouble;
+mod user;
+mod workload;
+mod world;
+
+use std::time::Duration;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+fn pick<T: Clone>(rng: &mut fastrand::Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
+
+fn one_in(rng: &mut fastrand::Rng, odds: u32) -> bool {
+    rng.u32(..odds) == 0
+}

@@ -1,0 +1,140 @@
+//! The settings of a run: the producer's, the cluster's and the network's.
+
+use std::time::Duration;
+
+use super::world::BOOTSTRAP;
+use super::{ms, one_in, pick};
+use crate::broker::model::{Api, Release, Settings, TopicConfig};
+use crate::config::Backoff;
+use crate::{Acks, Builder, Compression, Keyless, Producer};
+
+pub(super) const ORDERS: &str = "orders";
+pub(super) const EVENTS: &str = "events";
+/// The limit of a topic that makes batches split.
+pub(super) const SMALL_TOPIC_BYTES: usize = 2000;
+
+/// What a run has to face, and so what can be expected of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Weather {
+    /// No faults. Only records that a topic refuses may fail, and none is repeated.
+    Calm,
+    /// Faults that retries get over, and time enough for that. Nothing may fail.
+    Benign,
+    /// Any fault, and short deadlines. Records fail, but every outcome is true.
+    Harsh,
+    /// Replies tell lies too. Nothing is known of the logs, but the producer keeps its deadlines and recovers.
+    Lying,
+}
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub weather: Weather,
+    pub producer: Builder,
+    pub cluster: Settings,
+    pub version_caps: Vec<(Api, i16)>,
+    pub nodes: u32,
+    pub topics: Vec<(&'static str, TopicConfig)>,
+    /// `ORDERS` refuses records without a key, and batches over `SMALL_TOPIC_BYTES`.
+    pub is_compacted: bool,
+    pub is_small: bool,
+    pub advertises_names: bool,
+    pub latency: Duration,
+    pub window: usize,
+    /// Starting near their ends makes epochs run out, and sequences wrap.
+    pub first_epoch: i16,
+    pub first_sequence: i32,
+}
+
+impl Default for Plan {
+    /// The producer's defaults, but for a small buffer; and three nodes that lead one partition of `ORDERS` each.
+    fn default() -> Self {
+        Self {
+            weather: Weather::Harsh,
+            producer: Producer::builder(BOOTSTRAP).buffer_memory(1 << 20),
+            cluster: Settings { auto_create_topics: false, ..Settings::default() },
+            version_caps: Vec::new(),
+            nodes: 3,
+            topics: vec![(ORDERS, TopicConfig::new(3))],
+            is_compacted: false,
+            is_small: false,
+            advertises_names: false,
+            latency: ms(1),
+            window: 1 << 20,
+            first_epoch: 0,
+            first_sequence: 0,
+        }
+    }
+}
+
+impl Plan {
+    pub fn random(rng: &mut fastrand::Rng) -> Self {
+        use Weather::*;
+        let weather = pick(rng, &[Calm, Benign, Benign, Benign, Harsh, Harsh, Harsh, Harsh, Harsh, Lying]);
+        let release = if one_in(rng, 5) { Release::Kafka2_1 } else { Release::Kafka4 };
+        let mut version_caps = Vec::new();
+        if release == Release::Kafka4 && one_in(rng, 2) {
+            version_caps = vec![(Api::Produce, rng.i16(8..=12)), (Api::Metadata, rng.i16(9..=13))];
+        }
+        let producer = random_producer(weather, rng);
+        // With acks=0, and on Kafka 2.1 for a missing key, a refusal says too little to save the other records.
+        let may_refuse = weather > Benign || producer.config.acks != Acks::None;
+        let is_compacted = may_refuse && weather != Benign && (weather, release) != (Calm, Release::Kafka2_1);
+        let (is_compacted, is_small) = (is_compacted && one_in(rng, 5), may_refuse && one_in(rng, 5));
+        let mut orders = TopicConfig::new(rng.u32(1..=4)).compacted(is_compacted);
+        if is_small {
+            orders = orders.max_message_bytes(SMALL_TOPIC_BYTES);
+        }
+        let mut topics = vec![(ORDERS, orders), (EVENTS, TopicConfig::new(rng.u32(1..=3)))];
+        topics.truncate(rng.usize(1..=2));
+        Self {
+            weather,
+            producer,
+            cluster: Settings { release, auto_create_topics: one_in(rng, 4), ..Settings::default() },
+            version_caps,
+            nodes: rng.u32(1..=3),
+            topics,
+            is_compacted,
+            is_small,
+            advertises_names: rng.bool(),
+            latency: Duration::from_micros(pick(rng, &[50, 500, 2000])),
+            window: pick(rng, &[1500, 8000, 1 << 20]),
+            first_epoch: if one_in(rng, 6) { i16::MAX - rng.i16(1..=3) } else { 0 },
+            first_sequence: if release == Release::Kafka4 && one_in(rng, 6) { i32::MAX - rng.i32(0..20) } else { 0 },
+        }
+    }
+}
+
+fn random_producer(weather: Weather, rng: &mut fastrand::Rng) -> Builder {
+    use Compression::{Gzip, Lz4, Snappy};
+    let zstd = if cfg!(feature = "zstd") { Compression::ZstdLevel(1) } else { Lz4 };
+    let (plain, shards) = (Compression::None, pick(rng, &[1, 1, 2, 3]));
+    let mut builder = Producer::builder(pick(rng, &[BOOTSTRAP, "192.0.2.0,kafka", "gone,kafka"]))
+        .shards(shards)
+        .buffer_memory(shards * pick(rng, &[16 << 10, 40 << 10, 256 << 10]))
+        .connections_per_broker(pick(rng, &[1, 1, 2]))
+        .batch_size(pick(rng, &[0, 300, 3000, 256 << 10]))
+        .linger(ms(pick(rng, &[0, 0, 1, 5, 30])))
+        .compression(pick(rng, &[plain, plain, plain, plain, Lz4, Snappy, Gzip, zstd]))
+        .keyless(pick(rng, &[Keyless::Adaptive, Keyless::Sticky, Keyless::RoundRobin]))
+        .max_in_flight(pick(rng, &[1, 2, 5, 5, 5]))
+        .request_timeout(ms(pick(rng, &[300, 1000])));
+    builder = match rng.u8(..10) {
+        0 => builder.acks(Acks::None),
+        1 => builder.acks(Acks::Leader),
+        2 => builder.idempotence(false),
+        _ => builder,
+    };
+    let config = &mut builder.config;
+    config.max_request_size = one_in(rng, 4).then_some(6000);
+    config.retry_backoff = Backoff { first: ms(pick(rng, &[2, 20, 100])), max: ms(400) };
+    config.reconnect_backoff = Backoff { first: ms(pick(rng, &[2, 50])), max: ms(400) };
+    config.connection_setup_timeout = ms(500);
+    config.connection_max_idle = ms(pick(rng, &[200, 540_000, 540_000]));
+    config.metadata_max_age = ms(pick(rng, &[1500, 300_000]));
+    if weather > Weather::Benign {
+        config.delivery_timeout = ms(pick(rng, &[60, 250, 800, 3000]));
+        config.max_block = ms(pick(rng, &[0, 100, 2000]));
+        config.retries = pick(rng, &[0, 2, u32::MAX, u32::MAX, u32::MAX, u32::MAX]);
+    }
+    builder
+}

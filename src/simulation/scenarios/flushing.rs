@@ -1,0 +1,67 @@
+//! Flush and close: how soon they end, and what they tell.
+
+use super::*;
+use crate::Error;
+
+impl Scene {
+    fn fail_one(&mut self) {
+        self.script(&[Fault::Error(29)]);
+        let number = self.post_to(0, 1)[0];
+        self.await_failure(number);
+    }
+
+    fn flushed(&mut self) -> Result<(), Error> {
+        let flush = self.flush();
+        self.run_until(FOR_GOOD, |world| world.is_finished(flush));
+        self.ledger.borrow().flushes.last().unwrap().answer.clone().unwrap().0
+    }
+}
+
+#[test]
+fn flush_and_close_do_not_linger() {
+    Plan::default().with(|producer| producer.linger(60 * SECOND)).play(|scene| {
+        let start = scene.now();
+        scene.post_to(0, 1);
+        scene.flushed().unwrap();
+        assert!(scene.now() - start < ms(5));
+        scene.post_to(0, 1);
+        scene.close(ms(5)).unwrap();
+    });
+}
+
+#[test]
+fn with_the_cluster_gone_a_record_fails_on_time_and_close_ends() {
+    Plan::default().with(|producer| producer.delivery_timeout(3 * SECOND)).play(|scene| {
+        scene.deliver(0, 1);
+        (0..3).for_each(|node| scene.suffer(Trouble::Stop(node, 20 * SECOND)));
+        scene.run_for(ms(10));
+        scene.post_to(0, 1);
+        let message = scene.close(60 * SECOND).unwrap_err().to_string();
+        assert!(
+            message.contains("not written: delivery.timeout.ms") && message.contains("cannot connect"),
+            "{message}"
+        );
+    });
+}
+
+#[test]
+fn a_failure_is_told_until_someone_has_heard_it() {
+    Plan::default().with(|producer| producer.shards(2)).play(|scene| {
+        scene.fail_one();
+        scene.post_to(1, 1);
+        // It is dropped only after the next flush has begun.
+        let dropped = scene.flush();
+        scene.after(ms(1) / 2, move |world| world.cancel(dropped));
+        assert!(matches!(scene.flushed(), Err(Error::Undelivered { records: 1, .. })));
+        scene.flushed().unwrap();
+    });
+}
+
+#[test]
+fn a_flush_that_is_not_polled_keeps_nothing_from_the_close() {
+    Plan::default().play(|scene| {
+        scene.fail_one();
+        let _unpolled = scene.producer.flush();
+        assert!(matches!(scene.close(SECOND), Err(Error::Undelivered { records: 1, .. })));
+    });
+}

@@ -1,0 +1,164 @@
+//! Sequences and epochs, as the leader sees them.
+
+use super::*;
+use crate::broker::model::{Release, Settings};
+
+#[test]
+fn a_batch_whose_acknowledgement_was_lost_is_written_once() {
+    Plan::unbatched().play(|scene| {
+        scene.deliver(0, 1);
+        scene.script(&[Fault::DropReply]);
+        scene.deliver(0, 8);
+        assert_eq!(scene.numbers_in(0), Vec::from_iter(0..9));
+        assert_eq!(scene.cluster.counts().duplicate_batches, 1);
+    });
+}
+
+#[test]
+fn the_first_batch_goes_alone_and_then_five_are_in_flight() {
+    Plan { latency: ms(20), ..Plan::unbatched() }.play(|scene| {
+        scene.script(&[Fault::Error(6)]);
+        let numbers = scene.post_to(0, 10);
+        scene.await_delivery(&numbers[..1]);
+        assert_eq!(scene.stamps(), [(0, 0), (0, 0)]);
+        scene.suffer(Trouble::Slow(0, ms(100), ms(1000)));
+        scene.run_for(ms(100));
+        assert_eq!(scene.producer.metrics().total().requests, 2 + 5);
+        scene.await_delivery(&numbers);
+    });
+}
+
+#[test]
+fn a_batch_in_doubt_stays_within_the_leaders_memory_of_five() {
+    Plan::unbatched().play(|scene| {
+        scene.deliver(0, 1);
+        scene.script(&[Fault::ErrorAfter(7), Fault::Pass, Fault::Pass, Fault::Pass, Fault::Pass, Fault::Error(19)]);
+        scene.deliver(0, 20);
+    });
+}
+
+#[test]
+fn a_refused_batch_makes_its_successors_start_a_new_epoch() {
+    Plan::unbatched().play(|scene| {
+        scene.deliver(0, 1);
+        scene.script(&[Fault::Error(29)]);
+        scene.post_to(0, 3);
+        scene.await_delivery(&[2, 3]);
+        assert!(!scene.await_failure(1).possibly_written());
+        assert_eq!(scene.stamps(), [(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 1)]);
+    });
+}
+
+#[test]
+fn a_new_producer_id_follows_the_last_epoch() {
+    Plan { first_epoch: i16::MAX - 2, ..Plan::unbatched() }.play(|scene| {
+        scene.script(&[Fault::Error(45), Fault::Error(45)]);
+        scene.deliver(0, 1);
+        let batches = scene.batches();
+        assert_eq!(batches[1].epoch, i16::MAX - 1);
+        assert!(batches[0].producer == batches[1].producer && batches[1].producer != batches[2].producer);
+    });
+}
+
+#[test]
+fn sequences_wrap_inside_a_batch_that_is_retried() {
+    Plan { first_sequence: i32::MAX - 3, ..Plan::default() }.play(|scene| {
+        scene.deliver(0, 2);
+        scene.script(&[Fault::DropReply]);
+        scene.deliver(0, 5);
+        scene.deliver(0, 1);
+        assert_eq!(scene.stamps(), [i32::MAX - 3, i32::MAX - 1, i32::MAX - 1, 3].map(|sequence| (0, sequence)));
+    });
+}
+
+#[test]
+fn a_batch_that_expires_in_flight_is_possibly_written_and_its_successor_is_delivered() {
+    Plan::unbatched().with(|producer| producer.delivery_timeout(SECOND)).play(|scene| {
+        scene.deliver(0, 1);
+        scene.script(&[Fault::Delay(ms(1200))]);
+        scene.post_to(0, 1);
+        scene.run_for(ms(500));
+        scene.post_to(0, 1);
+        assert!(scene.await_failure(1).possibly_written());
+        scene.await_delivery(&[2]);
+        scene.deliver(0, 1);
+        assert_eq!(scene.numbers_in(0), [0, 1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_possibly_written_batch_is_never_resent_under_a_new_epoch() {
+    Plan::unbatched().play(|scene| {
+        scene.script(&[Fault::DropReply, Fault::Error(45)]);
+        scene.post_to(0, 1);
+        assert!(scene.await_failure(0).possibly_written());
+        scene.deliver(0, 1);
+        assert_eq!(scene.numbers_in(0), [0, 1]);
+    });
+}
+
+#[test]
+fn the_sequences_of_a_batch_that_was_given_up_are_not_used_again() {
+    Plan::unbatched().with(|producer| producer.delivery_timeout(ms(50))).play(|scene| {
+        scene.script(&[Fault::ErrorAfter(7)]);
+        scene.post_to(0, 1);
+        assert!(scene.await_failure(0).possibly_written());
+        scene.deliver(0, 1);
+        assert_eq!((scene.stamps(), scene.numbers_in(0)), (vec![(0, 0), (1, 0)], vec![0, 1]));
+    });
+}
+
+#[test]
+fn sequences_survive_a_reply_that_denies_the_topic() {
+    Plan::unbatched().play(|scene| {
+        scene.deliver(0, 2);
+        scene.suffer(Trouble::Request(Api::Metadata, Fault::Error(3), 1));
+        scene.suffer(Trouble::Reset(0));
+        scene.run_for(SECOND);
+        let asked = scene.cluster.request_count(Api::Metadata);
+        scene.deliver(0, 2);
+        assert!(scene.cluster.request_count(Api::Metadata) > asked, "the topic had been denied");
+        assert_eq!(scene.stamps(), [(0, 0), (0, 1), (0, 2), (0, 3)]);
+    });
+}
+
+#[test]
+fn an_old_leader_that_has_forgotten_the_producer_gets_a_new_epoch() {
+    let cluster = Settings { release: Release::Kafka2_1, ..Settings::default() };
+    Plan { cluster, ..Plan::unbatched() }.play(|scene| {
+        scene.deliver(0, 2);
+        scene.suffer(Trouble::Forget((ORDERS, 0), 0));
+        scene.deliver(0, 3);
+        assert_eq!(scene.numbers_in(0), [0, 1, 2, 3, 4]);
+        assert_eq!(scene.stamps().last(), Some(&(1, 2)));
+    });
+}
+
+#[test]
+fn a_batch_that_an_election_cut_from_the_log_is_written_again() {
+    Plan::unbatched().play(|scene| {
+        scene.deliver(0, 1);
+        scene.script(&[Fault::ErrorAfter(6)]);
+        scene.post_to(0, 1);
+        scene.run_until(SECOND, |world| world.cluster.counts().records == 2);
+        scene.suffer(Trouble::FailOver((ORDERS, 0), 1, 0));
+        assert_eq!(scene.numbers_in(0), [0]);
+        scene.deliver(0, 1);
+        assert_eq!(scene.numbers_in(0), [0, 1, 2]);
+    });
+}
+
+#[test]
+fn without_idempotence_a_retry_is_not_overtaken() {
+    for in_flight in [1, 5] {
+        Plan::unbatched().with(|producer| producer.idempotence(false).max_in_flight(in_flight)).play(|scene| {
+            scene.deliver(0, 1);
+            scene.script(&[Fault::ErrorAfter(6)]);
+            let numbers = scene.post_to(0, 3);
+            scene.run_until(SECOND, |world| world.cluster.counts().records == 2);
+            scene.suffer(Trouble::Elect((ORDERS, 0), 1));
+            scene.await_delivery(&numbers);
+            assert_eq!(scene.numbers_in(0), [0, 1, 1, 2, 3]);
+        });
+    }
+}

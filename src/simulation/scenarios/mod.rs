@@ -1,0 +1,126 @@
+//! Scripted runs, one for each behaviour. Every one ends with the same checks as a random run.
+
+mod cluster;
+mod connections;
+mod errors;
+mod flushing;
+mod idempotence;
+mod memory;
+
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use super::ledger::Fate;
+use super::letter::{Letter, number_of};
+use super::plan::{ORDERS, Plan};
+use super::trouble::Trouble;
+use super::world::{SeenBatch, World};
+use super::{check, ms};
+use crate::broker::model::{Api, Fault};
+use crate::{Builder, DeliveryError, Topic};
+
+const SECOND: Duration = ms(1000);
+/// Longer than any run, for a trouble that does not pass.
+const FOR_GOOD: Duration = Duration::from_secs(3600);
+
+/// A world with `ORDERS` open. Partition `n` starts on node `n`.
+struct Scene {
+    world: World,
+    plan: Plan,
+    orders: Topic,
+}
+
+impl Plan {
+    fn with(self, settings: impl FnOnce(Builder) -> Builder) -> Self {
+        Self { producer: settings(self.producer), ..self }
+    }
+
+    /// Each record is a batch, and goes at once.
+    fn unbatched() -> Self {
+        Self::default().with(|producer| producer.batch_size(0).linger(Duration::ZERO))
+    }
+
+    fn play(self, script: impl FnOnce(&mut Scene)) {
+        let mut world = World::new(&self, fastrand::Rng::with_seed(1));
+        let mut scene = Scene { orders: world.open(ORDERS).unwrap(), world, plan: self };
+        script(&mut scene);
+        scene.troubled_until = Duration::ZERO;
+        _ = scene.close(SECOND);
+        check::all(&scene.world, &scene.plan);
+        assert_eq!(scene.bytes_in_use(), 0);
+    }
+}
+
+impl Scene {
+    fn post(&mut self, letter: Letter) -> usize {
+        self.world.send(&self.orders, letter)
+    }
+
+    fn post_to(&mut self, partition: u32, records: usize) -> Vec<usize> {
+        (0..records).map(|_| self.post(Letter::to(ORDERS, partition))).collect()
+    }
+
+    /// Sends records, and returns how long it took until all were delivered.
+    fn deliver(&mut self, partition: u32, records: usize) -> Duration {
+        let (start, numbers) = (self.now(), self.post_to(partition, records));
+        self.await_delivery(&numbers);
+        self.now() - start
+    }
+
+    fn await_delivery(&mut self, numbers: &[usize]) {
+        for &number in numbers {
+            let fate = self.fate(number);
+            assert!(matches!(fate, Fate::Delivered { .. }), "record {number}: {fate:?}");
+        }
+    }
+
+    fn await_failure(&mut self, number: usize) -> DeliveryError {
+        match self.fate(number) {
+            Fate::Failed(error) => error,
+            fate => panic!("record {number}: {fate:?}"),
+        }
+    }
+
+    fn fate(&mut self, number: usize) -> Fate {
+        let fate = |world: &World| world.ledger.borrow().entries[number].fate.clone();
+        self.run_until(FOR_GOOD, |world| fate(world).is_some());
+        fate(self).unwrap_or_else(|| panic!("{:?}", self.ledger.borrow().entries[number])).0
+    }
+
+    /// The next batches of partition 0 meet these faults, one each.
+    fn script(&mut self, faults: &[Fault]) {
+        faults.iter().for_each(|&fault| self.suffer(Trouble::Batch((ORDERS, 0), fault, 1)));
+    }
+
+    fn numbers_in(&self, partition: u32) -> Vec<usize> {
+        self.log((ORDERS, partition)).records.iter().map(|stored| number_of(stored.timestamp)).collect()
+    }
+
+    fn batches(&self) -> Vec<SeenBatch> {
+        self.seen.iter().flat_map(|seen| seen.batches()).collect()
+    }
+
+    /// The epoch and sequence of each batch that a node has read.
+    fn stamps(&self) -> Vec<(i16, i32)> {
+        self.batches().iter().map(|batch| (batch.epoch, batch.sequence)).collect()
+    }
+
+    /// The node that each Produce request went to.
+    fn route(&self) -> Vec<u32> {
+        self.seen.iter().filter(|seen| seen.api == Api::Produce).map(|seen| seen.node).collect()
+    }
+}
+
+impl Deref for Scene {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl DerefMut for Scene {
+    fn deref_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+}

@@ -1,0 +1,206 @@
+//! The random run: sends of every kind, flushes and troubles, then recovery and the close.
+
+use std::time::Duration;
+
+use super::letter::{Letter, number_of};
+use super::plan::{ORDERS, Plan, SMALL_TOPIC_BYTES, Weather};
+use super::trouble::Trouble;
+use super::world::{Sites, World};
+use super::{check, ms, one_in, pick, seeds};
+use crate::{Acks, Topic};
+
+/// How long after the last trouble every partition must work again. It covers a dead connection's timeouts.
+const RECOVERY: Duration = Duration::from_secs(15);
+
+#[test]
+fn every_promise_holds_in_random_runs() {
+    seeds::run_each(2000, |seed| drop(run(seed)));
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    let story = |seed| {
+        let world = run(seed);
+        format!("{:?} {} {:?}", world.now(), world.turns, world.ledger.borrow().entries)
+    };
+    for seed in 0..20 {
+        assert!(story(seed) == std::thread::spawn(move || story(seed)).join().unwrap(), "seed {seed}");
+    }
+}
+
+fn run(seed: u64) -> World {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let plan = Plan::random(&mut rng);
+    let mut world = World::new(&plan, rng);
+    world.trace(format_args!("{plan:?}"));
+    let mut workload = Workload::new(&plan, &mut world);
+    workload.open_topics(&mut world);
+    for _ in 0..world.rng.u32(10..90) {
+        workload.act(&mut world);
+    }
+
+    if plan.weather > Weather::Benign && one_in(&mut world.rng, 4) {
+        workload.close_in_haste(&mut world);
+    } else {
+        if plan.weather > Weather::Benign || one_in(&mut world.rng, 2) {
+            world.heal();
+            world.settle();
+            workload.see_recovery(&mut world);
+        }
+        _ = world.close(world.config.delivery_timeout);
+    }
+    check::all(&world, &plan);
+    // A writer that outlasts its shard keeps its batch's slabs, until the pool itself is freed.
+    assert!(world.bytes_in_use() == 0 || world.ledger.borrow().unnamed_failures > 0, "slabs are missing");
+    world
+}
+
+/// Each run has its own mix, since a few troubles that come often meet each other more than all of them that come seldom.
+pub(super) struct Workload<'a> {
+    plan: &'a Plan,
+    topics: Vec<(&'static str, Topic)>,
+    troubles: Vec<u8>,
+    trouble_odds: u32,
+    sizes: Vec<usize>,
+    gaps: Vec<Duration>,
+    /// Stalled writers make failures unnamed, so then every record is tracked.
+    has_stalls: bool,
+    is_stalling: bool,
+}
+
+impl<'a> Workload<'a> {
+    pub fn new(plan: &'a Plan, world: &mut World) -> Self {
+        let rng = &mut world.rng;
+        let kinds = Trouble::kinds(plan.weather);
+        let mut troubles: Vec<_> = (0..rng.u8(1..7)).filter_map(|_| rng.choice(kinds.clone())).collect();
+        if plan.weather == Weather::Lying {
+            troubles.extend([Trouble::KINDS - 1; 3]);
+        }
+        world.sites.decoys = pick(rng, &[&[][..], &[], &[], &[Sites::REFUSING], &[Sites::SILENT]]).into();
+        Self {
+            plan,
+            topics: Vec::new(),
+            troubles,
+            trouble_odds: pick(rng, &[3, 6, 15]),
+            sizes: (0..3).map(|_| pick(rng, &[0, 10, 10, 100, 100, 100, 700, 700, 5000])).collect(),
+            gaps: (0..4)
+                .map(|_| Duration::from_micros(pick(rng, &[0, 0, 0, 100, 500, 2000, 10_000, 60_000])))
+                .collect(),
+            has_stalls: one_in(rng, 6),
+            is_stalling: false,
+        }
+    }
+
+    pub fn open_topics(&mut self, world: &mut World) {
+        for &(name, _) in &self.plan.topics {
+            self.make_trouble(world);
+            let mut opened = world.open(name);
+            let end = world.now() + RECOVERY;
+            while opened.is_err() && self.plan.weather > Weather::Benign && world.now() < end {
+                world.heal();
+                world.run_for(ms(100));
+                opened = world.open(name);
+            }
+            self.topics.push((name, opened.unwrap()));
+        }
+    }
+
+    pub fn make_trouble(&self, world: &mut World) {
+        if !self.troubles.is_empty() && one_in(&mut world.rng, self.trouble_odds) {
+            let kind = pick(&mut world.rng, &self.troubles);
+            let trouble = Trouble::random(kind, self.plan, world);
+            world.suffer(trouble);
+        }
+    }
+
+    pub fn letter(&self, world: &mut World) -> (Topic, Letter) {
+        let rng = &mut world.rng;
+        let (name, topic) = pick(rng, &self.topics);
+        let partition = match rng.u8(..4) {
+            0 => None,
+            1 => Some(rng.u32(..topic.partition_count())),
+            _ => Some(0),
+        };
+        let mut bytes = if one_in(rng, 100) { 20_000 } else { pick(rng, &self.sizes) };
+        if self.plan.is_small && name == ORDERS && self.plan.weather == Weather::Benign {
+            bytes = bytes.min(SMALL_TOPIC_BYTES / 2);
+        }
+        let has_key = !one_in(rng, if self.plan.is_compacted { 10 } else { 2 });
+        (topic, Letter { topic: name, partition, has_key, has_headers: one_in(rng, 8), bytes })
+    }
+
+    fn act(&mut self, world: &mut World) {
+        self.make_trouble(world);
+        let ((topic, letter), gap) = (self.letter(world), pick(&mut world.rng, &self.gaps));
+        match world.rng.u8(..20) {
+            0 => {
+                let flush = world.flush();
+                if one_in(&mut world.rng, 4) {
+                    world.after(gap, move |world| world.cancel(flush));
+                }
+            }
+            1 => _ = world.send_in_place(&topic, letter, |world| world.rng.bool()),
+            2 if self.has_stalls && !self.is_stalling => {
+                world.send_in_place(&topic, letter, |world| {
+                    self.is_stalling = true;
+                    (0..world.rng.u8(..8)).for_each(|_| self.act(world));
+                    let stall = ms(pick(&mut world.rng, &[0, 10, 300]));
+                    world.run_for(stall);
+                    self.is_stalling = false;
+                    world.rng.bool()
+                });
+            }
+            3..7 => {
+                let (number, task) = world.send_waiting(&topic, letter);
+                if one_in(&mut world.rng, 4) {
+                    world.after(gap, move |world| {
+                        if world.ledger.borrow().entries[number].accepted_at.is_none() {
+                            world.cancel(task);
+                        }
+                    });
+                }
+            }
+            7..13 if !self.has_stalls => _ = world.send_untracked(&topic, letter),
+            _ => _ = world.send(&topic, letter),
+        }
+        if !gap.is_zero() {
+            world.run_for(gap);
+        }
+    }
+
+    /// Sends race with a close that has little time.
+    fn close_in_haste(&mut self, world: &mut World) {
+        let timeout = ms(pick(&mut world.rng, &[0, 2, 50, 1000]));
+        let close = world.begin_close(timeout);
+        (0..3).for_each(|_| self.act(world));
+        let has_ended = |world: &World| world.is_finished(close) && world.all_tasks_are_finished();
+        assert!(world.run_until(timeout + check::SLACK, has_ended), "something still waits after the close");
+        world.heal();
+        world.run_for(ms(2000));
+    }
+
+    /// A new record gets into every partition, and then every slab is back.
+    fn see_recovery(&self, world: &mut World) {
+        if world.config.acks == Acks::None {
+            world.reset_dead_sockets();
+        }
+        let end = world.now() + RECOVERY;
+        for &(name, ref topic) in &self.topics {
+            let count = |world: &World| topic.partition_count().min(world.cluster.partition_count(name).unwrap());
+            let mut unproven: Vec<_> = (0..count(world)).map(|partition| (partition, 0)).collect();
+            while !unproven.is_empty() {
+                assert!(world.now() < end, "{name} has not recovered (partition, record): {unproven:?}");
+                for (partition, number) in &mut unproven {
+                    *number = world.send_waiting(topic, Letter::to(name, *partition)).0;
+                }
+                world.settle();
+                world.run_for(ms(100));
+                let is_in_log = |partition, number| {
+                    world.log((name, partition)).records.iter().any(|stored| number_of(stored.timestamp) == number)
+                };
+                unproven.retain(|&(partition, number)| partition < count(world) && !is_in_log(partition, number));
+            }
+        }
+        assert!(world.run_until(RECOVERY, |world| world.bytes_in_use() == 0), "slabs are missing");
+    }
+}

@@ -1,0 +1,171 @@
+//! Everything around the producer: the clock, its threads, the network and the cluster.
+
+mod host;
+mod network;
+mod server;
+mod sites;
+mod tasks;
+mod traffic;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use host::{Bell, Host};
+pub(super) use network::Network;
+pub(super) use server::Damage;
+pub(super) use sites::{BOOTSTRAP, Sites};
+pub(super) use tasks::TaskId;
+use tasks::Tasks;
+use traffic::Seen;
+pub(super) use traffic::SeenBatch;
+
+use super::ledger::{Ledger, Reported};
+use super::plan::Plan;
+use crate::Producer;
+use crate::accumulator::Pool;
+use crate::broker::model::{Api, Cluster};
+use crate::config::Config;
+use crate::producer::Assembly;
+
+/// The longest that a thread takes to wake.
+const JITTER_MICROS: u64 = 200;
+/// Far more than any run needs. A retry without a backoff gets here.
+const STEPS_MAX: u64 = 200_000;
+
+type Step = Box<dyn FnOnce(&mut World)>;
+
+pub(super) struct World {
+    pub rng: fastrand::Rng,
+    pub producer: Producer,
+    pub config: Arc<Config>,
+    pub cluster: Cluster,
+    pub sites: Sites,
+    pub network: Network,
+    pub ledger: Rc<RefCell<Ledger>>,
+    /// Every request that a node has read.
+    pub seen: Vec<Seen>,
+    /// Every reply's kind, version and frame, before any damage.
+    pub replies: Vec<(Api, i16, Bytes)>,
+    /// How often the producer's threads have woken.
+    pub turns: u64,
+    /// When the last trouble will be over.
+    pub troubled_until: Duration,
+
+    start: Instant,
+    now: Duration,
+    agenda: BTreeMap<(Duration, u64), Step>,
+    steps: u64,
+    /// The control thread, then the shards.
+    hosts: Vec<Host>,
+    pools: Vec<Arc<Pool>>,
+    tasks: Tasks,
+    reports: mpsc::Receiver<Reported>,
+}
+
+impl World {
+    pub fn new(plan: &Plan, mut rng: fastrand::Rng) -> Self {
+        crate::runtime::context::set_thread_number(0);
+        crate::shard::FIRST_SEQUENCE.set(plan.first_sequence);
+        let sites = Sites::new(plan.nodes, plan.advertises_names);
+        let mut cluster = Cluster::new(plan.cluster.clone(), sites.advertised());
+        plan.topics.iter().for_each(|&(name, config)| cluster.create_topic(name, config).unwrap());
+        plan.version_caps.iter().for_each(|&(api, version)| cluster.cap_version(api, version));
+
+        let (reporter, reports) = mpsc::channel();
+        let builder = plan.producer.clone().on_delivery(move |report| _ = reporter.send(Reported::from(report)));
+        builder.config.validate().unwrap();
+        let bells: Vec<_> = (0..=builder.config.shard_count()).map(|_| Bell::new()).collect();
+        let shard_doorbells = bells[1..].iter().map(|bell| bell.doorbell.clone());
+        let Assembly { producer, control, shards } =
+            Assembly::new(builder, bells[0].doorbell.clone(), shard_doorbells, rng.fork()).unwrap();
+        Self {
+            rng,
+            producer,
+            config: control.config.clone(),
+            cluster,
+            sites,
+            network: Network::new(plan),
+            ledger: Rc::default(),
+            seen: Vec::new(),
+            replies: Vec::new(),
+            turns: 0,
+            troubled_until: Duration::ZERO,
+            start: Instant::now(),
+            now: Duration::ZERO,
+            agenda: BTreeMap::new(),
+            steps: 0,
+            pools: shards.iter().map(|shard| shard.port.pool.clone()).collect(),
+            hosts: Host::all(control, shards, bells),
+            tasks: Tasks::default(),
+            reports,
+        }
+    }
+
+    /// The time since the run began.
+    pub fn now(&self) -> Duration {
+        self.now
+    }
+
+    pub fn after(&mut self, delay: Duration, step: impl FnOnce(&mut Self) + 'static) {
+        self.steps += 1;
+        self.agenda.insert((self.now + delay, self.steps), Box::new(step));
+    }
+
+    pub fn run_for(&mut self, span: Duration) {
+        self.run_until(span, |_| false);
+    }
+
+    /// Returns whether `is_done` came true within `limit`.
+    pub fn run_until(&mut self, limit: Duration, mut is_done: impl FnMut(&Self) -> bool) -> bool {
+        let end = self.now + limit;
+        while !is_done(self) {
+            if !self.step(end) {
+                self.set_time(end);
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn bytes_in_use(&self) -> usize {
+        self.pools.iter().map(|pool| pool.used_bytes()).sum()
+    }
+
+    pub fn trace(&self, line: fmt::Arguments<'_>) {
+        static IS_ON: LazyLock<bool> = LazyLock::new(|| std::env::var_os("KAFRING_SIM_TRACE").is_some());
+        if *IS_ON {
+            eprintln!("{:>12.6} {line}", self.now.as_secs_f64());
+        }
+    }
+
+    /// Does the next thing that is due by `end`, if there is one.
+    fn step(&mut self, end: Duration) -> bool {
+        self.hear_bells();
+        self.wake_tasks();
+        let host = self.hosts.iter().enumerate().filter_map(|(index, host)| Some((host.due?, Some(index)))).min();
+        let planned = self.agenda.first_key_value().map(|(&(at, _), _)| (at, None));
+        let Some((at, host)) = host.into_iter().chain(planned).min().filter(|&(at, _)| at <= end) else { return false };
+        assert!(self.steps + self.turns < STEPS_MAX, "the run does not come to rest");
+        self.set_time(at);
+        match host {
+            Some(host) => self.turn(host),
+            None => self.agenda.pop_first().unwrap().1(self),
+        }
+        true
+    }
+
+    fn set_time(&mut self, now: Duration) {
+        self.now = now;
+        self.ledger.borrow_mut().now = now;
+    }
+
+    fn jitter(&mut self) -> Duration {
+        Duration::from_micros(self.rng.u64(1..=JITTER_MICROS))
+    }
+}

@@ -1,0 +1,204 @@
+//! The producer's kernel, and the wires. The kernel takes a frame piece by piece, as the socket has room, and reads each
+//! piece from its slabs only then.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::World;
+use super::host::News;
+use super::server::{Damage, Server};
+use crate::broker::model::{Api, NodeId};
+use crate::machine::{Action, Event, SocketId};
+use crate::simulation::one_in;
+use crate::simulation::plan::Plan;
+use crate::wire::Frame;
+
+pub(in crate::simulation) struct Network {
+    /// One way. Each piece takes from half of this to all of it.
+    pub latency: Duration,
+    /// How many bytes a socket holds that its node has not read.
+    pub window: usize,
+    /// What will happen to the next replies of each kind.
+    pub damage: VecDeque<(Api, Damage)>,
+    /// The epoch that comes with a new producer id. A real broker gives 0.
+    pub(super) first_epoch: i16,
+    pub(super) sockets: Vec<Socket>,
+    /// The sockets that the producer has not closed, by their host.
+    open: BTreeMap<(usize, SocketId), usize>,
+}
+
+pub(super) struct Socket {
+    host: usize,
+    id: SocketId,
+    /// `None` if no node took the connection, or it has let go.
+    pub server: Option<Server>,
+    /// Nothing gets through, and neither side is told.
+    is_half_open: bool,
+    write: Option<Write>,
+    bytes_under_way: usize,
+    /// When the last piece arrives at the node, and at the producer. Later ones cannot pass it.
+    arrivals: [Duration; 2],
+}
+
+struct Write {
+    frame: Frame,
+    /// The frame's bytes when it was handed over.
+    promised: Bytes,
+    taken: usize,
+}
+
+fn gather(frame: &Frame) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(frame.len());
+    frame.for_each_span(|span| bytes.extend_from_slice(span));
+    bytes
+}
+
+impl Network {
+    pub(super) fn new(&Plan { latency, window, first_epoch, .. }: &Plan) -> Self {
+        Self { latency, window, damage: VecDeque::new(), first_epoch, sockets: Vec::new(), open: BTreeMap::new() }
+    }
+
+    pub fn open_sockets(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn sockets_to(&self, node: NodeId) -> Vec<usize> {
+        let is_to_node = |socket: &Socket| socket.server.as_ref().is_some_and(|server| server.node == node);
+        (0..self.sockets.len()).filter(|&socket| is_to_node(&self.sockets[socket])).collect()
+    }
+
+    pub fn make_half_open(&mut self, socket: usize) {
+        self.sockets[socket].is_half_open = true;
+    }
+}
+
+impl World {
+    pub(super) fn perform(&mut self, host: usize, id: SocketId, action: Action) {
+        let answer = |world: &mut Self, event| {
+            world.after(world.network.latency, move |world| world.tell(host, id, News::Other(event)));
+        };
+        match action {
+            Action::Resolve(address) => answer(self, Event::Resolved(self.sites.resolve(&address))),
+            Action::Run(errand) => answer(self, Event::Answered(errand())),
+            Action::Connect(address) => self.connect(host, id, address),
+            Action::Send(frame) => {
+                let socket = self.network.open[&(host, id)];
+                let write = Write { promised: gather(&frame).into(), frame, taken: 0 };
+                assert!(self.network.sockets[socket].write.replace(write).is_none(), "two sends on one socket");
+                self.take_bytes(socket);
+            }
+            Action::Close => self.close_socket(host, id, false),
+            Action::Abort => self.close_socket(host, id, true),
+        }
+    }
+
+    pub(super) fn drop_sockets_of(&mut self, host: usize) {
+        assert!(self.network.open.keys().all(|&(owner, _)| owner != host), "thread {host} left a socket open");
+        self.network.sockets.iter_mut().filter(|socket| socket.host == host).for_each(|socket| socket.write = None);
+    }
+
+    /// The node's side goes away, and the producer hears of it after all that was sent before.
+    pub fn reset(&mut self, socket: usize) {
+        if self.network.sockets[socket].server.take().is_some() {
+            self.send_down(socket, News::Other(Event::Broken(io::ErrorKind::ConnectionReset.into())));
+        }
+    }
+
+    /// Resets the sockets on which nothing would ever be read again, as TCP does in the end.
+    pub fn reset_dead_sockets(&mut self) {
+        for index in 0..self.network.sockets.len() {
+            let socket = &mut self.network.sockets[index];
+            if std::mem::take(&mut socket.is_half_open) || socket.server.as_ref().is_some_and(Server::is_hung) {
+                socket.server = None;
+                self.send_down(index, News::Other(Event::Broken(io::ErrorKind::TimedOut.into())));
+            }
+        }
+    }
+
+    pub(super) fn send_down(&mut self, socket: usize, news: News) {
+        let delay = self.delay(socket, 1);
+        self.after(delay, move |world| {
+            let Socket { host, id, is_half_open, .. } = world.network.sockets[socket];
+            if !is_half_open {
+                world.tell(host, id, news);
+            }
+        });
+    }
+
+    /// Lets the kernel take as much of the socket's frame as there is room for.
+    pub(super) fn take_bytes(&mut self, index: usize) {
+        let socket = &mut self.network.sockets[index];
+        let unread = socket.bytes_under_way + socket.server.as_ref().map_or(0, Server::unread_bytes);
+        let Some(write) = &mut socket.write else { return };
+        let length = (write.promised.len() - write.taken).min(self.network.window.saturating_sub(unread));
+        if length == 0 {
+            return;
+        }
+        assert!(gather(&write.frame) == write.promised, "a frame changed while the kernel held it");
+        let piece = write.promised.slice(write.taken..write.taken + length);
+        write.taken += length;
+        socket.bytes_under_way += length;
+        if write.taken == write.promised.len() {
+            // Now and then the reply overtakes this news.
+            let delay = if one_in(&mut self.rng, 16) { 3 * self.network.latency } else { Duration::ZERO };
+            self.after(delay, move |world| world.finish_write(index));
+        }
+        let delay = self.delay(index, 0);
+        self.after(delay, move |world| {
+            let socket = &mut world.network.sockets[index];
+            if let Some(server) = socket.server.as_mut().filter(|_| !socket.is_half_open) {
+                socket.bytes_under_way -= piece.len();
+                server.receive(&piece);
+                world.serve(index);
+            }
+        });
+    }
+
+    fn finish_write(&mut self, socket: usize) {
+        let Socket { host, id, ref mut write, .. } = self.network.sockets[socket];
+        if let Some(Write { frame, promised, .. }) = write.take() {
+            assert!(gather(&frame) == promised, "a frame changed while the kernel held it");
+            self.hosts[host].io.recycle(frame);
+            self.tell(host, id, News::Other(Event::Sent));
+        }
+    }
+
+    fn connect(&mut self, host: usize, id: SocketId, address: SocketAddr) {
+        let (index, dialled) = (self.network.sockets.len(), self.sites.dial(address));
+        self.trace(format_args!("thread {host} dials {address} on socket {index}: {dialled:?}"));
+        let server = dialled.as_ref().and_then(|dialled| dialled.as_ref().ok()).map(|&node| Server::new(node));
+        let arrivals = [Duration::ZERO; 2];
+        let socket = Socket { host, id, server, is_half_open: false, write: None, bytes_under_way: 0, arrivals };
+        self.network.sockets.push(socket);
+        assert!(self.network.open.insert((host, id), index).is_none(), "{id:?} was connected twice");
+        if let Some(dialled) = dialled {
+            self.send_down(index, News::Other(dialled.map_or_else(Event::Broken, |_| Event::Connected)));
+        }
+    }
+
+    fn close_socket(&mut self, host: usize, id: SocketId, discards: bool) {
+        let index = self.network.open.remove(&(host, id)).expect("only an open socket is closed");
+        self.trace(format_args!("thread {host} {} socket {index}", if discards { "aborts" } else { "closes" }));
+        let socket = &mut self.network.sockets[index];
+        // A reset can be too late to stop what is under way. Then a request is served after it was given up.
+        if discards && self.rng.bool() {
+            socket.server = None;
+        }
+        // With epoll the frame is free at once, and no event says so. A ring keeps it until the cancellation completes.
+        if self.rng.bool() {
+            socket.write = None;
+        } else {
+            self.after(self.network.latency, move |world| world.finish_write(index));
+        }
+    }
+
+    fn delay(&mut self, socket: usize, direction: usize) -> Duration {
+        let arrival = &mut self.network.sockets[socket].arrivals[direction];
+        *arrival = (self.now + self.network.latency.mul_f32(0.5 + self.rng.f32() / 2.0)).max(*arrival);
+        *arrival - self.now
+    }
+}

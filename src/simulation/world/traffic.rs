@@ -1,0 +1,69 @@
+//! Reads the traffic back: for traces, and for scenarios that check what was on the wire.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse, RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, HeaderVersion};
+
+use crate::broker::model::{Api, NodeId, Outcome};
+
+/// A request that a node has read.
+#[derive(Clone)]
+pub(in crate::simulation) struct Seen {
+    pub at: Duration,
+    pub node: NodeId,
+    pub api: Api,
+    pub version: i16,
+    /// Without its length.
+    pub(super) frame: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::simulation) struct SeenBatch {
+    pub partition: i32,
+    pub producer: i64,
+    pub epoch: i16,
+    pub sequence: i32,
+    pub records: i32,
+}
+
+impl Seen {
+    pub fn batches(&self) -> Vec<SeenBatch> {
+        if self.api != Api::Produce {
+            return Vec::new();
+        }
+        let frame = &mut self.frame.clone();
+        RequestHeader::decode(frame, ProduceRequest::header_version(self.version)).unwrap();
+        let topics = ProduceRequest::decode(frame, self.version).unwrap().topic_data;
+        let batches = topics.into_iter().flat_map(|topic| topic.partition_data).map(|data| {
+            let mut header = data.records.unwrap().slice(43..);
+            let (producer, epoch) = (header.get_i64(), header.get_i16());
+            SeenBatch { partition: data.index, producer, epoch, sequence: header.get_i32(), records: header.get_i32() }
+        });
+        batches.collect()
+    }
+}
+
+/// Costs nothing unless it is printed.
+pub(super) struct Exchange<'a>(pub &'a Seen, pub &'a Outcome);
+
+impl fmt::Display for Exchange<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(seen, outcome) = self;
+        write!(f, "{:?} v{} {:?} -> ", seen.api, seen.version, seen.batches())?;
+        match outcome {
+            Outcome::Done { reply: Some(reply), .. } if seen.api == Api::Produce => {
+                let reply = &mut reply.slice(4..);
+                ResponseHeader::decode(reply, ProduceResponse::header_version(seen.version)).unwrap();
+                let topics = ProduceResponse::decode(reply, seen.version).unwrap().responses;
+                let mut answers = topics.iter().flat_map(|topic| &topic.partition_responses);
+                answers
+                    .try_for_each(|answer| write!(f, "(error {}, offset {}) ", answer.error_code, answer.base_offset))
+            }
+            Outcome::Done { .. } => f.write_str("done"),
+            other => write!(f, "{other:?}"),
+        }
+    }
+}
