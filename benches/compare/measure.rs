@@ -133,6 +133,9 @@ fn takes_part(contender: Contender, workload: &Workload) -> bool {
     if workload.destination == Destination::KafkaTls {
         return matches!(contender, Contender::Kafring | Contender::Librdkafka);
     }
+    if workload.commit_ms.is_some() {
+        return matches!(contender, Contender::Kafring | Contender::Java);
+    }
     !contender.is_floor() || workload.floor == Some(contender)
 }
 
@@ -154,7 +157,7 @@ impl<'a> Bench<'a> {
         for program in self.programs.iter().filter(|program| takes_part(program.contender, workload)) {
             let mut command = program.command();
             command.args(&arguments);
-            let mut run = Run { contender: program.contender, driver: Some(Dialogue::spawn(command)) };
+            let mut run = Run { contender: program.contender, driver: Some(Dialogue::spawn(command)), workload };
             // The first span holds the start-up, which may leave a steady pace with a backlog.
             run.span(&mut sink, 0.1, workload.rate);
             let warm_up = if workload.pace == Pace::Idle { 1.0 } else { program.contender.warm_up_seconds() };
@@ -195,6 +198,7 @@ fn job_arguments(workload: &Workload, bootstrap: &str, files: &Scratch) -> Vec<S
     ];
     let ca = format!("ca={}", files.path.join(CERTIFICATE).display());
     arguments.extend((workload.destination == Destination::KafkaTls).then_some(ca));
+    arguments.extend(workload.commit_ms.map(|millis| format!("commit={millis}")));
     arguments.extend(workload.keyed.then(|| file("keys", payloads::keys())));
     arguments.extend(
         workload.memory.iter().flat_map(|(batch, buffer)| [format!("batch={batch}"), format!("buffer={buffer}")]),
@@ -206,6 +210,7 @@ fn job_arguments(workload: &Workload, bootstrap: &str, files: &Scratch) -> Vec<S
 struct Run {
     contender: Contender,
     driver: Option<Dialogue>,
+    workload: &'static Workload,
 }
 
 impl Run {
@@ -221,7 +226,11 @@ impl Run {
         let mut timings: Vec<u64> = reply.split(' ').map(|number| number.parse().unwrap()).collect();
         let (records, arrived) = (timings.swap_remove(0), after.records - before.records);
         timings.sort_unstable();
-        if records != arrived && self.contender != Contender::Codec {
+        // Kafka's offsets also count each commit's markers, and those of the span before may come late.
+        let has_markers = self.workload.commit_ms.is_some() && self.workload.destination != Destination::Discard;
+        let markers_max =
+            if has_markers { (timings.len() as u64 + 1) * u64::from(self.workload.partitions) } else { 0 };
+        if !(records..=records + markers_max).contains(&arrived) && self.contender != Contender::Codec {
             return self.fail(&format!("it counted {records} records, and the broker {arrived}"));
         }
         Some(Sample { records, bytes: after.bytes - before.bytes, elapsed, cpu, peak_kib: peak_kib(id), timings })

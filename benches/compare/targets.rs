@@ -1,6 +1,6 @@
 //! What kafring aims for. Each target is a figure from one run, and a bound on it.
 
-use crate::contenders::Contender::{self, Bare, Codec, Kafring, Librdkafka};
+use crate::contenders::Contender::{self, Bare, Codec, Java, Kafring, Librdkafka};
 use crate::measure::Metric::{self, Cpu, Load, Memory, P50, P99, P999, Rate};
 use crate::measure::Row;
 
@@ -52,10 +52,13 @@ pub const TARGETS: &[Target] = &[
     target("ack-1k", BetterThanEveryPeer(P99), AtLeast(1.0)),
     target("ack-100k", BetterThanEveryPeer(P50), AtLeast(1.0)),
     target("ack-100k", BetterThanEveryPeer(P99), AtLeast(1.0)),
+    target("commit-100b", CpuOver(&[("plain-100b", Kafring)]), AtMost(1.1)),
     target("idle", Itself(Load), AtMost(0.1)),
     target("kafka-100b", BetterThanEveryPeer(Rate), AtLeast(1.0)),
     target("kafka-100b", BetterThanEveryPeer(Cpu), AtLeast(3.0)),
     target("kafka-tls", BetterThan(Librdkafka, Cpu), AtLeast(3.0)),
+    target("kafka-commit", BetterThan(Java, P50), AtLeast(1.0)),
+    target("kafka-commit", BetterThan(Java, P99), AtLeast(1.0)),
 ];
 
 impl Target {

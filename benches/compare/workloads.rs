@@ -28,6 +28,8 @@ pub struct Workload {
     pub threads: u32,
     pub codec: &'static str,
     pub linger_ms: u32,
+    /// How often a transaction commits, if there are any. Only kafring and the Java client take part then.
+    pub commit_ms: Option<u32>,
     /// The batch size and the buffer's size in bytes, or `None` for each client's defaults.
     pub memory: Option<(usize, usize)>,
     pub pace: Pace,
@@ -48,6 +50,7 @@ const PLAIN: Workload = Workload {
     threads: 1,
     codec: "none",
     linger_ms: 5,
+    commit_ms: None,
     // The Java client holds a whole batch for each partition, so the buffer has room for 100 of them twice over.
     memory: Some((256 << 10, 64 << 20)),
     pace: Pace::Flood,
@@ -110,6 +113,7 @@ pub const WORKLOADS: &[Workload] = &[
     CALLS,
     Workload { name: "ack-1k", title: "Due to acknowledged, linger 0, 1,000 records/s", rate: 1000, ..ACKS },
     ACKS,
+    Workload { name: "commit-100b", title: "100 B, no key, a commit every 100 ms", commit_ms: Some(100), ..PLAIN },
     Workload { name: "idle", title: "Connected and idle", pace: Pace::Idle, ..PLAIN },
     Workload { name: "kafka-100b", title: "Apache Kafka: 100 B, no key", destination: Destination::Kafka, ..PLAIN },
     Workload { name: "kafka-tls", title: "Apache Kafka over TLS: 100 B", destination: Destination::KafkaTls, ..PLAIN },
@@ -120,6 +124,16 @@ pub const WORKLOADS: &[Workload] = &[
         floor: None,
         ..LZ4
     },
+    Workload {
+        name: "kafka-commit",
+        title: "Apache Kafka: time to commit, every 100 ms at 10,000 records/s with random keys",
+        destination: Destination::Kafka,
+        keyed: true,
+        commit_ms: Some(100),
+        pace: Pace::TimeCalls,
+        rate: 10_000,
+        ..PLAIN
+    },
 ];
 
 impl Workload {
@@ -128,6 +142,7 @@ impl Workload {
         match (self.pace, self.destination) {
             (Pace::Flood, Destination::Discard) => &[Metric::Cpu, Metric::Rate, Metric::Wire, Metric::Memory],
             (Pace::Flood, _) => &[Metric::Cpu, Metric::Rate, Metric::Memory],
+            (Pace::TimeCalls, _) if self.commit_ms.is_some() => &[Metric::P50, Metric::P99],
             (Pace::TimeCalls, _) => &[Metric::P99, Metric::P999, Metric::P50],
             (Pace::TimeToAck, _) => &[Metric::P99, Metric::P50, Metric::Load],
             (Pace::Idle, _) => &[Metric::Load],

@@ -8,6 +8,7 @@ mod samples;
 
 #[cfg(feature = "cli")]
 mod command;
+mod exactly_once;
 mod faults;
 mod judges;
 mod keys;
@@ -17,3 +18,5 @@ mod replication;
 #[cfg(feature = "keystores")]
 mod security;
 mod topics;
+#[cfg(feature = "cli")]
+mod transactions;

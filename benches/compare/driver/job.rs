@@ -50,6 +50,9 @@ pub struct Job {
     /// `none`, `lz4` or `zstd`.
     pub codec: String,
     pub linger_ms: u64,
+    /// How long each transaction is sent to before its commit, if there are transactions.
+    #[allow(dead_code, reason = "of the Rust drivers, only kafring's runs transactions")]
+    pub commit_ms: Option<u64>,
     /// The batch size and the buffer's size in bytes, or `None` for the client's defaults.
     pub memory: Option<(usize, usize)>,
     pub value_bytes: usize,
@@ -79,6 +82,7 @@ impl Job {
             },
             codec: arguments["codec"].clone(),
             linger_ms: number("linger").unwrap() as u64,
+            commit_ms: number("commit").map(|millis| millis as u64),
             memory: number("batch").zip(number("buffer")),
             value_bytes: number("size").unwrap(),
             values: file("values"),

@@ -68,7 +68,8 @@ pub fn drive(job: &Job, client: &impl Client) {
     });
 }
 
-fn flood(job: &Job, sender: usize, client: &impl Client, span: Duration) -> u64 {
+/// Returns how many records it sent.
+pub fn flood(job: &Job, sender: usize, client: &impl Client, span: Duration) -> u64 {
     const BETWEEN_CLOCK_READS: usize = 256;
     let (end, mut records, mut sent) = (Instant::now() + span, job.records(sender), 0);
     while Instant::now() < end {

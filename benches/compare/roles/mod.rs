@@ -2,6 +2,7 @@
 
 mod floors;
 mod producer;
+mod transactions;
 
 use std::{env, io};
 

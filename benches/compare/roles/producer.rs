@@ -51,6 +51,9 @@ pub fn drive(job: &Job) {
     if let Some(ca) = &job.ca {
         builder = builder.tls(kafring::Tls::new().trust_file(ca));
     }
+    if job.commit_ms.is_some() {
+        builder = builder.transactional_id("kafring");
+    }
     let mut settings = Properties::new();
     for setting in env::args().filter_map(|argument| Some(argument.strip_prefix("-X")?.to_owned())) {
         let (name, value) = setting.split_once('=').expect("-X takes NAME=VALUE");
@@ -58,5 +61,8 @@ pub fn drive(job: &Job) {
     }
     let producer = builder.properties(&settings).unwrap().build().unwrap();
     let topic = producer.topic(&job.topic).wait().unwrap();
-    driver::drive(job, &Kafring { producer, topic });
+    match job.commit_ms {
+        Some(millis) => super::transactions::drive(job, &producer, &topic, Duration::from_millis(millis)),
+        None => driver::drive(job, &Kafring { producer, topic }),
+    }
 }

@@ -46,7 +46,13 @@ public final class Driver implements Callback {
         if (job.containsKey("batch")) {
             settings.putAll(Map.of("batch.size", job.get("batch"), "buffer.memory", job.get("buffer")));
         }
+        if (job.containsKey("commit")) {
+            settings.put("transactional.id", "java");
+        }
         producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
+        if (job.containsKey("commit")) {
+            producer.initTransactions();
+        }
     }
 
     public static void main(String[] args) throws Exception {
@@ -89,6 +95,9 @@ public final class Driver implements Callback {
     }
 
     private String span(long millis, int rate) throws Exception {
+        if (job.containsKey("commit")) {
+            return transactions(millis, rate);
+        }
         switch (job.get("pace")) {
             case "Idle":
                 Thread.sleep(millis);
@@ -101,6 +110,29 @@ public final class Driver implements Callback {
                 Arrays.stream(timings).forEach(timing -> reply.append(' ').append(timing));
                 return reply.toString();
         }
+    }
+
+    /** The timings are those of the commits. */
+    private String transactions(long millis, int rate) {
+        long length = number("commit") * 1_000_000L;
+        long sent = 0;
+        StringBuilder timings = new StringBuilder();
+        for (long done = 0; done < millis; done += number("commit")) {
+            producer.beginTransaction();
+            Sender sender = new Sender(0);
+            if (job.get("pace").equals("Flood")) {
+                sent += sender.sendUntil(System.nanoTime() + length);
+            } else {
+                long start = System.nanoTime() + 1_000_000;
+                for (long due = 0; due < length; due += 1_000_000_000L / rate, sent++) {
+                    sendAt(sender, start + due);
+                }
+            }
+            long called = System.nanoTime();
+            producer.commitTransaction();
+            timings.append(' ').append(System.nanoTime() - called);
+        }
+        return sent + timings.toString();
     }
 
     /** One sending thread's place in the files. */

@@ -68,6 +68,15 @@ pub struct Partition {
     pub in_sync: Vec<u32>,
 }
 
+/// What its coordinator knows of a transactional id.
+#[derive(Clone, Debug, Deserialize)]
+pub struct TransactionState {
+    pub coordinator: u32,
+    pub epoch: i16,
+    /// Such as `Ongoing` or `CompleteAbort`.
+    pub state: String,
+}
+
 #[derive(Debug)]
 pub struct Judge {
     dialogue: Mutex<Dialogue>,
@@ -167,6 +176,10 @@ impl Judge {
     /// Sets a `client.id`'s `producer_byte_rate`.
     pub fn set_quota(&self, client_id: &str, bytes_per_second: u32) {
         self.ask(json!({"op": "quota", "client": client_id, "rate": bytes_per_second}))
+    }
+
+    pub fn transaction(&self, transactional_id: &str) -> TransactionState {
+        self.ask(json!({"op": "transaction", "id": transactional_id}))
     }
 
     /// Has the Java producer write a record for each key, with the key as its value, and returns their partitions.

@@ -62,6 +62,7 @@ public final class Judge {
             case "reassign" -> operator().reassign(topic, request.get("replicas"));
             case "elect" -> operator().electPreferred(topic);
             case "quota" -> operator().quota(request.get("client").asText(), request.get("rate").asDouble());
+            case "transaction" -> operator().transaction(request.get("id").asText());
             case "place" -> Clients.place(bootstrap, topic, JSON.treeToValue(request.get("keys"), byte[][].class));
             case "count" -> Clients.count(bootstrap, topic);
             case "read" -> Clients.read(bootstrap, topic, isolation);

@@ -11,6 +11,7 @@ import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.admin.TransactionDescription;
 import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
@@ -22,6 +23,8 @@ import org.apache.kafka.common.quota.ClientQuotaEntity;
 /** What an operator does to a cluster, through Kafka's admin client. */
 final class Operator {
     record Partition(Integer leader, List<Integer> replicas, List<Integer> inSync) {}
+
+    record Transaction(int coordinator, int epoch, String state) {}
 
     private final Admin admin;
 
@@ -90,6 +93,11 @@ final class Operator {
         ClientQuotaEntity client = new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, clientId));
         ClientQuotaAlteration.Op rate = new ClientQuotaAlteration.Op("producer_byte_rate", bytesPerSecond);
         return admin.alterClientQuotas(List.of(new ClientQuotaAlteration(client, List.of(rate)))).all().get();
+    }
+
+    Transaction transaction(String id) throws Exception {
+        TransactionDescription found = admin.describeTransactions(List.of(id)).description(id).get();
+        return new Transaction(found.coordinatorId(), found.producerEpoch(), found.state().toString());
     }
 
     private static Integer leader(TopicPartitionInfo info) {

@@ -1,0 +1,109 @@
+//! The consume-transform-produce example, killed at random points and rebalanced, in a real consumer group.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use kafring::{Producer, Record};
+use rustix::process::Signal;
+
+use crate::harness::java::{cache, in_repository};
+use crate::harness::judge::{Isolation, Stored};
+use crate::harness::process::{Process, run};
+use crate::harness::{Cluster, PATIENCE, wait_until};
+
+/// Where `scripts/test` puts a ready-made librdkafka, if it can. Otherwise the example builds its own.
+fn libraries() -> PathBuf {
+    cache().join("librdkafka/lib")
+}
+
+fn build_example() -> PathBuf {
+    let target = in_repository("target/exactly-once");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--target-dir"]).arg(&target).current_dir(in_repository("examples/exactly-once"));
+    if libraries().exists() {
+        cargo.arg("--features=dynamic-linking").env("PKG_CONFIG_PATH", libraries().join("pkgconfig"));
+    }
+    run(&mut cargo);
+    target.join("debug/exactly-once")
+}
+
+#[test]
+fn the_output_holds_each_input_once() {
+    let example = build_example();
+    let kafka = Cluster::builder().property("transaction.abort.timed.out.transaction.cleanup.interval.ms", 500).start();
+    ["input", "output"].iter().for_each(|topic| kafka.judge.create_topic(topic, 4, &[]));
+    let read = |isolation| kafka.judge.read("output", isolation);
+    let start = |name: &str| {
+        let mut command = Command::new(&example);
+        command.args([&kafka.bootstrap_servers(), "input", "output", name]).env("LD_LIBRARY_PATH", libraries());
+        Process::spawn(command)
+    };
+    // Returns at a random point of the worker's cycle.
+    let await_output_of = |name: &str| {
+        let is_its = |record: &&Stored| record.headers[0].1.as_deref() == Some(name.as_bytes());
+        let count = || read(Isolation::ReadUncommitted).iter().filter(is_its).count();
+        let before = count();
+        wait_until(&format!("{name} writes"), || count() > before);
+        thread::sleep(Duration::from_millis(fastrand::u64(..200)));
+    };
+
+    let stop = AtomicBool::new(false);
+    let feed = || {
+        let producer = Producer::builder(kafka.bootstrap_servers()).build().unwrap();
+        let (topic, mut count) = (producer.topic("input").wait().unwrap(), 0_u64);
+        while !stop.load(Relaxed) {
+            topic.try_send(Record::new(format!("item-{count}")).key(count)).unwrap();
+            count += 1;
+            thread::sleep(Duration::from_millis(4));
+        }
+        producer.close(PATIENCE).wait().unwrap();
+        count
+    };
+    let harass = || {
+        for _ in 0..4 {
+            let _killed = start("a");
+            await_output_of("a");
+        }
+        // The group rebalances when b joins, when it has been silent for too long, and when it is back.
+        let a = start("a");
+        for _ in 0..2 {
+            let _killed = start("b");
+            await_output_of("b");
+        }
+        let b = start("b");
+        await_output_of("b");
+        b.signal(Signal::STOP);
+        let sent = kafka.judge.count("input") as usize;
+        wait_until("a has taken b's partitions", || {
+            let output = read(Isolation::ReadCommitted);
+            (0..4).all(|partition| output.iter().any(|it| it.partition == partition && number(it) > sent as u64))
+        });
+        b.signal(Signal::CONT);
+        await_output_of("a");
+        (a, b)
+    };
+    let (count, _workers) = thread::scope(|scope| {
+        let feeding = scope.spawn(feed);
+        let workers = scope.spawn(harass).join();
+        stop.store(true, Relaxed);
+        (feeding.join().unwrap(), workers.unwrap())
+    });
+
+    let mut numbers = Vec::new();
+    wait_until("all input is copied", || {
+        numbers = read(Isolation::ReadCommitted).iter().map(number).collect();
+        numbers.len() as u64 >= count
+    });
+    numbers.sort_unstable();
+    assert!(numbers.iter().copied().eq(0..count), "{} records came of {count}", numbers.len());
+    let aborted = read(Isolation::ReadUncommitted).len() - numbers.len();
+    assert!(aborted > 0, "no kill hit an open transaction");
+    eprintln!("{count} records were copied, and {aborted} copies aborted");
+}
+
+fn number(record: &Stored) -> u64 {
+    std::str::from_utf8(record.value.as_ref().unwrap()).unwrap().strip_prefix("ITEM-").unwrap().parse().unwrap()
+}
