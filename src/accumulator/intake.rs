@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::payload::Payload;
+use super::payload::{LocalPool, Payload};
 use super::pool::Pool;
 use super::queue::Queue;
 use super::slab::flag;
@@ -85,7 +85,7 @@ pub(crate) struct Abandoned {
 }
 
 pub(crate) struct Intake {
-    pool: Rc<Arc<Pool>>,
+    pool: LocalPool,
     lanes: Vec<Lane>,
     /// The announcements that `collect` took off the stack.
     collected: u32,

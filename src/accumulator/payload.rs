@@ -10,11 +10,14 @@ use super::pool::{Chain, Pool};
 use crate::primitives::Ordering::Relaxed;
 use crate::primitives::SLAB_BYTES;
 
+/// The pool as its shard holds it.
+#[allow(clippy::redundant_allocation, reason = "the `Rc` keeps the count off the cache line that writers read")]
+pub(super) type LocalPool = Rc<Arc<Pool>>;
+
 /// A counted reference to a batch's slabs, on the shard's thread alone. The shard holds one until the batch has an
 /// outcome, and each write holds one until the kernel has finished with it. The last to go frees the slabs.
 pub(crate) struct Payload {
-    /// The `Rc` keeps the count of references off the cache line that writers read.
-    pool: Rc<Arc<Pool>>,
+    pool: LocalPool,
     head: u32,
     bytes: u32,
     has_attachments: bool,
@@ -24,7 +27,7 @@ impl Payload {
     /// # Safety
     ///
     /// `head` must start a sealed batch of `bytes` whose claims are all committed, and which has no payload yet.
-    pub(super) unsafe fn new(pool: Rc<Arc<Pool>>, head: u32, bytes: u32, has_attachments: bool) -> Self {
+    pub(super) unsafe fn new(pool: LocalPool, head: u32, bytes: u32, has_attachments: bool) -> Self {
         pool.holders(head).store(1, Relaxed);
         Self { pool, head, bytes, has_attachments }
     }
@@ -68,6 +71,12 @@ impl Payload {
         if run.1 > 0 {
             visit(span(run));
         }
+    }
+
+    /// Continues a CRC-32C over the bytes.
+    pub fn continue_crc(&self, mut crc: u32) -> u32 {
+        self.for_each_span(|span| crc = crc32c::crc32c_append(crc, span));
+        crc
     }
 
     /// The bytes as one slice: where they lie if they are in one piece, and otherwise copied to `scratch`.

@@ -89,6 +89,14 @@ impl RecordFields<'_> {
         field_bytes(self.value_bytes).saturating_add(field_bytes(self.key.map(<[u8]>::len)) + tail)
     }
 
+    /// The whole record, for a `value` that exists already.
+    #[inline(always)]
+    pub fn put_with(&self, value: &[u8], placement: Placement, out: &mut impl BufMut) {
+        self.put_head(placement, out);
+        out.put_slice(value);
+        self.put_tail(out);
+    }
+
     #[inline(always)]
     pub fn put_head(&self, placement: Placement, out: &mut impl BufMut) {
         placement.put(out);

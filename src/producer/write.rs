@@ -97,10 +97,7 @@ impl Topic {
         if let Some(value) = value
             && let Some((partition, mut claim)) = self.claim_quickly(choice, entry)
         {
-            let (placement, mut out) = (claim.placement, claim.first_part());
-            fields.put_head(placement, &mut out);
-            out.put_slice(value);
-            fields.put_tail(&mut out);
+            fields.put_with(value, claim.placement, &mut claim.first_part());
             let receipt = receipt(&claim, partition, entry.timestamp);
             claim.commit();
             return Ok(receipt);

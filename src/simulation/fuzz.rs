@@ -78,7 +78,7 @@ fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut fastrand::Rng) {
         2 => (rng.usize(..2), pick(rng, &EXTREMES).into()),
         3 => (input.len(), pick(rng, samples).into_iter().skip(rng.usize(2..40)).collect()),
         // A tagged field, in place of an empty set of them.
-        4 => (1, [&[1, rng.u8(..5), rng.u8(..7)], pick(rng, &EXTREMES)].concat()),
+        4 => (1, [&[1, rng.u8(..5), rng.u8(..7)][..], pick(rng, &EXTREMES)].concat()),
         5 => (1, vec![rng.u8(..)]),
         _ => Some(pick(rng, &EXTREMES)).map(|bytes| (bytes.len(), bytes.into())).unwrap(),
     };

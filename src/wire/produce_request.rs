@@ -79,10 +79,7 @@ impl<'a> ProduceEncoder<'a> {
 
     /// The records are sent from their slabs.
     pub fn batch_by_reference(&mut self, partition: u32, header: &BatchHeader, records: &Payload) {
-        let header = header.encode(records.len(), |mut crc| {
-            records.for_each_span(|span| crc = crc32c::crc32c_append(crc, span));
-            crc
-        });
+        let header = header.encode(records.len(), |crc| records.continue_crc(crc));
         self.begin_batch(partition, &header, records.len());
         self.frame.push_payload(records.clone());
         self.end();

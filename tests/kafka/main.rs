@@ -6,7 +6,6 @@ mod kcat;
 mod load;
 mod samples;
 
-#[cfg(feature = "cli")]
 mod command;
 mod exactly_once;
 mod faults;
@@ -15,8 +14,6 @@ mod keys;
 mod oldest;
 mod records;
 mod replication;
-#[cfg(feature = "keystores")]
 mod security;
 mod topics;
-#[cfg(feature = "cli")]
 mod transactions;

@@ -4,6 +4,7 @@ mod back_pressure;
 mod bad_input;
 mod batching;
 mod closing;
+mod confined;
 mod executors;
 mod outcomes;
 mod partitioning;

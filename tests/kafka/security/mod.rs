@@ -1,6 +1,5 @@
 //! TLS and SASL against one broker that has a listener for each case.
 
-#[cfg(feature = "cli")]
 mod doctor;
 mod failures;
 mod files;
