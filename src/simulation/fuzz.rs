@@ -1,6 +1,7 @@
 //! Mutates replies from simulated runs, and feeds them to the decoders.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::backtrace::Backtrace;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
@@ -58,16 +59,24 @@ fn no_reply_causes_a_panic_or_a_large_allocation() {
 
     seeds::run_each(200, |seed| {
         let (mut rng, mut accepted) = (fastrand::Rng::with_seed(seed), 0);
+        // Under RUST_BACKTRACE an error of `kafka-protocol` captures the stack, which is a few frames deeper there than
+        // here. Otherwise this is 0.
+        let backtrace_bytes = 4 * bytes_allocated_by(Backtrace::capture).0;
         for _ in 0..MUTANTS_PER_SEED {
             let mut input = pick(&mut rng, &samples);
             (0..rng.u8(1..4)).for_each(|_| mutate(&mut input, &samples, &mut rng));
-            let before = ALLOCATED.get();
-            accepted += usize::from(decode_any_reply(&input));
-            let allocated = ALLOCATED.get() - before;
-            assert!(allocated <= 1024 + BYTES_PER_BYTE_MAX * input.len(), "{allocated} bytes for {input:02x?}");
+            let (allocated, is_accepted) = bytes_allocated_by(|| decode_any_reply(&input));
+            accepted += usize::from(is_accepted);
+            let fixed = if is_accepted { 1024 } else { 1024 + backtrace_bytes };
+            assert!(allocated <= fixed + BYTES_PER_BYTE_MAX * input.len(), "{allocated} bytes for {input:02x?}");
         }
         assert!((50..MUTANTS_PER_SEED - 50).contains(&accepted), "the mutants are too wild or too tame: {accepted}");
     });
+}
+
+fn bytes_allocated_by<T>(work: impl FnOnce() -> T) -> (usize, T) {
+    let (before, result) = (ALLOCATED.get(), work());
+    (ALLOCATED.get() - before, result)
 }
 
 fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut fastrand::Rng) {

@@ -9,8 +9,9 @@ use crate::simulation::trouble::{DUPLICATE_SEQUENCE, LAST_CODE, PASSING_CODES, P
 fn every_error_code_gets_its_action() {
     let also_overcome = [10, 14, 15, 16, 18, 32, 45, 51, 59, 72, 87, 89, 129];
     let refused_before_append = [17, 21, 29, 31, 35, 43, 47, 48, 49, 53, 76, 90, 120];
-    Plan::default().play(|scene| {
-        for code in (-1..=LAST_CODE).filter(|code| ![0, DUPLICATE_SEQUENCE].contains(code)) {
+    // Each code meets a new producer, because one that has split a batch makes smaller ones from then on.
+    for code in (-1..=LAST_CODE).filter(|code| ![0, DUPLICATE_SEQUENCE].contains(code)) {
+        Plan::default().play(|scene| {
             scene.script(&[Fault::Error(code)]);
             let numbers = scene.post_to(0, 2);
             if PASSING_CODES.contains(&code) || also_overcome.contains(&code) {
@@ -20,8 +21,8 @@ fn every_error_code_gets_its_action() {
                 assert_eq!(error.cause().code().map(ErrorCode::number), Some(code));
                 assert!(!(error.possibly_written() && refused_before_append.contains(&code)), "{error}");
             }
-        }
-    });
+        });
+    }
 }
 
 #[test]

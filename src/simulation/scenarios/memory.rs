@@ -77,17 +77,23 @@ fn a_record_larger_than_the_buffer_fails_at_once() {
 
 #[test]
 fn retried_batches_keep_their_memory_so_input_stops() {
-    small_buffer().with(|producer| producer.request_timeout(SECOND)).play(|scene| {
-        scene.suffer(Trouble::Pause(0, 20 * SECOND));
-        let mut accepted = 0;
-        for _ in 0..19 {
-            accepted += scene.fill(0);
-            scene.run_for(SECOND);
-        }
-        assert!(accepted * 1000 <= BUFFER_BYTES && scene.producer.metrics().total().retries > 5);
-        scene.settle();
-        assert_eq!(scene.numbers_in(0).len(), accepted);
-    });
+    // A paused node does not even greet a new connection, so only one that hangs on each batch sees retries.
+    let troubles = [(Trouble::Pause(0, 20 * SECOND), 0), (Trouble::Request(Api::Produce, Fault::Hang, 20), 6)];
+    for (trouble, retries_min) in troubles {
+        small_buffer().with(|producer| producer.request_timeout(SECOND)).play(|scene| {
+            scene.suffer(trouble);
+            let mut accepted = 0;
+            for _ in 0..19 {
+                accepted += scene.fill(0);
+                scene.run_for(SECOND);
+            }
+            assert!(accepted * 1000 <= BUFFER_BYTES, "{trouble:?}: {accepted} records");
+            let totals = scene.producer.metrics().total();
+            assert!(totals.connection_errors > 5 && totals.retries >= retries_min, "{trouble:?}: {totals:?}");
+            scene.settle();
+            assert_eq!(scene.numbers_in(0).len(), accepted);
+        });
+    }
 }
 
 #[test]
