@@ -3,6 +3,7 @@
 //! ```text
 //! cargo run --example http_service [BOOTSTRAP_SERVERS]
 //! curl --data paid URL/orders/17
+//! curl URL/metrics
 //! ```
 
 mod cluster;
@@ -13,8 +14,9 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::routing::post;
+use axum::routing::{get, post};
 use kafring::{Error, Producer, Record, Topic};
+use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -41,7 +43,15 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .max_block(Duration::from_secs(2))
         .delivery_timeout(Duration::from_secs(10))
         .build()?;
-    let routes = Router::new().route("/orders/{order}", post(accept)).with_state(producer.topic("orders").await?);
+    let (prometheus, observed) = (PrometheusBuilder::new().install_recorder()?, producer.clone());
+    let scrape = move || async move {
+        observed.metrics().publish();
+        prometheus.render()
+    };
+    let routes = Router::new()
+        .route("/orders/{order}", post(accept))
+        .route("/metrics", get(scrape))
+        .with_state(producer.topic("orders").await?);
 
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let stop = async move {

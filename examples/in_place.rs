@@ -23,7 +23,7 @@ impl Serializer for Reading {
         Ok(Some(12))
     }
 
-    fn serialize(&self, out: &mut Cursor<'_>) -> io::Result<()> {
+    fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
         out.put_u32(self.sensor);
         out.put_f64(self.celsius);
         Ok(())
@@ -40,13 +40,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let send_all = || -> Result<(), kafring::Error> {
         readings.try_send(Record::new(&reading).key(reading.sensor))?;
         readings.try_send(Record::new(Json(&reading)).key(reading.sensor))?;
-        readings.try_send(Record::in_place(12, |out| reading.serialize(out)).key(reading.sensor))?;
+        readings.try_send(Record::in_place(12, |out| reading.write_to(out)).key(reading.sensor))?;
         Ok(())
     };
     send_all()?;
 
     // A wrong length fails that send alone. The records around it are delivered.
-    if let Err(refused) = readings.try_send(Record::in_place(16, |out| reading.serialize(out)).key(reading.sensor)) {
+    if let Err(refused) = readings.try_send(Record::in_place(16, |out| reading.write_to(out)).key(reading.sensor)) {
         println!("refused: {refused}");
     }
 

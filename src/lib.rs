@@ -54,20 +54,19 @@ mod security;
 mod shard;
 #[cfg(all(test, feature = "broker"))]
 mod simulation;
-mod transaction;
 mod wire;
 
 pub use accumulator::Cursor;
 pub use batch::{FailedRecord, Header};
 pub use config::{Acks, Compression, ConfigError, Idle, IoDriver, KeyHash, Keyless, Properties, Sasl, Tls, Token};
-pub use connection::{ConnectionError, Problem};
 pub use control::{BrokerInfo, BrokerProbe};
-pub use error::Error;
-/// The version of glommio whose executors the shards run on.
+pub use error::{ConnectionError, ConnectionErrorKind, DeliveryError, Error, ErrorCode, Recovery};
+/// The version of glommio whose executors the shards run on. Its types are part of this API, so it stays at 0.9.
 #[cfg(feature = "glommio")]
 pub use glommio;
+pub use message::GroupOffsets;
 pub use metrics::{Distribution, Metrics, ShardMetrics};
-pub use outcome::{DeliveryError, Receipt};
+pub use outcome::Receipt;
 pub use partition::Partitioner;
 #[cfg(feature = "json")]
 pub use producer::Json;
@@ -77,7 +76,5 @@ pub use producer::{
 #[cfg(feature = "glommio")]
 pub use runtime::HostedShard;
 pub use shard::Report;
-pub use transaction::{GroupOffsets, Recovery};
-pub use wire::ErrorCode;
 #[cfg(fuzzing)]
 pub use wire::fuzz::decode_any_reply;

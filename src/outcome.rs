@@ -1,9 +1,8 @@
 //! What became of a record: delivered, not written, or possibly written.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use crate::error::Error;
+use crate::error::{DeliveryError, Error};
 
 /// Where a delivered record is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,30 +16,6 @@ pub struct Receipt {
     pub timestamp: i64,
     /// When the shard read the acknowledgement.
     pub acknowledged_at: Instant,
-}
-
-/// Why an accepted record was not delivered, and whether it may be in the log all the same.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{}: {cause}", if *possibly_written { "possibly written" } else { "not written" })]
-pub struct DeliveryError {
-    cause: Arc<Error>,
-    possibly_written: bool,
-}
-
-impl DeliveryError {
-    pub(crate) fn new(cause: Error, possibly_written: bool) -> Self {
-        Self { cause: Arc::new(cause), possibly_written }
-    }
-
-    /// What went wrong.
-    pub fn cause(&self) -> &Error {
-        &self.cause
-    }
-
-    /// If false, the record is certainly not in the log and never will be, so sending it again cannot repeat it.
-    pub fn possibly_written(&self) -> bool {
-        self.possibly_written
-    }
 }
 
 /// A leader's acceptance of a batch.
@@ -81,7 +56,7 @@ impl Verdicts {
         });
         match found {
             Some((position, outcome)) => outcome.clone().map(|ack| ack.receipt(partition, position, timestamp)),
-            None => Err(DeliveryError::new(Error::Aborted, true)),
+            None => Err(DeliveryError::new(Error::Crashed, true)),
         }
     }
 }

@@ -123,8 +123,12 @@ unsafe impl BufMut for Cursor<'_> {
         self.fill(source.len(), |part| source.copy_to_slice(part));
     }
 
+    /// The source is never lent the slab, in which it could read or leave an earlier record's bytes.
     fn put<T: Buf>(&mut self, mut source: T) {
-        self.fill(source.remaining(), |part| source.copy_to_slice(part));
+        while let (chunk @ [_, ..], 0) = (source.chunk(), self.excess) {
+            self.put_slice(chunk);
+            source.advance(chunk.len());
+        }
     }
 
     fn put_bytes(&mut self, value: u8, count: usize) {

@@ -7,7 +7,8 @@ use bytes::Bytes;
 
 use crate::handoff::Signal;
 use crate::outcome::Verdicts;
-use crate::primitives::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use crate::primitives::Ordering::Relaxed;
+use crate::primitives::{AtomicU32, AtomicU64};
 
 /// The low bits of [`Head::commits`] count; these say what else happened to the batch.
 pub(super) mod flag {

@@ -3,8 +3,9 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use super::Broker;
 use super::model::{Release, Settings, limits};
-use super::{Broker, server::Server};
+use super::server::Server;
 
 /// The settings of a [`Broker`] that is yet to start.
 #[derive(Debug, Clone)]

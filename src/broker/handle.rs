@@ -2,8 +2,9 @@
 
 use std::{fmt, io};
 
+use super::BrokerBuilder;
 use super::model::{Api, Counts, Isolation, StoredRecord, TopicConfig};
-use super::{BrokerBuilder, server::Server};
+use super::server::Server;
 
 /// A running cluster. Dropping it closes its sockets and waits for its threads, which are named `kafring-broker`.
 ///

@@ -10,7 +10,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! It shares no encoding with the producer, so a mistake in one cannot hide behind the same mistake in the other.
+//! It reads batches and Produce requests without the producer's code, so that a slip in one does not hide in the other.
 
 mod builder;
 mod faults;

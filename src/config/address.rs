@@ -26,7 +26,8 @@ impl Address {
     /// An address that a broker gave, unless it cannot be one.
     pub fn advertised(host: &str, port: i32) -> Option<Self> {
         let port = u16::try_from(port).ok().filter(|&port| port != 0)?;
-        (1..=255).contains(&host.len()).then(|| Self { host: host.trim_matches(['[', ']']).into(), port })
+        let is_host = (1..=255).contains(&host.len()) && !host.contains(char::is_control);
+        is_host.then(|| Self { host: host.trim_matches(['[', ']']).into(), port })
     }
 
     fn parse(entry: &str) -> Option<Self> {
@@ -57,6 +58,12 @@ mod tests {
         let list = Address::parse_list("a:1, SSL://b.example:2,[::1]:3,c,[fe80::1]").unwrap();
         let shown: Vec<_> = list.iter().map(Address::to_string).collect();
         assert_eq!(shown, ["a:1", "b.example:2", "[::1]:3", "c:9092", "[fe80::1]:9092"]);
+    }
+
+    #[test]
+    fn an_advertised_host_cannot_carry_control_characters_into_a_log() {
+        assert_eq!(Address::advertised("[::1]", 9092).unwrap().to_string(), "[::1]:9092");
+        assert_eq!(Address::advertised("kafka\nERROR", 9092), None);
     }
 
     #[test]

@@ -22,6 +22,7 @@ pub use sasl::{Sasl, Token};
 pub(crate) use security::{Secret, Security};
 pub use tls::Tls;
 pub(crate) use tls::{Source, TlsVersion};
+pub(crate) use validate::DURATION_MAX;
 
 /// Every setting of one producer. `None` means that the user left it alone, so it may yield to another setting.
 #[derive(Clone, Debug)]

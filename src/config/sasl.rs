@@ -17,7 +17,7 @@ pub(super) const NO_KERBEROS: &str =
 /// ```
 /// let sasl = kafring::Sasl::scram_sha_512("alice", "correct horse");
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Sasl {
     pub(crate) mechanism: Option<Mechanism>,
@@ -67,6 +67,15 @@ impl fmt::Debug for TokenSource {
 }
 
 impl Sasl {
+    pub(super) const UNSET: Self = Self {
+        mechanism: None,
+        username: None,
+        password: None,
+        is_delegation_token: false,
+        tokens: None,
+        extensions: BTreeMap::new(),
+    };
+
     /// PLAIN, which sends the password itself. Use it over TLS.
     pub fn plain(username: impl Into<String>, password: impl Into<String>) -> Self {
         Self::with_password(Mechanism::Plain, username.into(), password.into())
@@ -98,12 +107,12 @@ impl Sasl {
         provider: impl Fn() -> Result<Token, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
         let tokens = Some(TokenSource::Provider(Arc::new(provider)));
-        Self { mechanism: Some(Mechanism::OAuthBearer), tokens, ..Self::default() }
+        Self { mechanism: Some(Mechanism::OAuthBearer), tokens, ..Self::UNSET }
     }
 
     fn with_password(mechanism: Mechanism, username: String, password: String) -> Self {
         let password = Some(Secret::new(password));
-        Self { mechanism: Some(mechanism), username: Some(username), password, ..Self::default() }
+        Self { mechanism: Some(mechanism), username: Some(username), password, ..Self::UNSET }
     }
 
     pub(super) fn is_given(&self) -> bool {

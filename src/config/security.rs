@@ -34,11 +34,17 @@ pub(super) struct Protocol {
     pub sasl: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Security {
     pub(super) protocol: Option<Protocol>,
     pub(super) tls: Tls,
     pub(super) sasl: Sasl,
+}
+
+impl Default for Security {
+    fn default() -> Self {
+        Self { protocol: None, tls: Tls::default(), sasl: Sasl::UNSET }
+    }
 }
 
 impl Security {

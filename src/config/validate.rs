@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Acks, Address, Compression, Config, ConfigError, IDEMPOTENT_WINDOW};
 
 /// Kafka counts time in 32-bit milliseconds. The bound also keeps every deadline from overflowing.
-pub(super) const DURATION_MAX: Duration = Duration::from_millis(i32::MAX as u64);
+pub(crate) const DURATION_MAX: Duration = Duration::from_millis(i32::MAX as u64);
 const MEMORY_PER_SHARD: RangeInclusive<usize> = 16 << 10..=4 << 30;
 const REQUEST_BYTES: RangeInclusive<usize> = 1 << 10..=1 << 30;
 

@@ -6,11 +6,9 @@ use std::time::Instant;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::ApiKey;
 
-use super::Problem;
-use crate::wire::{Call, Frame, Malformed, Reader, decode_reply};
+use crate::error::{Malformed, Problem, REPLY_BYTES_MAX};
+use crate::wire::{Call, Frame, Reader, decode_reply};
 
-/// Room for the metadata of about 200,000 partitions. Memory is taken as bytes arrive, not as they are announced.
-pub(super) const REPLY_BYTES_MAX: usize = 16 << 20;
 const LENGTH_BYTES: usize = 4;
 
 /// A reply's body. It is empty for a request that expects none.

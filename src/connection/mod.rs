@@ -7,7 +7,6 @@
 //!
 //! A method that returns `Err` has closed the socket and gone back to `Down`.
 
-mod error;
 mod exchange;
 mod session;
 mod setup;
@@ -23,14 +22,15 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::ApiKey;
 
-pub use error::{ConnectionError, Problem};
 use exchange::Exchange;
 pub(crate) use exchange::Reply;
 use session::Session;
+pub(crate) use setup::UNANSWERED_HELLOS_MAX;
 use tls::Tls;
 pub(crate) use versions::Versions;
 
 use crate::config::{Address, Config};
+use crate::error::{ConnectionError, Problem};
 use crate::machine::{Action, Event, Io, SocketId, earliest};
 use crate::security::Keyring;
 use crate::wire::{Call, Frame};
@@ -185,6 +185,8 @@ impl Connection {
                 }
                 Ok(())
             }
+            // These bytes came outside TLS, and must not pass for a reply inside it.
+            (Event::Received(_), State::Securing) => Err(Problem::Malformed("it spoke before TLS had begun")),
             (Event::Received(bytes), _) => self.receive(bytes, io),
         };
         step.and_then(|()| self.advance(now, io)).map_err(|problem| self.fail(problem, now, io))

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::Problem;
+use crate::error::Problem;
 use crate::machine::{Errand, Io, SocketId};
 use crate::security::Keyring;
 use crate::wire::Frame;

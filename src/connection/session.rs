@@ -15,11 +15,11 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use kafka_protocol::protocol::{Request, StrBytes};
 
-use super::{Connection, Problem, Reply};
+use super::{Connection, Reply};
+use crate::error::{ErrorCode, Problem, quoted};
 use crate::machine::{Action, Io};
-use crate::security::quoted;
 use crate::security::sasl::{Expectation, Login, Message, Turn};
-use crate::wire::{Call, ErrorCode};
+use crate::wire::Call;
 
 /// Brokers refuse a renewal sooner after the last.
 const RENEWAL_GAP_MIN: Duration = Duration::from_millis(1050);

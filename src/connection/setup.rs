@@ -7,11 +7,12 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use super::versions::Negotiation;
-use super::{Connection, Problem, State, Tls, Versions};
+use super::{Connection, State, Tls, Versions};
+use crate::error::Problem;
 use crate::machine::{Action, Io};
 
 /// A plaintext listener just hangs up on TLS, but so does a proxy whose broker is away for a moment.
-const UNANSWERED_HELLOS_MAX: u32 = 5;
+pub(crate) const UNANSWERED_HELLOS_MAX: u32 = 5;
 
 /// Signs that the listener's protocol is not `security.protocol`. They outlive a socket.
 #[derive(Default)]

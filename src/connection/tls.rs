@@ -11,7 +11,7 @@ use std::sync::Arc;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 
-use super::Problem;
+use crate::error::Problem;
 use crate::machine::{Action, Errand, Io, SocketId};
 use crate::security::Keyring;
 use crate::security::tls::explain;

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{Problem, Reply};
-use crate::wire::{Call, ErrorCode, decode_reply};
+use super::Reply;
+use crate::error::{ErrorCode, Problem};
+use crate::wire::{Call, decode_reply};
 
 #[derive(Default)]
 pub(crate) struct Versions(ApiVersionsResponse);

@@ -8,11 +8,9 @@ use super::Control;
 use super::peers::PATIENCE;
 use crate::batch::ProducerId;
 use crate::config::Config;
-use crate::connection::ConnectionError;
-use crate::error::Error;
+use crate::error::{ConnectionError, Error, ErrorCode, Malformed};
 use crate::machine::Io;
 use crate::message::ToShard;
-use crate::wire::{ErrorCode, Malformed};
 
 #[derive(Default)]
 pub(super) struct Identity {

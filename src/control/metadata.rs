@@ -12,11 +12,9 @@ use super::Control;
 use super::peers::PATIENCE;
 use crate::cluster::{Leader, Routes};
 use crate::config::{Address, Config};
-use crate::connection::ConnectionError;
-use crate::error::Error;
+use crate::error::{ConnectionError, Error, ErrorCode, Malformed};
 use crate::machine::Io;
 use crate::message::ToShard;
-use crate::wire::{ErrorCode, Malformed};
 
 /// Before this version, a broker could report a leader epoch that was already stale.
 const FIRST_VERSION_WITH_TRUE_EPOCHS: i16 = 9;

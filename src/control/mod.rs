@@ -24,13 +24,12 @@ use topics::Topics;
 use transaction::Transactions;
 
 use crate::config::{Address, Config};
-use crate::connection::{ConnectionError, Reply};
-use crate::error::Error;
+use crate::connection::Reply;
+use crate::error::{ConnectionError, Error, Malformed};
 use crate::handoff::{Mailbox, Signal, Sleep};
 use crate::machine::{Event, Io, Machine, Rest, SocketId, earliest};
 use crate::message::{Failures, ShardPort, ToControl, ToShard};
 use crate::security::Keyring;
-use crate::wire::Malformed;
 
 /// How long after its deadline a close still waits for the shards to let go of their sockets.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
@@ -92,14 +91,14 @@ impl Control {
         self.tell_shards(|| ToShard::Close(Duration::ZERO));
         let ended = self.transactions.take().map(|transactions| {
             let late = |last: Option<&Error>, (timeout, _)| Error::timed_out("the timeout of close", timeout, last);
-            transactions.stop(|last| self.closing.map_or(Error::Aborted, |closing| late(last, closing)))
+            transactions.stop(|last| self.closing.map_or(Error::Crashed, |closing| late(last, closing)))
         });
         let result = match self.closing {
             Some((timeout, _)) if self.shards_running > 0 => {
                 Err(Error::timed_out("the timeout of close", timeout, None))
             }
             _ if is_orderly && self.is_orderly => ended.unwrap_or(std::mem::take(&mut self.failures).into_result()),
-            _ => Err(Error::Aborted),
+            _ => Err(Error::Crashed),
         };
         self.closed.set(result);
     }

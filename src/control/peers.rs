@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::config::{Address, Config};
-use crate::connection::{Connection, ConnectionError};
-use crate::error::Error;
+use crate::connection::Connection;
+use crate::error::{ConnectionError, Error};
 use crate::machine::{Io, earliest};
 use crate::security::Keyring;
 

@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::{ApiKey, MetadataRequest};
 
 use crate::config::{Address, Config};
-use crate::connection::{Connection, ConnectionError, Problem, Reply};
+use crate::connection::{Connection, Reply, UNANSWERED_HELLOS_MAX};
+use crate::error::{ConnectionError, Problem, quoted};
 use crate::handoff::Sleep;
 use crate::machine::{Event, Io, Machine, Rest, SocketId, earliest};
 use crate::security::Keyring;
 use crate::wire::PRODUCE_VERSIONS;
 
-/// A connection needs several hang-ups in a row to tell that the listener speaks another `security.protocol`.
-const HANG_UPS_MAX: u32 = 5;
 /// Each takes a socket.
 const ADDRESSES_MAX: usize = 512;
 
@@ -98,7 +97,7 @@ impl Visit {
     fn conclude(&mut self, reply: Reply, now: Instant, io: &mut Io) -> Result<Vec<(Address, i32)>, Problem> {
         let metadata = reply.decode::<MetadataRequest>()?;
         self.outcome = Some(Ok(BrokerInfo {
-            cluster_id: metadata.cluster_id.map(|id| id.to_string()),
+            cluster_id: metadata.cluster_id.map(|id| quoted(id.as_bytes())),
             produce_version: self.connection.versions().pick(ApiKey::Produce as i16, PRODUCE_VERSIONS)?,
             round_trip: now - self.asked_at.unwrap_or(now),
         }));
@@ -110,7 +109,10 @@ impl Visit {
     fn note_failure(&mut self, error: ConnectionError) {
         self.asked_at = None;
         self.hang_ups += 1;
-        if !matches!(error.problem(), Problem::Handshake(_) | Problem::Lost(_)) || self.hang_ups == HANG_UPS_MAX {
+        // A connection needs several hang-ups in a row to tell that the listener speaks another `security.protocol`.
+        if !matches!(error.problem(), Problem::Handshake(_) | Problem::Lost(_))
+            || self.hang_ups == UNANSWERED_HELLOS_MAX
+        {
             self.outcome = Some(Err(error));
         }
     }

@@ -28,6 +28,11 @@ impl<T> Mailbox<T> {
         posted
     }
 
+    /// Makes the reader look again at what it already has.
+    pub fn ring(&self) {
+        self.doorbell.ring();
+    }
+
     pub fn drain(&self) -> Vec<T> {
         self.inbox.drain()
     }

@@ -1,6 +1,8 @@
 //! Counters and histograms. Each shard writes its own, once a batch; any thread can read them without a lock.
 
 mod distribution;
+#[cfg(feature = "metrics")]
+mod publish;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -23,7 +25,7 @@ impl Counter {
 }
 
 macro_rules! meters {
-    (counters { $($(#[$counter_doc:meta])* $counter:ident,)* } distributions { $($(#[$doc:meta])* $name:ident,)* }) => {
+    (counters { $(#[doc = $counter_doc:literal] $counter:ident,)* } distributions { $(#[doc = $doc:literal] $name:ident,)* }) => {
         #[derive(Default)]
         #[repr(align(128))]
         pub(crate) struct Meters {
@@ -35,12 +37,12 @@ macro_rules! meters {
         #[derive(Clone, Debug, Default)]
         #[non_exhaustive]
         pub struct ShardMetrics {
-            $($(#[$counter_doc])* pub $counter: u64,)*
+            $(#[doc = $counter_doc] pub $counter: u64,)*
             /// The shard's share of `buffer.memory`.
             pub buffer_bytes: u64,
             /// How much of that is in use now.
             pub buffer_bytes_used: u64,
-            $($(#[$doc])* pub $name: Distribution,)*
+            $(#[doc = $doc] pub $name: Distribution,)*
         }
 
         impl Meters {
@@ -62,6 +64,17 @@ macro_rules! meters {
                 $(self.$name.add(&other.$name);)*
                 self
             }
+
+            /// Each with its name and meaning.
+            #[cfg(feature = "metrics")]
+            fn counters(&self) -> impl Iterator<Item = (&'static str, &'static str, u64)> {
+                [$((stringify!($counter), $counter_doc, self.$counter)),*].into_iter()
+            }
+
+            #[cfg(feature = "metrics")]
+            fn distributions(&self) -> impl Iterator<Item = (&'static str, &'static str, &Distribution)> {
+                [$((stringify!($name), $doc, &self.$name)),*].into_iter()
+            }
         }
     };
 }
@@ -78,7 +91,7 @@ meters! {
         requests,
         /// The encoded records of the acknowledged batches, before compression.
         bytes_plain,
-        /// The same records as they were sent.
+        /// The encoded records of the acknowledged batches, as they were sent.
         bytes_sent,
         /// Attempts at a batch after its first.
         retries,
@@ -95,11 +108,11 @@ meters! {
     }
     distributions {
         /// Microseconds from a batch's first record until it was sealed, weighted by records.
-        batching,
-        /// Microseconds from then until its last attempt began, weighted by records.
-        queued,
-        /// Microseconds from then until its acknowledgement, weighted by records.
-        on_wire,
+        batching_us,
+        /// Microseconds from the sealing of a batch until its last attempt began, weighted by records.
+        queued_us,
+        /// Microseconds from a batch's last attempt until its acknowledgement, weighted by records.
+        on_wire_us,
         /// The size of the acknowledged batches as they were sent.
         batch_bytes,
     }
@@ -116,6 +129,8 @@ impl ShardMetrics {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Metrics {
+    /// The producer's `client.id`.
+    pub client_id: String,
     /// One for each shard, in order.
     pub shards: Vec<ShardMetrics>,
 }

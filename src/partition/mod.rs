@@ -3,7 +3,8 @@
 mod hash;
 mod sticky;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use hash::hash_key;
 pub(crate) use sticky::Lane;

@@ -1,6 +1,7 @@
 //! Sticky choice (KIP-794): stay on a partition for a batch's worth of bytes, then draw the next.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 /// A draw weighs at most this many partitions, so that it stays cheap on a topic with thousands.
 const CANDIDATES_MAX: usize = 32;

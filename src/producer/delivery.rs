@@ -5,8 +5,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use crate::error::DeliveryError;
 use crate::handoff::{Listener, Signal};
-use crate::outcome::{DeliveryError, Receipt, Verdicts};
+use crate::outcome::{Receipt, Verdicts};
 use crate::runtime::context;
 
 /// The outcome of an accepted record, within `delivery.timeout.ms`. `.await` it, or [`wait`](Self::wait) for it.

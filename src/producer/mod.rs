@@ -35,14 +35,11 @@ pub use topic::Topic;
 pub use transaction::Transaction;
 
 use crate::cluster::is_topic_name;
-use crate::config::IoDriver;
+use crate::config::{DURATION_MAX, IoDriver};
 use crate::error::Error;
 use crate::handoff::Listener;
 use crate::message::{Failures, Promise, ToControl, ToShard};
 use crate::metrics::Metrics;
-
-/// Kafka counts time in 32-bit milliseconds, and a longer timeout could overflow a deadline.
-const CLOSE_TIMEOUT_MAX: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// A Kafka producer: a set of shards, and a control thread.
 ///
@@ -97,7 +94,7 @@ impl Producer {
     /// It closes the producer for every clone, and fails as [`flush`](Self::flush) does. It aborts an open [`Transaction`],
     /// lets a commit that is under way finish, and fails if the coordinator has confirmed neither in time.
     pub fn close(&self, timeout: Duration) -> Pending<()> {
-        self.core.control.post(ToControl::Close(timeout.min(CLOSE_TIMEOUT_MAX)));
+        self.core.control.post(ToControl::Close(timeout.min(DURATION_MAX)));
         Pending::new(Listener::new(self.core.closed.clone()).value())
     }
 
@@ -105,6 +102,7 @@ impl Producer {
     pub fn metrics(&self) -> Metrics {
         let shards = self.core.shards.iter();
         Metrics {
+            client_id: self.core.config.client_id.clone(),
             shards: shards
                 .map(|shard| shard.meters.read(shard.pool.capacity_bytes(), shard.pool.used_bytes()))
                 .collect(),

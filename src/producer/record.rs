@@ -97,7 +97,7 @@ impl<'a, K, V> Record<'a, K, V> {
 /// A record that was not accepted, and why. Nothing of it was sent.
 ///
 /// `?` turns it into an [`Error`]. For an error type that must own its contents, such as `anyhow`'s, use
-/// `.map_err(kafring::Error::from)?` when the record borrows.
+/// `.map_err(kafring::Error::from)?` when the record borrows, or is written in place.
 #[non_exhaustive]
 pub struct SendError<R> {
     /// Why.

@@ -14,19 +14,19 @@ use crate::runtime::context;
 
 /// A record that has not been accepted yet. See [`Topic::send`].
 #[must_use = "nothing is sent until this is awaited or waited for"]
-pub struct Sending<'a, K, V> {
-    topic: &'a Topic,
-    transaction: Option<&'a Transaction>,
+pub struct Sending<'t, 'a, K, V> {
+    topic: &'t Topic,
+    transaction: Option<&'t Transaction>,
     record: Option<Record<'a, K, V>>,
     /// The partition that was chosen, and its shard's answer to our wish for memory.
     waiting: Option<(u32, Listener<Result<Grant, Error>>)>,
 }
 
 /// The record is only ever moved, never pinned.
-impl<K, V> Unpin for Sending<'_, K, V> {}
+impl<K, V> Unpin for Sending<'_, '_, K, V> {}
 
-impl<'a, K: Serializer, V: Serializer> Sending<'a, K, V> {
-    pub(super) fn new(topic: &'a Topic, transaction: Option<&'a Transaction>, record: Record<'a, K, V>) -> Self {
+impl<'t, 'a, K: Serializer, V: Serializer> Sending<'t, 'a, K, V> {
+    pub(super) fn new(topic: &'t Topic, transaction: Option<&'t Transaction>, record: Record<'a, K, V>) -> Self {
         Self { topic, transaction, record: Some(record), waiting: None }
     }
 
@@ -68,7 +68,7 @@ impl<'a, K: Serializer, V: Serializer> Sending<'a, K, V> {
     }
 }
 
-impl<'a, K: Serializer, V: Serializer> Future for Sending<'a, K, V> {
+impl<'a, K: Serializer, V: Serializer> Future for Sending<'_, 'a, K, V> {
     type Output = Result<Delivery, SendError<Record<'a, K, V>>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -78,7 +78,16 @@ impl<'a, K: Serializer, V: Serializer> Future for Sending<'a, K, V> {
     }
 }
 
-impl<K, V> fmt::Debug for Sending<'_, K, V> {
+impl<K, V> Drop for Sending<'_, '_, K, V> {
+    /// Others may not overtake a sender that waits, so the shard must hear that this one has left.
+    fn drop(&mut self) {
+        if let Some(partition) = self.waiting.take().map(|(partition, _)| partition) {
+            self.topic.core.shards[self.topic.table.shard_of(partition)].mailbox.ring();
+        }
+    }
+}
+
+impl<K, V> fmt::Debug for Sending<'_, '_, K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sending").field("topic", &self.topic.name()).finish_non_exhaustive()
     }

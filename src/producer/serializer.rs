@@ -14,6 +14,9 @@ use crate::accumulator::Cursor;
 /// It is implemented for bytes, strings (UTF-8), numbers (big-endian, as in Java), `Option` (where `None` is null) and
 /// references to all those. A large [`Bytes`] value is sent from its own memory, and never copied.
 ///
+/// A key must be whole before it can be hashed, so one that has to be written goes to the stack first, or to the heap if
+/// it is longer than 128 bytes.
+///
 /// ```
 /// use std::io::{self, Write};
 ///
@@ -24,21 +27,21 @@ use crate::accumulator::Cursor;
 ///         Ok(Some(8))
 ///     }
 ///
-///     fn serialize(&self, out: &mut kafring::Cursor<'_>) -> io::Result<()> {
+///     fn write_to(&self, out: &mut kafring::Cursor<'_>) -> io::Result<()> {
 ///         out.write_all(&self.x.to_be_bytes())?;
 ///         out.write_all(&self.y.to_be_bytes())
 ///     }
 /// }
 /// ```
 pub trait Serializer {
-    /// Exactly how many bytes [`serialize`](Self::serialize) will write, or `None` for null.
+    /// Exactly how many bytes [`write_to`](Self::write_to) will write, or `None` for null.
     fn serialized_len(&self) -> io::Result<Option<usize>>;
 
     /// Writes the bytes. A failure, a panic or another length fails this record's send, and harms no other record.
-    fn serialize(&self, out: &mut Cursor<'_>) -> io::Result<()>;
+    fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()>;
 
     /// The bytes, if they exist already. Then they are copied, and the other two methods are not called.
-    fn as_bytes(&self) -> Option<&[u8]> {
+    fn as_serialized(&self) -> Option<&[u8]> {
         None
     }
 
@@ -55,12 +58,12 @@ macro_rules! as_they_are {
                 Ok(Some(self.len()))
             }
 
-            fn serialize(&self, out: &mut Cursor<'_>) -> io::Result<()> {
+            fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
                 out.write_all(self.as_ref())
             }
 
             #[inline]
-            fn as_bytes(&self) -> Option<&[u8]> {
+            fn as_serialized(&self) -> Option<&[u8]> {
                 Some(self.as_ref())
             }
 
@@ -91,7 +94,7 @@ macro_rules! big_endian {
             }
 
             #[inline]
-            fn serialize(&self, out: &mut Cursor<'_>) -> io::Result<()> {
+            fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
                 out.write_all(&self.to_be_bytes())
             }
         }
@@ -111,15 +114,15 @@ macro_rules! forward {
             }
 
             #[inline]
-            fn serialize(&self, out: &mut Cursor<'_>) -> io::Result<()> {
+            fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
                 let $this = self;
-                $inner.map_or(Ok(()), |inner| S::serialize(inner, out))
+                $inner.map_or(Ok(()), |inner| S::write_to(inner, out))
             }
 
             #[inline]
-            fn as_bytes(&self) -> Option<&[u8]> {
+            fn as_serialized(&self) -> Option<&[u8]> {
                 let $this = self;
-                $inner.and_then(S::as_bytes)
+                $inner.and_then(S::as_serialized)
             }
 
             #[inline]
@@ -149,7 +152,7 @@ impl Serializer for Null {
         Ok(None)
     }
 
-    fn serialize(&self, _: &mut Cursor<'_>) -> io::Result<()> {
+    fn write_to(&self, _: &mut Cursor<'_>) -> io::Result<()> {
         Ok(())
     }
 }
@@ -171,7 +174,7 @@ impl<F: FnOnce(&mut Cursor<'_>) -> io::Result<()>> Serializer for InPlace<F> {
         Ok(Some(self.length))
     }
 
-    fn serialize(&self, out: &mut Cursor<'_>) -> io::Result<()> {
+    fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
         self.write.take().ok_or_else(|| io::Error::other("its closure has already run, and failed"))?(out)
     }
 }
@@ -208,7 +211,7 @@ impl<T: serde::Serialize> Serializer for Json<T> {
         Ok(Some(counter.0))
     }
 
-    fn serialize(&self, out: &mut Cursor<'_>) -> io::Result<()> {
+    fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
         Ok(serde_json::to_writer(out, &self.0)?)
     }
 }

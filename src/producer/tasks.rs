@@ -14,7 +14,7 @@ impl Producer {
     ///
     /// The task shares its thread with the shard: it must await, or call [`glommio::yield_if_needed`], and never block.
     /// It runs to its end even if the result is dropped or the producer closes. If it panics, the result is
-    /// [`Error::Aborted`].
+    /// [`Error::Crashed`].
     pub fn spawn<F>(&self, shard: usize, make_future: impl FnOnce() -> F + Send + 'static) -> Pending<F::Output>
     where
         F: Future + 'static,
@@ -38,7 +38,7 @@ impl Producer {
         Pending::new(async move {
             posted?;
             let _ = ended.value().await;
-            output.try_recv().map_err(|_| Error::Aborted)
+            output.try_recv().map_err(|_| Error::Crashed)
         })
     }
 }

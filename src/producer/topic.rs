@@ -67,9 +67,9 @@ impl Topic {
 
     /// As [`try_send_tracked`](Self::try_send_tracked), but waits for memory. `.await` it, or [`wait`](Sending::wait).
     ///
-    /// Senders that wait are served in order, and before any `try_send`. The record is accepted only in the poll that
-    /// completes the future, so dropping the future before that sends nothing.
-    pub fn send<'a, K: Serializer, V: Serializer>(&'a self, record: Record<'a, K, V>) -> Sending<'a, K, V> {
+    /// Senders that wait for one broker's share of the memory are served in order, and before any `try_send` to that
+    /// broker. The record is accepted only in the poll that completes the future, so dropping it earlier sends nothing.
+    pub fn send<'a, K: Serializer, V: Serializer>(&self, record: Record<'a, K, V>) -> Sending<'_, 'a, K, V> {
         Sending::new(self, None, record)
     }
 }

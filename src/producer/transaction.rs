@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::assembly::Core;
 use super::write::{Refused, track};
 use super::{Delivery, Pending, Producer, Record, SendError, Sending, Serializer, Topic};
-use crate::error::Error;
-use crate::message::{Promise, ToControl};
-use crate::transaction::{GroupOffsets, News, Recovery, Ticket, Verdict};
+use crate::error::{Error, Recovery};
+use crate::message::transaction::{News, Ticket, Verdict};
+use crate::message::{GroupOffsets, Promise, ToControl};
 
 /// Records, to any topics and from any threads, that `read_committed` consumers see all of or none of.
 ///
@@ -89,11 +89,11 @@ impl Transaction {
     }
 
     /// As [`Topic::send`], which waits for memory.
-    pub fn send<'a, K: Serializer, V: Serializer>(
-        &'a self,
-        topic: &'a Topic,
+    pub fn send<'t, 'a, K: Serializer, V: Serializer>(
+        &'t self,
+        topic: &'t Topic,
         record: Record<'a, K, V>,
-    ) -> Sending<'a, K, V> {
+    ) -> Sending<'t, 'a, K, V> {
         Sending::new(topic, Some(self), record)
     }
 

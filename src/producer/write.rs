@@ -48,7 +48,7 @@ impl From<Error> for Refused {
 impl From<io::Error> for Refused {
     #[cold]
     fn from(cause: io::Error) -> Self {
-        Self::Error(Error::Serialize(Arc::new(cause)))
+        Self::Error(Error::Serialize { cause: Arc::new(cause) })
     }
 }
 
@@ -66,7 +66,7 @@ impl Topic {
         receipt: impl FnOnce(&Claim<'_>, u32, i64) -> T,
     ) -> Result<T, Refused> {
         let (mut on_stack, mut on_heap);
-        let key = match record.key.as_bytes() {
+        let key = match record.key.as_serialized() {
             Some(key) => Some(key),
             None => match record.key.serialized_len()? {
                 None => None,
@@ -84,7 +84,7 @@ impl Topic {
                 }
             },
         };
-        let value = record.value.as_bytes();
+        let value = record.value.as_serialized();
         let value_bytes = value.map_or_else(|| record.value.serialized_len(), |value| Ok(Some(value.len())))?;
         let fields = RecordFields { key, value_bytes, headers: record.headers };
         let entry = Entry { content_bytes: fields.content_bytes(), timestamp: timestamp_of(record)?, may_open: true };
@@ -126,7 +126,7 @@ impl Topic {
 #[inline]
 fn timestamp_of<K, V>(record: &Record<'_, K, V>) -> Result<i64, Error> {
     match record.timestamp {
-        Some(timestamp) if timestamp < 0 => Err(Error::InvalidTimestamp(timestamp)),
+        Some(timestamp) if timestamp < 0 => Err(Error::InvalidTimestamp { timestamp }),
         Some(timestamp) => Ok(timestamp),
         None => Ok(clock::unix_millis()),
     }
@@ -158,7 +158,7 @@ fn write_across_slabs(
 #[inline]
 fn serialize(serializer: &impl Serializer, declared: usize, out: &mut Cursor<'_>) -> io::Result<()> {
     let _no_blocking = NoBlocking::enter();
-    match out.confine(declared, |out| serializer.serialize(out)) {
+    match out.confine(declared, |out| serializer.write_to(out)) {
         (Ok(()), written) if written == declared => Ok(()),
         (Err(cause), written) if written <= declared => Err(cause),
         (_, written) => Err(io::Error::new(

@@ -1,18 +1,21 @@
 //! What the current thread is to the producer: a shard, a sender inside a serializer, or anything else.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::error::Error;
 
 /// One shard of one producer.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Place {
     pub producer: u64,
     pub shard: usize,
 }
 
 thread_local! {
+    /// A user's executor can host several shards.
+    static PLACES: RefCell<Vec<Place>> = const { RefCell::new(Vec::new()) };
+    /// The first of those, where a send finds it cheaply.
     static PLACE: Cell<Option<Place>> = const { Cell::new(None) };
     static REASONS_NOT_TO_BLOCK: Cell<u32> = const { Cell::new(0) };
     static NUMBER: Cell<Option<usize>> = const { Cell::new(None) };
@@ -21,7 +24,21 @@ thread_local! {
 /// Which of `producer`'s shards runs on this thread.
 #[inline]
 pub fn shard_of(producer: u64) -> Option<usize> {
-    PLACE.get().filter(|place| place.producer == producer).map(|place| place.shard)
+    let first = PLACE.get()?;
+    if first.producer == producer { Some(first.shard) } else { search_places(producer) }
+}
+
+#[cold]
+fn search_places(producer: u64) -> Option<usize> {
+    PLACES.try_with(|places| Some(places.borrow().iter().find(|place| place.producer == producer)?.shard)).ok()?
+}
+
+fn change_places(change: impl FnOnce(&mut Vec<Place>)) {
+    let first = PLACES.try_with(|places| {
+        change(&mut places.borrow_mut());
+        places.borrow().first().copied()
+    });
+    PLACE.set(first.ok().flatten());
 }
 
 /// Threads are numbered in the order in which they first ask.
@@ -66,18 +83,19 @@ impl Drop for NoBlocking {
 
 /// While this lives, the thread counts as a shard's.
 pub(super) struct OnShard {
+    place: Place,
     _no_blocking: NoBlocking,
 }
 
 impl OnShard {
     pub fn enter(place: Place) -> Self {
-        PLACE.set(Some(place));
-        Self { _no_blocking: NoBlocking::enter() }
+        change_places(|places| places.push(place));
+        Self { place, _no_blocking: NoBlocking::enter() }
     }
 }
 
 impl Drop for OnShard {
     fn drop(&mut self) {
-        PLACE.set(None);
+        change_places(|places| places.retain(|place| *place != self.place));
     }
 }

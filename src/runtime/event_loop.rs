@@ -66,7 +66,11 @@ impl EventLoop {
         match action {
             Action::Send(frame) => self.driver.send(id, frame),
             Action::Close => self.driver.close(id, false),
-            Action::Abort => self.driver.close(id, true),
+            Action::Abort => {
+                self.driver.close(id, true);
+                // That may have freed the slabs of an unsent frame, for which a sender waits.
+                self.bell.doorbell.nudge();
+            }
             Action::Resolve(address) => self.errands.resolve(id, address, &self.answers),
             Action::Run(errand) => self.errands.run(id, errand, &self.answers),
             Action::Connect(address) => {

@@ -49,7 +49,7 @@ pub(super) async fn run_own(host: ShardHost, word: &Word) {
     let _ = word.send(Ok(true));
     let tasks = running.run_alone().inspect_err(log_breakdown).unwrap_or_default();
     if !tasks.is_empty() {
-        let tasks = share(running, tasks).await;
+        let (_, tasks) = share(running, tasks).await;
         let _on_shard = OnShard::enter(place);
         for task in tasks {
             task.await;
@@ -71,10 +71,11 @@ impl HostedShard {
     ///
     /// Like all of glommio's functions, if it is not polled on a glommio executor.
     pub async fn run(self) -> Result<(), Error> {
-        for task in share(self.0.start()?, Vec::new()).await {
+        let (served, tasks) = share(self.0.start()?, Vec::new()).await;
+        for task in tasks {
             task.await;
         }
-        Ok(())
+        served
     }
 }
 
@@ -84,20 +85,24 @@ impl fmt::Debug for HostedShard {
     }
 }
 
-/// Runs the shard in a task queue of its own, whose I/O preempts the other queues. Returns the tasks that are left.
-async fn share(running: Running, first_tasks: Vec<Task>) -> Vec<glommio::Task<()>> {
+/// Runs the shard in a task queue of its own, whose I/O preempts the other queues. Returns how that ended,
+/// and the tasks that are left.
+async fn share(running: Running, first_tasks: Vec<Task>) -> (Result<(), Error>, Vec<glommio::Task<()>>) {
     let executor = glommio::executor();
     let users_queue = executor.current_task_queue();
     let queue = executor.create_task_queue(Shares::default(), Latency::Matters(TIME_SLICE), "kafring");
     let serve = async move {
         let mut tasks = Tasks { queue: users_queue, started: Vec::new() };
         tasks.start(first_tasks);
-        let _ = serve(running, &mut tasks).await.inspect_err(log_breakdown);
-        tasks.started.into_iter().map(|(task, _)| task).collect()
+        let served = serve(running, &mut tasks).await.inspect_err(log_breakdown);
+        (
+            served.map_err(Error::system("wait for the sockets")),
+            tasks.started.into_iter().map(|(task, _)| task).collect(),
+        )
     };
     match glommio::spawn_local_into(serve, queue) {
         Ok(task) => task.await,
-        Err(_) => Vec::new(),
+        Err(_) => (Err(Error::Crashed), Vec::new()),
     }
 }
 
@@ -131,6 +136,7 @@ async fn serve(mut running: Running, tasks: &mut Tasks) -> io::Result<()> {
         }
         running.port.meters.wakeups.add(1);
     }
+    tasks.start(running.host.tasks.close());
     drop((running, rung));
     Ok(bell.close().await?)
 }

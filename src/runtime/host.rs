@@ -40,7 +40,7 @@ impl ShardHost {
             IoDriver::Epoll => Box::new(Epoll::new(&eventfd).map_err(Error::system("make an epoll instance"))?),
             _ => Box::new(Ring::new(eventfd, self.config.zero_copy_send).map_err(Error::system("make an io_uring"))?),
         };
-        let seed = self.seed.take().ok_or(Error::Aborted)?;
+        let seed = self.seed.take().ok_or(Error::Crashed)?;
         seed.port.pool.touch();
         let event_loop = EventLoop::new(driver, self.bell.clone(), self.errands.clone(), self.config.clone());
         Ok(Running {
@@ -49,6 +49,7 @@ impl ShardHost {
             shard: Stopper { shard: Some(Shard::new(seed)), is_orderly: false },
             _on_shard: OnShard::enter(self.place),
             host: self,
+            has_ended: false,
         })
     }
 }
@@ -67,15 +68,17 @@ pub(super) struct Running {
     _on_shard: OnShard,
     pub host: ShardHost,
     pub port: Arc<ShardPort>,
+    has_ended: bool,
 }
 
 impl Running {
     /// Returns `None` once the shard has finished, or has met a bug.
     pub fn turn(&mut self) -> Option<Rest> {
-        let shard = self.shard.shard.as_mut()?;
+        let shard = self.shard.shard.as_mut().filter(|_| !self.has_ended)?;
         let turned = catch_unwind(AssertUnwindSafe(|| self.event_loop.turn(shard)));
         self.shard.is_orderly = matches!(turned, Ok(None));
         self.port.meters.short_sends.add(self.event_loop.driver.take_short_sends());
+        self.has_ended = !matches!(turned, Ok(Some(_)));
         turned.ok().flatten()
     }
 
@@ -89,7 +92,7 @@ impl Running {
             let slept = self.event_loop.rest(rest, self.host.config.idle)?;
             self.port.meters.wakeups.add(slept.into());
         }
-        Ok(Vec::new())
+        Ok(self.host.tasks.close())
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) fn start_control(seed: control::Seed, bell: Bell, errands: Errands) -
         drop(event_loop);
         control.stop(ended.is_ok_and(|result| result.inspect_err(log_breakdown).is_ok()));
     })?;
-    heard.recv().unwrap_or(Err(Error::Aborted))
+    heard.recv().unwrap_or(Err(Error::Crashed))
 }
 
 /// Returns when every shard is ready, with whether they all have executors.
@@ -48,7 +48,7 @@ pub(crate) fn start_shards(hosts: Vec<ShardHost>) -> Result<bool, Error> {
         spawn(format!("kafring-shard{}", host.place.shard), move || run_shard(host, &word))?;
         words.push(heard);
     }
-    words.iter().try_fold(true, |all, heard| Ok(heard.recv().unwrap_or(Err(Error::Aborted))? && all))
+    words.iter().try_fold(true, |all, heard| Ok(heard.recv().unwrap_or(Err(Error::Crashed))? && all))
 }
 
 fn run_shard(host: ShardHost, word: &Word) {

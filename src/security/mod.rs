@@ -31,11 +31,6 @@ impl Keyring {
     }
 }
 
-/// A broker's own words, cut short and made safe to print.
-pub(crate) fn quoted(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect()
-}
-
 /// Every value under these locks is replaced whole, so a panic cannot leave one half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

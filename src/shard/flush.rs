@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::error::DeliveryError;
 use crate::message::{Failures, Promise};
-use crate::outcome::DeliveryError;
 
 pub(super) struct Marks {
     /// By slot, the serial of the first batch that need not be waited for.

@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::Shard;
 use super::partition::Turn;
 use crate::accumulator::Account;
-use crate::connection::{Connection, ConnectionError};
-use crate::error::Error;
+use crate::connection::Connection;
+use crate::error::{ConnectionError, Error};
 use crate::machine::{Io, earliest};
 
 pub(super) struct Link {

@@ -218,7 +218,7 @@ impl Shard {
                 self.add_partitions(table, queues);
             }
         }
-        self.fail_everything(|_| Error::Aborted, now);
+        self.fail_everything(|_| Error::Crashed, now);
         self.flushes.finish(|_| u64::MAX);
         let failures = self.flushes.take_unreported();
         self.control.post(ToControl::ShardStopped { failures, is_orderly });

@@ -16,9 +16,9 @@ use super::schedule::Listing;
 use super::sequence::Sequencer;
 use crate::batch::ProducerId;
 use crate::config::{Config, IDEMPOTENT_WINDOW};
-use crate::error::Error;
-use crate::outcome::{Acknowledgement, BatchOutcome, DeliveryError};
-use crate::wire::{ErrorCode, ErrorDetail, Remedy};
+use crate::error::{DeliveryError, Error, ErrorCode, Remedy};
+use crate::outcome::{Acknowledgement, BatchOutcome};
+use crate::wire::ErrorDetail;
 
 /// A leader forgets an idle producer after a day by default, but that can be set much lower.
 const TRUST_LASTS: Duration = Duration::from_secs(30);

@@ -5,10 +5,11 @@ use std::time::Instant;
 use super::Shard;
 use super::link::Request;
 use crate::config::Acks;
-use crate::connection::{ConnectionError, Reply};
+use crate::connection::Reply;
+use crate::error::{ConnectionError, Malformed, Remedy};
 use crate::machine::Io;
 use crate::outcome::Acknowledgement;
-use crate::wire::{Malformed, PartitionReply, ProduceReply, Remedy, TopicKey};
+use crate::wire::{PartitionReply, ProduceReply, TopicKey};
 
 const MISMATCH: Malformed = Malformed("its partitions are not those of the request");
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use crate::batch::FailedRecord;
-use crate::outcome::{BatchOutcome, DeliveryError, Receipt};
+use crate::error::DeliveryError;
+use crate::outcome::{BatchOutcome, Receipt};
 
 pub(crate) type Callback = Arc<dyn Fn(&Report<'_>) + Send + Sync>;
 

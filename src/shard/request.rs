@@ -7,7 +7,7 @@ use kafka_protocol::messages::ApiKey;
 use super::Shard;
 use super::link::Request;
 use crate::config::Acks;
-use crate::connection::ConnectionError;
+use crate::error::ConnectionError;
 use crate::machine::Io;
 use crate::wire::{Frame, ProduceEncoder, TopicKey};
 

@@ -8,14 +8,14 @@ use uuid::Uuid;
 use super::Shard;
 use super::link::Link;
 use super::partition::Partition;
+use super::settle::Unfinished;
 use crate::accumulator::{Account, Queue};
 use crate::cluster::{Leader, Routes, TopicRoute, TopicTable};
 use crate::config::Address;
-use crate::connection::{Connection, Problem};
-use crate::error::Error;
+use crate::connection::Connection;
+use crate::error::{Error, ErrorCode, Problem};
 use crate::machine::Io;
 use crate::message::{Opening, ToControl};
-use crate::wire::ErrorCode;
 
 pub(super) struct Topic {
     pub table: Arc<TopicTable>,
@@ -120,7 +120,7 @@ impl Shard {
         self.set_leader(slot, None);
         self.partitions[slot].last_error = Some(error.clone());
         if error.code().is_some_and(|code| !code.is_retriable()) {
-            self.fail_oldest(slot, |_| true, |_| error.clone(), now);
+            self.fail_oldest(slot, |_| true, |_| error.clone(), Unfinished::Leave, now);
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::batch::Batch;
 use super::partition::Next;
+use super::settle::Unfinished;
 use super::{DOZE_MAX, Shard};
 use crate::error::Error;
 use crate::machine::earliest;
@@ -173,7 +174,7 @@ impl Shard {
         self.partitions[slot].retry_at.take_if(|at| *at <= now);
         let timeout = self.config.delivery_timeout;
         let cause = |last: Option<&Error>| Error::timed_out("delivery.timeout.ms", timeout, last);
-        self.fail_oldest(slot, |opened_at| opened_at + timeout <= now, cause, now);
+        self.fail_oldest(slot, |opened_at| opened_at + timeout <= now, cause, Unfinished::Abandon, now);
         self.schedule(slot, now);
     }
 }

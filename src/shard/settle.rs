@@ -5,8 +5,16 @@ use std::time::Instant;
 use super::Shard;
 use super::batch::Batch;
 use super::report::Report;
-use crate::error::Error;
-use crate::outcome::{BatchOutcome, DeliveryError, Verdicts};
+use crate::error::{DeliveryError, Error};
+use crate::outcome::{BatchOutcome, Verdicts};
+
+/// What becomes of a doomed batch in which someone still writes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unfinished {
+    /// A deadline has passed, so it fails now, although the callback cannot be given its records.
+    Abandon,
+    Leave,
+}
 
 impl Shard {
     /// Reports the batches that the partition in `slot` has just let go of.
@@ -36,6 +44,7 @@ impl Shard {
         slot: usize,
         is_doomed: impl Fn(Instant) -> bool,
         cause: impl Fn(Option<&Error>) -> Error,
+        unfinished: Unfinished,
         now: Instant,
     ) {
         loop {
@@ -52,7 +61,8 @@ impl Shard {
                     let (cause, serial) = (cause(last_error), self.intake.taken(slot));
                     self.intake.seal_front(slot);
                     self.take_sealed(slot, now);
-                    if self.intake.taken(slot) == serial && !self.abandon_front(slot, cause) {
+                    let is_unfinished = self.intake.taken(slot) == serial;
+                    if is_unfinished && (unfinished == Unfinished::Leave || !self.abandon_front(slot, cause)) {
                         return;
                     }
                 }
@@ -66,7 +76,7 @@ impl Shard {
         for slot in 0..self.partitions.len() {
             let end = self.intake.close(slot);
             loop {
-                self.fail_oldest(slot, |_| true, &cause, now);
+                self.fail_oldest(slot, |_| true, &cause, Unfinished::Abandon, now);
                 if self.intake.taken(slot) == end {
                     break;
                 }
@@ -111,8 +121,8 @@ impl Shard {
         meters.bytes_plain.add(batch.plain_bytes as u64);
         meters.bytes_sent.add(batch.sent_bytes as u64);
         meters.batch_bytes.record(batch.sent_bytes as u64, 1);
-        meters.batching.record_micros(batch.sealed_at - batch.opened_at, batch.records);
-        meters.queued.record_micros(batch.sent_at - batch.sealed_at, batch.records);
-        meters.on_wire.record_micros(now - batch.sent_at, batch.records);
+        meters.batching_us.record_micros(batch.sealed_at - batch.opened_at, batch.records);
+        meters.queued_us.record_micros(batch.sent_at - batch.sealed_at, batch.records);
+        meters.on_wire_us.record_micros(now - batch.sent_at, batch.records);
     }
 }

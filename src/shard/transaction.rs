@@ -10,10 +10,10 @@ use std::time::Instant;
 
 use super::Shard;
 use super::flush::Marks;
-use crate::error::Error;
+use crate::error::{Error, ErrorCode};
 use crate::message::ToControl;
-use crate::transaction::{Drain, News, Order, Participant, Protocol};
-use crate::wire::{ErrorCode, PRODUCE_VERSIONS};
+use crate::message::transaction::{Drain, News, Order, Participant, Protocol};
+use crate::wire::PRODUCE_VERSIONS;
 
 /// A leader takes a Produce request of this version or later as a wish to be enrolled.
 const FIRST_VERSION_OF_V2: i16 = 12;

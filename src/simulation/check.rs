@@ -35,7 +35,7 @@ fn outcomes_came_in_time(world: &World, ledger: &Ledger) {
     }
     for (number, entry) in ledger.entries.iter().enumerate() {
         let is_wrongly_closed = matches!(entry.refusal, Some(Error::Closed)) && ledger.closed_at.is_none();
-        let is_aborted = entry.failure().is_some_and(|error| matches!(error.cause(), Error::Aborted));
+        let is_aborted = entry.failure().is_some_and(|error| matches!(error.cause(), Error::Crashed));
         assert!(!is_wrongly_closed && !is_aborted, "record {number}: {entry:?}");
     }
 }

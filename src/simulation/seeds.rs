@@ -8,7 +8,8 @@
 
 use std::panic::{RefUnwindSafe, catch_unwind};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 const FAILURES_MAX: usize = 10;
 

@@ -1,6 +1,5 @@
 //! Kafka's messages as bytes. Produce is written and read by hand; everything else goes through `kafka-protocol`.
 
-mod code;
 mod frame;
 #[cfg(any(all(test, feature = "broker"), fuzzing))]
 pub(crate) mod fuzz;
@@ -13,10 +12,8 @@ pub(crate) mod shape;
 #[cfg(all(test, feature = "broker"))]
 mod tests;
 
-pub use code::ErrorCode;
-pub(crate) use code::Remedy;
 pub(crate) use frame::Frame;
 pub(crate) use produce_reply::{ErrorDetail, PartitionReply, ProduceReply};
 pub(crate) use produce_request::{PRODUCE_VERSIONS, ProduceEncoder, TopicKey};
-pub(crate) use reader::{Malformed, Reader};
+pub(crate) use reader::Reader;
 pub(crate) use replies::{Call, decode_reply};

@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::reader::{Malformed, Reader};
-use super::{ErrorCode, ProduceEncoder, TopicKey};
+use super::reader::Reader;
+use super::{ProduceEncoder, TopicKey};
 use crate::cluster::Leader;
 use crate::config::Address;
-
-/// No more of a broker's message is kept, so that errors stay small.
-const MESSAGE_BYTES_MAX: usize = 512;
+use crate::error::{ErrorCode, Malformed, quoted};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct PartitionReply {
@@ -88,7 +86,7 @@ fn read_partition(reader: &mut Reader<'_>, version: i16) -> Result<PartitionRepl
 fn read_message(reader: &mut Reader<'_>, first: &mut Option<Arc<str>>) -> Result<(), Malformed> {
     let text = reader.string()?;
     if first.is_none() && !text.is_empty() {
-        *first = Some(String::from_utf8_lossy(&text[..text.len().min(MESSAGE_BYTES_MAX)]).into());
+        *first = Some(quoted(text).into());
     }
     Ok(())
 }

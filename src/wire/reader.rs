@@ -3,10 +3,7 @@
 use bytes::Buf;
 
 use crate::batch::varint;
-
-/// What is wrong with a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Malformed(pub &'static str);
+use crate::error::Malformed;
 
 const TRUNCATED: Malformed = Malformed("it ends too early");
 

@@ -9,9 +9,9 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Decodable, Request};
 
-use super::reader::Malformed;
 use super::shape::Kind::{Fixed, Numbers, Structs, Text};
 use super::shape::{self, Field};
+use crate::error::Malformed;
 
 pub(crate) trait Call: Request {
     const SPOKEN: RangeInclusive<i16>;

@@ -3,7 +3,8 @@
 //! That crate reserves memory for whatever count a message claims, so four wrong bytes could abort the process. A
 //! message that has passed [`check`] really holds every element that it counts.
 
-use super::reader::{Malformed, Reader};
+use super::reader::Reader;
+use crate::error::Malformed;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {

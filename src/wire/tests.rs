@@ -17,6 +17,7 @@ use crate::batch::tests::{accumulate, decode, records, seeded};
 use crate::batch::{BatchHeader, Codec, ProducerId, Stamp};
 use crate::cluster::Leader;
 use crate::config::{Acks, Address};
+use crate::error::ErrorCode;
 
 const ID: Uuid = Uuid::from_u128(0x0102_0304_0506_0708_090a_0b0c_0d0e_0f10);
 

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::ProduceResponse;
 use kafring::broker::{Api, Broker, Fault};
 
-use crate::client::{code::*, *};
+use crate::client::code::*;
+use crate::client::*;
 
 const FOR_EVER: Duration = Duration::from_secs(3600);
 

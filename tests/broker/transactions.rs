@@ -9,7 +9,8 @@ use kafka_protocol::messages::txn_offset_commit_request::{
 use kafka_protocol::messages::*;
 use kafring::broker::{Broker, BrokerBuilder};
 
-use crate::client::{code::*, *};
+use crate::client::code::*;
+use crate::client::*;
 use crate::cluster::greeting;
 use crate::fetch::{list_offsets_request, offsets};
 

@@ -5,8 +5,10 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hdrhistogram::serialization::Deserializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
+use std::os::unix::process::CommandExt;
+
 use kafring::broker::{Api, Fault};
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -211,5 +213,16 @@ fn a_mistake_is_named() {
         (&latin1, "not UTF-8"),
     ] {
         assert_eq!(kafring(&format!("firehose -n 10 {words}")).run().fails_with(&[message]).stdout(), "");
+    }
+}
+
+#[test]
+fn a_small_limit_on_locked_memory_loses_nothing() {
+    for kibibytes in [0, 64] {
+        let mut command = kafring("firehose --json --num-records 20000 -X zero.copy.send=true");
+        let limit = Rlimit { current: Some(kibibytes << 10), maximum: Some(kibibytes << 10) };
+        // SAFETY: the hook makes one system call, and touches no memory of the parent's.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Memlock, limit)?)) };
+        assert_eq!(command.run().succeeds().json()["records"], 20_000);
     }
 }

@@ -11,6 +11,7 @@ on_both_drivers!(
     a_tiny_buffer_carries_any_amount,
     a_waiting_send_gives_up_after_max_block,
     waiting_sends_are_served_in_order_and_cancelled_ones_send_nothing,
+    a_cancelled_send_stops_barring_the_way,
     a_silent_broker_leaves_memory_for_the_others,
 );
 
@@ -73,6 +74,19 @@ fn waiting_sends_are_served_in_order_and_cancelled_ones_send_nothing(driver: IoD
     producer.close(PATIENCE).wait().unwrap();
     assert!(rig.numbers(0).into_iter().eq((0..accepted).chain([100, 102])));
     assert_eq!(producer.metrics().total().buffer_bytes_used, 0);
+}
+
+fn a_cancelled_send_stops_barring_the_way(driver: IoDriver) {
+    let rig = Rig::new(driver, 1, 1);
+    let (_producer, topic) = rig.open(|b| b.buffer_memory(MEMORY).request_timeout(LONG).max_block(LONG));
+    rig.broker.pause_node(0).unwrap();
+    topic.try_send(Record::new([0; 30_000])).unwrap();
+    let mut waiting = topic.send(Record::new([0; 50_000]));
+    assert!(poll_once(&mut waiting).is_none());
+    // Time for the shard to bar the way, and to fall asleep with no timer near.
+    std::thread::sleep(Duration::from_millis(300));
+    drop(waiting);
+    eventually(|| topic.try_send(Record::new([0; 9_000])).is_ok());
 }
 
 fn a_silent_broker_leaves_memory_for_the_others(driver: IoDriver) {

@@ -17,6 +17,7 @@ on_both_drivers!(
     a_failing_serializer_leaves_no_trace,
     a_core_outside_the_cpuset_is_named,
     no_broker_is_named,
+    plaintext_that_comes_before_tls_is_no_reply,
     a_server_that_is_not_kafka_is_named,
     an_absent_topic_is_named,
 );
@@ -138,6 +139,19 @@ fn a_server_that_is_not_kafka_is_named(driver: IoDriver) {
     });
     let error = builder.io_driver(driver).max_block(SHORT).build().unwrap().topic("t").wait().unwrap_err();
     assert_mentions(error, &["Kafka port"]);
+}
+
+fn plaintext_that_comes_before_tls_is_no_reply(driver: IoDriver) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let builder = Producer::builder(listener.local_addr().unwrap().to_string());
+    std::thread::spawn(move || {
+        let greet =
+            |mut stream: std::net::TcpStream| stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").map(|()| stream);
+        listener.incoming().take(100).flatten().map(greet).collect::<Vec<_>>()
+    });
+    let producer = builder.tls(kafring::Tls::default()).io_driver(driver).max_block(SHORT).build().unwrap();
+    // The greeting may also come just after our hello, and is then refused by TLS itself.
+    assert_mentions(producer.topic("t").wait().unwrap_err(), &["TLS"]);
 }
 
 fn an_absent_topic_is_named(driver: IoDriver) {

@@ -54,7 +54,10 @@ fn one_request_carries_every_topic_and_partition(driver: IoDriver) {
         assert_eq!((receipt.partition, receipt.offset), (n / 2 % 4, Some(i64::from(n / 8))));
     }
     let metrics = producer.metrics().total();
-    assert_eq!((metrics.requests, metrics.batches, metrics.records_delivered, metrics.on_wire.count()), (1, 8, 16, 16));
+    assert_eq!(
+        (metrics.requests, metrics.batches, metrics.records_delivered, metrics.on_wire_us.count()),
+        (1, 8, 16, 16)
+    );
 }
 
 fn requests_keep_to_their_limit(driver: IoDriver) {

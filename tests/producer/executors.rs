@@ -43,13 +43,39 @@ fn a_task_cannot_block_or_break_its_shard() {
     let (producer, topic) = rig.open(|b| b);
     let inner = producer.clone();
     assert!(matches!(producer.spawn(0, || async move { inner.flush().wait() }).wait(), Ok(Err(Error::WouldDeadlock))));
-    assert!(matches!(producer.spawn(0, || async { panic!("on purpose") }).wait(), Err::<(), _>(Error::Aborted)));
+    assert!(matches!(producer.spawn(0, || async { panic!("on purpose") }).wait(), Err::<(), _>(Error::Crashed)));
     assert!(matches!(producer.spawn(1, || async {}).wait(), Err(Error::NoExecutor { .. })));
 
     topic.try_send(Record::new(1u64)).unwrap();
     let inner = producer.clone();
     producer.spawn(0, move || inner.close(PATIENCE)).wait().unwrap().unwrap();
     assert_eq!(rig.numbers(0), [1]);
+}
+
+#[test]
+fn a_task_that_is_spawned_just_before_a_close_runs() {
+    let rig = Rig::new(IoDriver::IoUring, 1, 1);
+    for round in 0..20 {
+        let producer = rig.builder().buffer_memory(64 << 10).build().unwrap();
+        let tasks: Vec<_> = (0..=round % 2).map(|n| producer.spawn(0, move || async move { n })).collect();
+        producer.close(PATIENCE).wait().unwrap();
+        assert!(tasks.into_iter().map(|task| task.wait().unwrap()).eq(0..=round % 2));
+    }
+}
+
+#[test]
+fn one_executor_can_host_shards_of_two_producers() {
+    let rig = Rig::new(IoDriver::IoUring, 1, 2);
+    let hosted = [(); 2].map(|()| rig.builder().build_hosted().unwrap());
+    let executor = LocalExecutorBuilder::default().io_memory(0).spawn(move || async move {
+        let running = hosted.map(|(producer, mut shards)| (producer, glommio::spawn_local(shards.remove(0).run())));
+        for (producer, shard) in running {
+            assert_eq!(producer.topic(TOPIC).await.unwrap().local_partitions(), [0, 1]);
+            producer.close(PATIENCE).await.unwrap();
+            shard.await.unwrap();
+        }
+    });
+    executor.unwrap().join().unwrap();
 }
 
 #[test]
@@ -85,7 +111,7 @@ fn dropping_a_hosted_shard_closes_the_producer() {
     let delivery = producer.topic(TOPIC).wait().unwrap().try_send_tracked(Record::new("x")).unwrap();
     drop(shards);
     assert!(matches!(delivery.wait(), Err(error) if !error.possibly_written()));
-    assert!(matches!(producer.close(PATIENCE).wait(), Err(Error::Aborted)));
+    assert!(matches!(producer.close(PATIENCE).wait(), Err(Error::Crashed)));
 }
 
 /// Each round trip needs two wake-ups through the bridge, and one that was lost would stop the test.

@@ -8,6 +8,7 @@ mod confined;
 mod executors;
 mod outcomes;
 mod partitioning;
+mod prometheus;
 mod sending;
 mod stress;
 mod support;

@@ -181,3 +181,33 @@ fn brokers_are_reached_by_name_and_over_ipv6(driver: IoDriver) {
         assert_eq!(broker.counts().records, 1);
     }
 }
+
+#[test]
+fn a_source_of_bytes_is_never_shown_the_slab() {
+    struct Nosy(&'static [u8]);
+
+    impl bytes::Buf for Nosy {
+        fn remaining(&self) -> usize {
+            self.0.len()
+        }
+
+        fn chunk(&self) -> &[u8] {
+            &self.0[..self.0.len().min(2)]
+        }
+
+        fn advance(&mut self, count: usize) {
+            self.0 = &self.0[count..];
+        }
+
+        fn copy_to_slice(&mut self, _: &mut [u8]) {}
+    }
+
+    let rig = Rig::new(IoDriver::Auto, 1, 1);
+    let (_producer, topic) = rig.open(|b| b);
+    let record = Record::in_place(5, |out| {
+        bytes::BufMut::put(out, Nosy(b"fresh"));
+        Ok(())
+    });
+    topic.send(record).wait().unwrap().wait().unwrap();
+    assert_eq!(rig.values(0), [b"fresh"]);
+}

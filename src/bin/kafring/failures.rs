@@ -1,7 +1,8 @@
 //! Counts failed records by cause, so that a million of them take a few lines to explain.
 
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::HumanCount;

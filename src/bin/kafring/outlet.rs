@@ -31,7 +31,7 @@ impl<'a> Outlet<'a> {
         }
     }
 
-    pub fn send<K: Serializer, V: Serializer>(self, record: Record<'a, K, V>) -> Sending<'a, K, V> {
+    pub fn send<K: Serializer, V: Serializer>(self, record: Record<'a, K, V>) -> Sending<'a, 'a, K, V> {
         match self.transaction {
             None => self.topic.send(record),
             Some(transaction) => transaction.send(self.topic, record),

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, MutexGuard};
 
-use super::{frames::FrameReader, listener::Run, shared::State};
+use super::frames::FrameReader;
+use super::listener::Run;
+use super::shared::State;
 use crate::broker::model::{Millis, Outcome, Request};
 
 pub(super) struct Connection {

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, Type};
 
-use super::{connection::Connection, shared::Shared, spawn};
+use super::connection::Connection;
+use super::shared::Shared;
+use super::spawn;
 use crate::broker::model::{NodeId, limits};
 
 /// A socket that is bound but never listens, so that no one else is given the port while its node is stopped.

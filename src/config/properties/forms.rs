@@ -13,6 +13,8 @@ pub(super) trait Form<T> {
     /// Completes "it must be ...".
     fn allowed() -> String;
     fn parse(text: &str) -> Option<T>;
+    /// Set if a value that is refused must not be quoted.
+    const COMPLAINT: Option<&str> = None;
     /// `None` if the setting is not set.
     fn show(value: &T) -> Option<String>;
 }
@@ -110,12 +112,23 @@ form!(
     |versions| joined(versions.iter().filter_map(OneOf::show))
 );
 
-form!(
-    Extensions for BTreeMap<String, Secret>,
-    "a list like name=value,name=value",
-    |text| items(text).map(|item| item.split_once('=').map(|(name, text)| (name.into(), Secret::new(text)))).collect(),
-    |extensions| joined(extensions.keys().map(|name| format!("{name}={HIDDEN}")))
-);
+pub(super) struct Extensions;
+
+impl Form<BTreeMap<String, Secret>> for Extensions {
+    const COMPLAINT: Option<&str> = Some("each of its items must be name=value");
+
+    fn allowed() -> String {
+        "a list like name=value,name=value".into()
+    }
+
+    fn parse(text: &str) -> Option<BTreeMap<String, Secret>> {
+        items(text).map(|item| item.split_once('=').map(|(name, text)| (name.into(), Secret::new(text)))).collect()
+    }
+
+    fn show(extensions: &BTreeMap<String, Secret>) -> Option<String> {
+        joined(extensions.keys().map(|name| format!("{name}={HIDDEN}")))
+    }
+}
 
 /// A form that may also be empty, which unsets the setting.
 pub(super) struct Optional<F>(PhantomData<F>);

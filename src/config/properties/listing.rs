@@ -16,7 +16,10 @@ impl Config {
             .iter()
             .map(|(topic, codec)| ([TOPIC_CODEC_PREFIX, topic].concat(), Codec::show(codec)));
         let escaped = |value: String| value.replace('\\', r"\\").replace('\n', r"\n").replace('\r', r"\r");
-        general.chain(of_topics).filter_map(|(name, value)| Some(format!("{name}={}\n", escaped(value?)))).collect()
+        general
+            .chain(of_topics)
+            .filter_map(|(name, value)| Some(format!("{}={}\n", escaped(name), escaped(value?))))
+            .collect()
     }
 }
 

@@ -63,12 +63,6 @@ impl Properties {
         self
     }
 
-    /// Adds all of `later`, whose settings beat these.
-    pub fn extend(&mut self, later: Self) -> &mut Self {
-        self.entries.extend(later.entries);
-        self
-    }
-
     /// The last value given to this setting, under any of its names.
     pub fn get(&self, name: &str) -> Option<&str> {
         let name = table::main_name(name);

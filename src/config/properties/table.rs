@@ -57,7 +57,7 @@ pub(super) fn write_with<F: Form<T>, T>(
     text: &str,
     store: fn(&mut Config, T),
 ) -> Result<(), Refusal> {
-    F::parse(text).map(|value| store(config, value)).ok_or(Refusal::NotAllowed)
+    F::parse(text).map(|value| store(config, value)).ok_or(F::COMPLAINT.map_or(Refusal::NotAllowed, Refusal::Because))
 }
 
 pub(super) fn read_with<F: Form<T>, T>(

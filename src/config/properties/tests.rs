@@ -168,6 +168,7 @@ fn secrets_are_never_shown() {
         "username=a password=x;hunter2;",
         "username=a password=\u{201c}hunter2\u{201d};",
         "username=a password=\nhunter2",
+        "username=a password=x;\nsasl.oauthbearer.extensions=a=hunter2,b",
         "username=a password=x;\nssl.key.location=-----BEGIN hunter2",
     ] {
         let error = load(with_jaas(options)).unwrap_err();

@@ -15,10 +15,12 @@ use kafka_protocol::messages::{
 use super::Transactions;
 use super::coordinators::{Reach, Role};
 use crate::batch::ProducerId;
-use crate::connection::{Connection, ConnectionError};
+use crate::connection::Connection;
 use crate::control::peers::Peers;
+use crate::error::ConnectionError;
 use crate::machine::Io;
-use crate::transaction::{GroupOffsets, Participant, Protocol, Verdict};
+use crate::message::GroupOffsets;
+use crate::message::transaction::{Participant, Protocol, Verdict};
 
 /// Of EndTxn and TxnOffsetCommit.
 const FIRST_VERSION_OF_V2: i16 = 5;

@@ -6,12 +6,10 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
 use crate::config::{Address, Backoff};
-use crate::connection::ConnectionError;
 use crate::control::peers::{PATIENCE, Peers};
-use crate::error::Error;
+use crate::error::{ConnectionError, Error, ErrorCode, Malformed};
 use crate::machine::Io;
-use crate::transaction::Protocol;
-use crate::wire::{ErrorCode, Malformed};
+use crate::message::transaction::Protocol;
 
 /// A coordinator is busy while it writes the last transaction's markers, which takes milliseconds.
 const WHILE_BUSY: Backoff = Backoff { first: Duration::from_millis(2), max: Duration::from_millis(20) };

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::Waiter;
 use crate::batch::ProducerId;
-use crate::error::Error;
+use crate::error::{Error, Recovery};
 use crate::machine::earliest;
-use crate::transaction::{GroupOffsets, Participant, Recovery, Ticket, Verdict};
+use crate::message::GroupOffsets;
+use crate::message::transaction::{Participant, Ticket, Verdict};
 
 /// A coordinator that aborts for a timeout also fences the producer. So we abort first: by a tenth, and at most this.
 const HEAD_START_MAX: Duration = Duration::from_secs(1);

@@ -20,11 +20,11 @@ use current::{Current, Ending, OffsetsJob};
 use super::peers::Peers;
 use super::topics::opening_timeout;
 use crate::config::Config;
-use crate::error::Error;
+use crate::error::{Error, Recovery};
 use crate::handoff::Mailbox;
 use crate::machine::{Io, earliest};
+use crate::message::transaction::{Drain, Epoch, News, Order, Ticket, Verdict};
 use crate::message::{Promise, ShardPort, ToControl, ToShard};
-use crate::transaction::{Drain, Epoch, News, Order, Recovery, Ticket, Verdict};
 
 /// A call of the user's that has not been answered.
 struct Waiter {
@@ -107,7 +107,7 @@ impl Transactions {
                 current.drains -= 1;
                 current.has_gap |= has_gap;
                 if !is_complete {
-                    self.doom(Error::Aborted);
+                    self.doom(Error::Crashed);
                 }
             }
             _ => {}

@@ -14,10 +14,9 @@ use super::coordinators::Role;
 use crate::batch::ProducerId;
 use crate::connection::Reply;
 use crate::control::peers::Peers;
-use crate::error::Error;
+use crate::error::{Error, ErrorCode, Malformed};
 use crate::machine::Io;
-use crate::transaction::{Epoch, Order, Protocol, Verdict};
-use crate::wire::{ErrorCode, Malformed};
+use crate::message::transaction::{Epoch, Order, Protocol, Verdict};
 
 const FENCED: [ErrorCode; 2] = [ErrorCode::PRODUCER_FENCED, ErrorCode::INVALID_PRODUCER_EPOCH];
 /// Besides those, no abort mends these.

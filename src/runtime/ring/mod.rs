@@ -13,7 +13,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use io_uring::{cqueue, opcode, types::Fd};
+use io_uring::types::Fd;
+use io_uring::{cqueue, opcode};
 use socket2::{SockAddr, Socket};
 
 pub(super) use queue::probe;

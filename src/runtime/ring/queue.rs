@@ -86,7 +86,18 @@ impl Queue {
         unsafe { self.push(opcode::AsyncCancel::new(operation.pack()).build(), Operation::Cancel) };
     }
 
+    /// Starts all that has been pushed, a ringful at a time, and then waits.
     pub fn enter(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        for _ in 0..=self.backlog.len() / ENTRIES as usize {
+            self.enter_once(timeout)?;
+            if self.backlog.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn enter_once(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         let (submitter, mut submissions, _) = self.ring.split();
         // SAFETY: the callers of `push` vouched for the entries.
         while self.backlog.front().is_some_and(|entry| unsafe { submissions.push(entry) }.is_ok()) {
@@ -120,4 +131,13 @@ impl Queue {
             usize::try_from(entry.result()).map_err(|_| io::Error::from_raw_os_error(entry.result().wrapping_neg()));
         Some((Operation::unpack(entry.user_data()), result, entry.flags()))
     }
+}
+
+#[cfg(test)]
+#[test]
+fn one_call_starts_more_operations_than_the_ring_holds() {
+    let mut queue = Queue::new().unwrap();
+    (0..ENTRIES + 10).for_each(|_| queue.cancel(Operation::Bell));
+    queue.enter(Some(Duration::ZERO)).unwrap();
+    assert_eq!(std::iter::from_fn(|| queue.pop()).count(), ENTRIES as usize + 10);
 }

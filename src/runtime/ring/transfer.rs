@@ -2,7 +2,8 @@
 
 use std::io;
 
-use io_uring::{opcode, squeue, types::Fd};
+use io_uring::types::Fd;
+use io_uring::{opcode, squeue};
 
 use crate::runtime::driver::SPANS_MAX;
 use crate::wire::Frame;

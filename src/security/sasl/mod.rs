@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use sha2::{Sha256, Sha512};
 
-use super::{lock, quoted};
+use super::lock;
 use crate::config::{ConfigError, Mechanism, Sasl, Secret};
+use crate::error::quoted;
 
 /// The credentials that each authentication starts from.
 pub(crate) struct Login {

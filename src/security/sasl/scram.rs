@@ -6,8 +6,9 @@ use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use hmac::digest::Digest;
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 
-use super::{Expectation, Message, Turn, quoted};
+use super::{Expectation, Message, Turn};
 use crate::config::{Sasl, Secret};
+use crate::error::quoted;
 
 /// Fewer would make a stolen proof cheap to crack. More would let a broker keep a thread busy.
 const ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;

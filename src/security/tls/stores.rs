@@ -1,5 +1,6 @@
 //! Opens what a password protects: JKS and PKCS#12 stores, and encrypted PKCS#8 keys.
 
+use bytes::Buf;
 use jks::KeyStoreError;
 use p12_keystore::{Pkcs12Archive, Pkcs12ImportPolicy};
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -56,19 +57,43 @@ pub(super) fn decrypt(der: &[u8], password: &Secret) -> Result<Key, String> {
 }
 
 fn open_jks(bytes: &[u8], password: Option<&Secret>) -> Result<jks::KeyStore, String> {
-    // The reader reserves memory for whatever count a store claims and checks the seal last, so that is done first.
     // The password only seals the store, so Java reads it without one too.
     let (body, seal) = bytes.split_at(bytes.len().saturating_sub(Sha1::output_size()));
     let expected = Sha1::new().chain_update(utf16(password)).chain_update("Mighty Aphrodite").chain_update(body);
     if password.is_some() && expected.finalize()[..] != *seal {
         return Err("the store's password is wrong, or it is damaged".into());
     }
+    walk_jks(body).ok_or("its JKS is damaged: a length reaches past its end")?;
     let options = jks::KeyStoreOptions { password_bytes: <[u8]>::to_vec, ..Default::default() };
     let mut store = jks::KeyStore::with_options(options);
     match store.load(bytes, &[]) {
         Ok(()) | Err(KeyStoreError::InvalidDigest) => Ok(store),
         Err(error) => Err(format!("its JKS is damaged: {error}")),
     }
+}
+
+/// The reader reserves memory for whatever length or count a store claims, so each is first seen to fit the file.
+fn walk_jks(mut rest: &[u8]) -> Option<()> {
+    const KEY_ENTRY: u64 = 1;
+    const TIMESTAMP_BYTES: usize = 8;
+    let number = |rest: &mut &[u8], width| rest.try_get_uint(width).ok();
+    let skip_counted =
+        |rest: &mut &[u8], width| number(rest, width).and_then(|n| rest.split_off(..n as usize).map(drop));
+    let rest = &mut rest;
+    let (_magic, version, entries) = (number(rest, 4)?, number(rest, 4)?, number(rest, 4)?);
+    for _ in 0..entries {
+        let kind = number(rest, 4)?;
+        skip_counted(rest, 2)?;
+        rest.split_off(..TIMESTAMP_BYTES)?;
+        let certificates = if kind == KEY_ENTRY { skip_counted(rest, 4).and_then(|()| number(rest, 4))? } else { 1 };
+        for _ in 0..certificates {
+            if version > 1 {
+                skip_counted(rest, 2)?;
+            }
+            skip_counted(rest, 4)?;
+        }
+    }
+    Some(())
 }
 
 fn explain_pkcs12(error: p12_keystore::error::Error) -> String {
@@ -89,4 +114,13 @@ fn text(password: Option<&Secret>) -> &str {
 
 fn utf16(password: Option<&Secret>) -> Vec<u8> {
     text(password).encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
+#[cfg(test)]
+#[test]
+fn a_store_that_claims_billions_of_certificates_is_refused_without_a_password_too() {
+    let head = [JKS_MAGIC, &[0, 0, 0, 2], &[0, 0, 0, 1]].concat();
+    let key_entry = [&[0, 0, 0, 1][..], &[0, 1, b'k'], &[0; 8], &[0; 4], &[0xff; 4]].concat();
+    let error = certificates(&[head, key_entry, vec![0; 20]].concat(), None).unwrap_err();
+    assert!(error.contains("damaged"), "{error}");
 }

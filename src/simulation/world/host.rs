@@ -2,7 +2,8 @@
 //! machine's own deadline says so. A lost wake-up or a missing timer therefore stalls the run.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kafring::{BrokerProbe, Builder, Problem};
+use kafring::{BrokerProbe, Builder, ConnectionErrorKind as Kind};
 
 use super::{Check, Verdict};
 use crate::settings::in_effect;
@@ -39,28 +39,27 @@ fn broker(probe: &BrokerProbe, security: &str) -> Check {
             let (version, round_trip) = (info.produce_version, info.round_trip);
             (format!("{security}, Produce v{version}, answers in {round_trip:.1?}"), Verdict::Fine)
         }
-        Err(error) => (error.problem().to_string(), Verdict::Failure(advice(error.problem(), probe.node_id).into())),
+        Err(error) => {
+            let finding = error.to_string().replacen(&format!("broker {}: ", error.address()), "", 1);
+            (finding, Verdict::Failure(advice(error.kind(), probe.node_id).into()))
+        }
     };
     let subject = probe.node_id.map_or("bootstrap".into(), |id| format!("broker {id}"));
     Check { subject, finding: format!("{}: {finding}", probe.address), verdict }
 }
 
-fn advice(problem: &Problem, node_id: Option<i32>) -> &'static str {
-    match (problem, node_id) {
-        (Problem::Resolve(_) | Problem::Connect(_) | Problem::SetupTimeout(_), Some(_)) => {
+fn advice(kind: Kind, node_id: Option<i32>) -> &'static str {
+    match (kind, node_id) {
+        (Kind::Unresolved | Kind::Unreachable, Some(_)) => {
             "producers go to the address that a broker advertises; make this one reachable from here, or change the \
              broker's advertised.listeners"
         }
-        (Problem::Resolve(_), None) => "check the name's spelling, and this machine's DNS",
-        (Problem::Connect(_) | Problem::SetupTimeout(_), None) => {
-            "check the port, that the broker is running, and any firewall on the way"
-        }
-        (Problem::Tls(_), _) => {
-            "check the truststore, the names in the broker's certificate, and any client certificate"
-        }
-        (Problem::Authentication { .. } | Problem::Credentials(_), _) => "check sasl.mechanism and the credentials",
-        (Problem::Unsupported { .. }, _) => "upgrade the broker",
-        (Problem::RequestTimeout(_), _) => "the broker is stalled or overloaded; look at its log",
+        (Kind::Unresolved, None) => "check the name's spelling, and this machine's DNS",
+        (Kind::Unreachable, None) => "check the port, that the broker is running, and any firewall on the way",
+        (Kind::Tls, _) => "check the truststore, the names in the broker's certificate, and any client certificate",
+        (Kind::Authentication, _) => "check sasl.mechanism and the credentials",
+        (Kind::UnsupportedVersion, _) => "upgrade the broker",
+        (Kind::Unanswered, _) => "the broker is stalled or overloaded; look at its log",
         _ => "check that this port is a Kafka listener for clients, and that security.protocol is that listener's",
     }
 }

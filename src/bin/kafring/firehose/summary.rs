@@ -16,6 +16,8 @@ pub struct Summary {
     /// Acknowledged, the warm-up included. With `failed`, it makes `--num-records`.
     pub records: u64,
     pub failed: u64,
+    /// Those of `records` that came after the warm-up, and that the figures below are about.
+    pub measured_records: u64,
     pub seconds: f64,
     pub records_per_second: f64,
     /// Of values, in millions of bytes.
@@ -124,6 +126,7 @@ impl Summary {
         Self {
             records,
             failed: plan.records.saturating_sub(records),
+            measured_records: measured.records,
             seconds: measured.elapsed.as_secs_f64(),
             records_per_second: measured.per_second(measured.records as f64),
             megabytes_per_second: measured.per_second(measured.value_bytes) / 1e6,
@@ -136,9 +139,9 @@ impl Summary {
             latency_samples: measured.latency.len(),
             latency_sampled_one_in: stride,
             stages_us: Stages {
-                batching: Spread::of_stage(&shards.batching),
-                queued: Spread::of_stage(&shards.queued),
-                on_wire: Spread::of_stage(&shards.on_wire),
+                batching: Spread::of_stage(&shards.batching_us),
+                queued: Spread::of_stage(&shards.queued_us),
+                on_wire: Spread::of_stage(&shards.on_wire_us),
             },
             mean_batch_bytes: shards.batch_bytes.mean(),
             compression_ratio: shards.compression_ratio(),

@@ -1,6 +1,7 @@
 //! With `transactional.id`, the whole input is one transaction.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, anyhow, bail};
 use indicatif::HumanCount;

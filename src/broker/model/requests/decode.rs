@@ -4,7 +4,8 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Decodable;
 
-use super::{outline, produce::Produce};
+use super::outline;
+use super::produce::Produce;
 use crate::broker::model::{Api, Checks, Millis, limits};
 
 #[derive(Debug)]

@@ -5,8 +5,9 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 
 use super::Call;
+use crate::broker::model::Cluster;
+use crate::broker::model::nodes::broker_id;
 use crate::broker::model::transactions::Role;
-use crate::broker::model::{Cluster, nodes::broker_id};
 
 const FIRST_VERSION_WITH_LISTS: i16 = 4;
 

@@ -2,9 +2,10 @@
 //! it reads.
 
 use crate::broker::model::{Api, limits};
+use crate::error::Malformed;
+use crate::wire::Reader;
 use crate::wire::shape::Kind::{Fixed, Numbers, Structs, Text};
 use crate::wire::shape::{self, Field};
-use crate::wire::{Malformed, Reader};
 
 use super::produce::FIRST_VERSION_BY_ID;
 

@@ -2,7 +2,8 @@
 
 use kafka_protocol::ResponseError;
 
-use crate::broker::model::{batch::Header, limits};
+use crate::broker::model::batch::Header;
+use crate::broker::model::limits;
 
 /// How many batches back a retry is recognized.
 const WINDOW: usize = 5;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::broker::model::{limits, storage::PartitionId};
+use crate::broker::model::limits;
+use crate::broker::model::storage::PartitionId;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::broker::model) struct OffsetKey {

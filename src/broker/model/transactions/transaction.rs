@@ -11,7 +11,8 @@ use std::mem;
 use kafka_protocol::ResponseError::{self, *};
 
 use super::{OffsetKey, Offsets, Producer, ProducerIds};
-use crate::broker::model::{Millis, limits, storage::PartitionId};
+use crate::broker::model::storage::PartitionId;
+use crate::broker::model::{Millis, limits};
 
 /// The last epoch is kept for markers.
 const EPOCH_MAX: i16 = i16::MAX - 1;

@@ -1,16 +1,29 @@
 //! Everything that can go wrong, by cause.
 
+mod code;
+mod connection;
+mod delivery;
+mod recovery;
+
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+pub use code::ErrorCode;
+pub(crate) use code::Remedy;
+pub use connection::{ConnectionError, ConnectionErrorKind};
+pub(crate) use connection::{Malformed, Problem, REPLY_BYTES_MAX};
+pub use delivery::DeliveryError;
+pub use recovery::Recovery;
+
 use crate::config::ConfigError;
-use crate::connection::ConnectionError;
-use crate::outcome::DeliveryError;
-use crate::transaction::Recovery;
-use crate::wire::ErrorCode;
+
+/// No more of a broker's own words is kept, so that errors stay small.
+const QUOTED_BYTES_MAX: usize = 512;
 
 /// Why an operation failed. Each message names the cause, and the setting if there is one to change.
+///
+/// A message includes those of its causes, so `source()` adds nothing. The fields hold the causes as values.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -54,8 +67,12 @@ pub enum Error {
         partitions: u32,
     },
     /// The record's timestamp is before 1970.
-    #[error("a record's timestamp cannot be negative, but this one is {0}")]
-    InvalidTimestamp(i64),
+    #[error("a record's timestamp cannot be negative, but this one is {timestamp}")]
+    #[non_exhaustive]
+    InvalidTimestamp {
+        /// The timestamp that was given.
+        timestamp: i64,
+    },
     /// The record could never be sent with these settings.
     #[error("the record takes {size} bytes, but {setting} leaves room for only {limit}")]
     #[non_exhaustive]
@@ -75,8 +92,12 @@ pub enum Error {
         waited: Duration,
     },
     /// A key's or value's serializer failed, or wrote another length than it had declared.
-    #[error("cannot serialize the record: {0}")]
-    Serialize(Arc<io::Error>),
+    #[error("cannot serialize the record: {cause}")]
+    #[non_exhaustive]
+    Serialize {
+        /// The serializer's own error, or the two lengths.
+        cause: Arc<io::Error>,
+    },
     /// A broker answered with an error.
     #[error("the broker answered {code}{}", Detail(": ", message))]
     #[non_exhaustive]
@@ -144,7 +165,7 @@ pub enum Error {
     },
     /// One of the producer's threads or tasks ended before its work did.
     #[error("a thread or task of the producer ended before its work did")]
-    Aborted,
+    Crashed,
 }
 
 impl Error {
@@ -204,6 +225,11 @@ impl From<ErrorCode> for Error {
     }
 }
 
+/// A broker's own words, cut short and made safe to print.
+pub(crate) fn quoted(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(QUOTED_BYTES_MAX)]).replace(char::is_control, " ")
+}
+
 struct Detail<'a, T>(&'static str, &'a Option<T>);
 
 impl<T: fmt::Display> fmt::Display for Detail<'_, T> {
@@ -218,4 +244,11 @@ impl fmt::Display for Waited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.is_zero() { Ok(()) } else { write!(f, ", and stayed so for max.block.ms ({:?})", self.0) }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_brokers_words_can_neither_forge_a_log_line_nor_steer_a_terminal() {
+    assert_eq!(quoted(b"no\nERROR \x1b[2J\xff"), "no ERROR  [2J\u{fffd}");
+    assert_eq!(quoted(&[b'x'; 100_000]).len(), QUOTED_BYTES_MAX);
 }

@@ -1,17 +1,21 @@
 //! What the user's threads, the control thread and the shards say to each other.
 
+mod offsets;
+pub(crate) mod transaction;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+pub use offsets::GroupOffsets;
+use transaction::{News, Order};
+
 use crate::accumulator::{Grant, Pool, Queue};
 use crate::batch::ProducerId;
 use crate::cluster::{Routes, TopicTable};
-use crate::error::Error;
+use crate::error::{DeliveryError, Error};
 use crate::handoff::{Listener, Mailbox, Signal};
 use crate::metrics::Meters;
-use crate::outcome::DeliveryError;
-use crate::transaction::{News, Order};
 
 /// How other threads reach one shard.
 pub(crate) struct ShardPort {

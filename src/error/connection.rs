@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
-use super::exchange::REPLY_BYTES_MAX;
 use crate::config::Address;
-use crate::wire::Malformed;
+
+/// Room for the metadata of about 200,000 partitions. Memory is taken as bytes arrive, not as they are announced.
+pub(crate) const REPLY_BYTES_MAX: usize = 16 << 20;
 
 /// A connection to a broker could not be made, or was lost.
 #[derive(Debug, thiserror::Error)]
@@ -28,8 +29,23 @@ impl ConnectionError {
         &self.address
     }
 
-    /// What happened.
-    pub fn problem(&self) -> &Problem {
+    /// What sort of thing happened. The message has the particulars.
+    pub fn kind(&self) -> ConnectionErrorKind {
+        use ConnectionErrorKind as Kind;
+        use Problem::*;
+        match self.problem {
+            Resolve(_) => Kind::Unresolved,
+            Connect(_) | SetupTimeout(_) => Kind::Unreachable,
+            Lost(_) | Moved => Kind::Lost,
+            RequestTimeout(_) => Kind::Unanswered,
+            Handshake(_) | Malformed(_) | Oversized(_) | ExpectsTls | NoTls | ExpectsSasl { .. } => Kind::Protocol,
+            Unsupported { .. } => Kind::UnsupportedVersion,
+            Tls(_) => Kind::Tls,
+            Credentials(_) | Authentication { .. } => Kind::Authentication,
+        }
+    }
+
+    pub(crate) fn problem(&self) -> &Problem {
         &self.problem
     }
 
@@ -39,10 +55,35 @@ impl ConnectionError {
     }
 }
 
+/// The sorts of [`ConnectionError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConnectionErrorKind {
+    /// The host's name has no address.
+    Unresolved,
+    /// No connection was ready in time, or all were refused.
+    Unreachable,
+    /// A connection that had worked has ended.
+    Lost,
+    /// A request was not answered within `request.timeout.ms`.
+    Unanswered,
+    /// What listens there is not Kafka, is broken, or wants another `security.protocol`.
+    Protocol,
+    /// The broker is too old.
+    UnsupportedVersion,
+    /// TLS failed: over a certificate, say.
+    Tls,
+    /// SASL failed, or there were no credentials for it.
+    Authentication,
+}
+
+/// What is wrong with a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Malformed(pub &'static str);
+
 /// What happened to a connection.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Problem {
+pub(crate) enum Problem {
     /// The host's name has no address.
     #[error("cannot resolve the name: {0}")]
     Resolve(io::Error),
@@ -72,7 +113,6 @@ pub enum Problem {
     Oversized(usize),
     /// The broker speaks no version of a request that kafring speaks.
     #[error("it speaks no version of {} that kafring speaks; Kafka 2.1 or later is needed", api_name(*api_key))]
-    #[non_exhaustive]
     Unsupported {
         /// The request's key.
         api_key: i16,
@@ -88,7 +128,6 @@ pub enum Problem {
     NoTls,
     /// The listener wants SASL, and the settings have none.
     #[error("it expects SASL with one of {offered}; set security.protocol to SASL_SSL or SASL_PLAINTEXT")]
-    #[non_exhaustive]
     ExpectsSasl {
         /// Its mechanisms, separated by commas.
         offered: String,
@@ -98,7 +137,6 @@ pub enum Problem {
     Credentials(String),
     /// The broker refused the credentials, or could not prove that it knows them.
     #[error("authentication with {mechanism} failed: {reason}")]
-    #[non_exhaustive]
     Authentication {
         /// The SASL mechanism.
         mechanism: &'static str,
@@ -108,7 +146,7 @@ pub enum Problem {
 }
 
 impl Problem {
-    pub(super) fn is_of_security(&self) -> bool {
+    pub fn is_of_security(&self) -> bool {
         use Problem::{Authentication, Credentials, ExpectsSasl, ExpectsTls, NoTls, Tls};
         matches!(self, Tls(_) | ExpectsTls | NoTls | ExpectsSasl { .. } | Credentials(_) | Authentication { .. })
     }
