@@ -44,6 +44,8 @@ impl Shard {
         match order {
             Order::Begin(epoch) => {
                 *share = Share { protocol: epoch.protocol, ..Share::default() };
+                // The end of the last transaction has told of its failures, and a flush in this one must not.
+                self.flushes.take_unreported();
                 if self.identity.replace(epoch.producer) != Some(epoch.producer) {
                     self.partitions.iter_mut().for_each(|partition| partition.forget_sequences());
                 }
@@ -142,8 +144,6 @@ impl Shard {
         let (partitions, intake) = (&self.partitions, &self.intake);
         let oldest_unsettled = |slot: usize| partitions[slot].oldest_serial().unwrap_or(intake.taken(slot));
         for (_, drain) in share.drains.extract_if(.., |(marks, _)| marks.are_reached(oldest_unsettled)) {
-            // The end of the transaction tells of its failures, and a flush in a later one must not.
-            self.flushes.take_unreported();
             drain.confirm(partitions.iter().any(|partition| partition.has_gap()));
         }
     }
