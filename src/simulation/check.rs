@@ -5,18 +5,29 @@ use std::time::Duration;
 
 use super::ledger::{Entry, Fate, Ledger, Log};
 use super::letter::number_of;
-use super::ms;
-use super::plan::{ORDERS, Plan, SMALL_TOPIC_BYTES, Weather};
+use super::plan::{Plan, Weather};
 use super::world::World;
+use super::{ms, transactions};
+use crate::broker::model::millis;
 use crate::{Acks, Error};
 
 /// How late a deadline may be kept: expiry is swept every few milliseconds, and threads take time to wake.
 pub(super) const SLACK: Duration = ms(8);
 
-pub(super) fn all(world: &World, plan: &Plan) {
-    let ledger = &*world.ledger.borrow();
+pub(super) fn all(world: &mut World, plan: &Plan) {
+    if plan.is_transactional() {
+        // The coordinator aborts what was left open, and then writes the markers.
+        for _ in 0..2 {
+            world.run_for(world.config.transaction_timeout);
+            world.cluster.advance(millis(world.now()));
+        }
+        transactions::check::all(world, plan);
+    }
+    let (world, ledger) = (&*world, &*world.ledger.borrow());
+    // A writer that outlasts its shard keeps its batch's slabs, until the pool itself is freed.
+    assert!(world.bytes_in_use() == 0 || ledger.unnamed_failures > 0, "slabs are missing");
     outcomes_came_in_time(world, ledger);
-    flushes_told_the_truth(ledger);
+    flushes_told_the_truth(plan, ledger);
     if plan.weather <= Weather::Benign {
         only_culprits_failed(plan, ledger);
     }
@@ -40,13 +51,14 @@ fn outcomes_came_in_time(world: &World, ledger: &Ledger) {
     }
 }
 
-fn flushes_told_the_truth(ledger: &Ledger) {
+fn flushes_told_the_truth(plan: &Plan, ledger: &Ledger) {
     let failed_by = |time| {
         let failed = ledger.entries.iter().filter(|entry| entry.failure().is_some());
         failed.filter(|entry| entry.fate.as_ref().is_some_and(|&(_, at)| at <= time)).count() as u64
     };
-    let told_by = |time| {
-        let answers = ledger.flushes.iter().filter_map(|flush| flush.answer.as_ref()).filter(|&&(_, at)| at <= time);
+    let told_by = |time, transaction| {
+        let flushes = ledger.flushes.iter().filter(|flush| flush.transaction == transaction);
+        let answers = flushes.filter_map(|flush| flush.answer.as_ref()).filter(|&&(_, at)| at <= time);
         answers.map(|(result, _)| undelivered(result)).sum::<u64>()
     };
     for (index, flush) in ledger.flushes.iter().enumerate() {
@@ -54,7 +66,11 @@ fn flushes_told_the_truth(ledger: &Ledger) {
         assert!(*at <= flush.deadline + SLACK, "flush {index} is overdue: {flush:?}");
         match result {
             Ok(()) | Err(Error::Undelivered { .. }) => {}
-            Err(Error::Closed) if ledger.closed_at.is_some_and(|closed_at| closed_at <= *at) => continue,
+            Err(Error::Closed | Error::Transaction { .. })
+                if ledger.closed_at.is_some_and(|closed_at| closed_at <= *at) =>
+            {
+                continue;
+            }
             Err(error) => panic!("flush {index} failed with: {error}"),
         }
         assert!(undelivered(result) <= failed_by(*at) + ledger.unnamed_failures, "flush {index} made up failures");
@@ -64,10 +80,14 @@ fn flushes_told_the_truth(ledger: &Ledger) {
         let lag = if ledger.unnamed_failures > 0 { SLACK } else { Duration::ZERO };
         let is_early = covered.clone().any(|entry| entry.fate.as_ref().is_none_or(|(_, known)| *known > *at + lag));
         assert!(!is_early, "flush {index} did not wait for all its records");
-        let failed = covered.filter(|entry| entry.failure().is_some()).count() as u64;
-        assert!(told_by(*at) >= failed, "flush {index} kept quiet about a failure that nobody had heard of");
+        // The end of a transaction, be it by the close, tells of its failures too.
+        let failed = covered.filter(|entry| entry.transaction == flush.transaction && entry.failure().is_some());
+        let is_told =
+            told_by(*at, flush.transaction) >= failed.count() as u64 || flush.is_close && plan.is_transactional();
+        assert!(is_told, "flush {index} kept quiet about a failure that nobody had heard of");
     }
-    assert!(told_by(Duration::MAX) >= failed_by(Duration::MAX), "no flush, nor the close, told of a failure");
+    let is_told = told_by(Duration::MAX, None) >= failed_by(Duration::MAX) || plan.is_transactional();
+    assert!(is_told, "no flush, nor the close, told of a failure");
 }
 
 fn undelivered(result: &Result<(), Error>) -> u64 {
@@ -76,11 +96,9 @@ fn undelivered(result: &Result<(), Error>) -> u64 {
 
 fn only_culprits_failed(plan: &Plan, ledger: &Ledger) {
     for (number, entry) in ledger.entries.iter().enumerate() {
-        let letter = entry.letter;
-        let is_refusable =
-            plan.is_compacted && !letter.has_key || plan.is_small && letter.bytes > SMALL_TOPIC_BYTES / 2;
-        let is_culprit = letter.topic == ORDERS && is_refusable;
-        assert!(entry.failure().is_none() || is_culprit, "record {number} failed for no good reason: {entry:?}");
+        // Records fail together with their transaction, whose reasons have a check of their own.
+        let may_fail = plan.may_refuse(entry.letter) || entry.transaction.is_some();
+        assert!(entry.failure().is_none() || may_fail, "record {number} failed for no good reason: {entry:?}");
         let has_waited = matches!(entry.refusal, Some(Error::BufferFull { waited }) if !waited.is_zero());
         assert!(!has_waited, "record {number} never got its memory");
     }
@@ -129,7 +147,10 @@ fn delivered_records_are_in_place(world: &World, plan: &Plan, ledger: &Ledger, l
         );
         let is_it = |stored: &crate::broker::StoredRecord| number_of(stored.timestamp) == number;
         let is_in = |log: &Log| match offset {
-            Some(offset) => log.records.get(offset as usize).is_some_and(is_it),
+            Some(offset) => log
+                .records
+                .binary_search_by_key(&offset, |stored| stored.offset)
+                .is_ok_and(|at| is_it(&log.records[at])),
             None => log.records.iter().any(is_it),
         };
         // With acks=1, an election may lose what was delivered.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::letter::{Letter, number_of};
+use super::transactions::TransactionEntry;
 use crate::broker::StoredRecord;
+use crate::broker::model::Api;
 use crate::{DeliveryError, Error, Report};
 
 pub(super) type PartitionName = (&'static str, u32);
@@ -18,6 +20,7 @@ pub(super) enum Fate {
 #[derive(Debug)]
 pub(super) struct Entry {
     pub letter: Letter,
+    pub transaction: Option<usize>,
     /// Orders the records by when their sends took their places.
     pub rank: u64,
     pub accepted_at: Option<Duration>,
@@ -36,6 +39,9 @@ impl Entry {
 pub(super) struct Flush {
     /// The records that had been accepted when it was called.
     pub covers: Vec<usize>,
+    /// The one that was open then.
+    pub transaction: Option<usize>,
+    pub is_close: bool,
     pub deadline: Duration,
     /// `None` if its future was dropped.
     pub answer: Option<(Result<(), Error>, Duration)>,
@@ -82,11 +88,20 @@ pub(super) struct Ledger {
     /// The last rank that had been given out when each partition's leader last forgot its producers.
     pub forgotten: BTreeMap<PartitionName, u64>,
     pub last_rank: u64,
+
+    pub transactions: Vec<TransactionEntry>,
+    pub open_transaction: Option<usize>,
+    pub failed_begins: Vec<Error>,
+    /// When a rival got the transactional id.
+    pub takeovers: Vec<Duration>,
+    /// Requests that a node handled after the producer had closed their connections.
+    pub late_requests: Vec<Api>,
 }
 
 impl Ledger {
     pub fn add(&mut self, letter: Letter) -> usize {
-        self.entries.push(Entry { letter, rank: 0, accepted_at: None, refusal: None, fate: None });
+        let transaction = self.open_transaction;
+        self.entries.push(Entry { letter, transaction, rank: 0, accepted_at: None, refusal: None, fate: None });
         self.entries.len() - 1
     }
 
@@ -103,6 +118,10 @@ impl Ledger {
 
     pub fn accepted(&self) -> impl Iterator<Item = (usize, &Entry)> {
         self.entries.iter().enumerate().filter(|(_, entry)| entry.accepted_at.is_some())
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.entries.iter().any(|entry| entry.failure().is_some())
     }
 
     pub fn is_settled(&self) -> bool {

@@ -15,6 +15,7 @@ mod letter;
 mod plan;
 mod scenarios;
 mod seeds;
+mod transactions;
 mod trouble;
 mod user;
 mod workload;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::letter::Letter;
+use super::transactions::TRANSACTIONAL_ID;
 use super::world::BOOTSTRAP;
 use super::{ms, one_in, pick};
 use crate::broker::model::{Api, Release, Settings, TopicConfig};
@@ -101,6 +103,37 @@ impl Plan {
             first_epoch: if one_in(rng, 6) { i16::MAX - rng.i16(1..=3) } else { 0 },
             first_sequence: if release == Release::Kafka4 && one_in(rng, 6) { i32::MAX - rng.i32(0..20) } else { 0 },
         }
+    }
+
+    pub fn random_with_transactions(rng: &mut fastrand::Rng) -> Self {
+        // Only the coordinator gives out epochs, and each starts at sequence 0.
+        let mut plan = Self { first_epoch: 0, first_sequence: 0, ..Self::random(rng) };
+        plan.producer.config.retries = plan.producer.config.retries.max(1);
+        if plan.weather > Weather::Benign {
+            plan.producer = plan.producer.transaction_timeout(ms(pick(rng, &[500, 3000, 60_000])));
+        }
+        let v2 = plan.can_have_transactions_v2() && !one_in(rng, 5);
+        plan.with_transactions(v2)
+    }
+
+    pub fn with_transactions(self, transactions_v2: bool) -> Self {
+        let producer = self.producer.acks(Acks::All).idempotence(true).transactional_id(TRANSACTIONAL_ID);
+        Self { producer, cluster: Settings { transactions_v2, ..self.cluster }, ..self }
+    }
+
+    pub fn is_transactional(&self) -> bool {
+        self.producer.config.transactional_id.is_some()
+    }
+
+    pub fn can_have_transactions_v2(&self) -> bool {
+        let is_too_old = |&(api, version): &(Api, i16)| api == Api::Produce && version < 12;
+        self.cluster.release == Release::Kafka4 && !self.version_caps.iter().any(is_too_old)
+    }
+
+    /// Whether its topic may refuse the record, whatever the weather.
+    pub fn may_refuse(&self, letter: Letter) -> bool {
+        letter.topic == ORDERS
+            && (self.is_compacted && !letter.has_key || self.is_small && letter.bytes > SMALL_TOPIC_BYTES / 2)
     }
 }
 

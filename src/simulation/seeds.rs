@@ -17,7 +17,8 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-pub(super) fn run_each(default_runs: u64, run: impl Fn(u64) + Sync + RefUnwindSafe) {
+/// Returns how many seeds were run.
+pub(super) fn run_each(default_runs: u64, run: impl Fn(u64) + Sync + RefUnwindSafe) -> u64 {
     let first = setting("KAFRING_SIM_SEED");
     let end = first.unwrap_or(0) + setting("KAFRING_SIM_RUNS").unwrap_or(first.map_or(default_runs, |_| 1));
     let (next, failures) = (AtomicU64::new(first.unwrap_or(0)), Mutex::new(Vec::new()));
@@ -39,4 +40,5 @@ pub(super) fn run_each(default_runs: u64, run: impl Fn(u64) + Sync + RefUnwindSa
     failures.sort();
     let lines: Vec<_> = failures.iter().map(|(seed, text)| format!("KAFRING_SIM_SEED={seed}: {text}")).collect();
     assert!(lines.is_empty(), "replay these with KAFRING_SIM_TRACE=1 and\n{}", lines.join("\n"));
+    end - first.unwrap_or(0)
 }

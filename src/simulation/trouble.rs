@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::ledger::{Log, PartitionName};
 use super::plan::{Plan, Weather};
+use super::transactions::CoordinatorTrouble;
 use super::world::{Damage, World};
 use super::{ms, one_in, pick};
 use crate::broker::model::{Api, Fault, Injection, Isolation, NodeId, TopicConfig, millis};
@@ -46,6 +47,7 @@ pub(super) enum Trouble {
     /// Hits this many batches.
     Batch(PartitionName, Fault, usize),
     Reply(Api, Damage),
+    Coordinator(CoordinatorTrouble),
 }
 
 impl World {
@@ -121,6 +123,7 @@ impl World {
                 });
             }
             Trouble::Reply(api, damage) => self.network.damage.push_back((api, damage)),
+            Trouble::Coordinator(trouble) => self.suffer_at_coordinator(trouble),
         }
     }
 
@@ -141,7 +144,7 @@ impl World {
         (0..self.cluster.partition_count(topic).unwrap_or(0)).map(|partition| self.log((topic, partition))).collect()
     }
 
-    fn during(&mut self, span: Duration, switch: impl Fn(&mut Self, bool) + 'static) {
+    pub fn during(&mut self, span: Duration, switch: impl Fn(&mut Self, bool) + 'static) {
         switch(self, true);
         self.troubled_until = self.troubled_until.max(self.now() + span);
         self.after(span, move |world| switch(world, false));

@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, Write};
-use std::pin::pin;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::ledger::{Fate, Flush, Ledger};
 use super::letter::Letter;
 use super::world::{TaskId, World};
-use crate::{Delivery, Error, Pending, Record, Topic};
+use crate::{Delivery, Error, Pending, Record, Serializer, Topic, Transaction};
 
 impl World {
     pub fn open(&mut self, topic: &str) -> Result<Topic, Error> {
@@ -20,27 +20,30 @@ impl World {
     /// Each of the sends returns the record's number, whether or not it was accepted.
     pub fn send_untracked(&mut self, topic: &Topic, letter: Letter) -> usize {
         let number = self.begin_send(letter);
-        let refusal = topic.try_send(letter.record(number)).err();
-        self.ledger.borrow_mut().note_send(number, refusal.map(Error::from));
+        let sent = match &self.transaction {
+            Some(transaction) => transaction.try_send(topic, letter.record(number)),
+            None => topic.try_send(letter.record(number)),
+        };
+        self.ledger.borrow_mut().note_send(number, sent.err().map(Error::from));
         number
     }
 
     pub fn send(&mut self, topic: &Topic, letter: Letter) -> usize {
         let number = self.begin_send(letter);
-        let sent = topic.try_send_tracked(letter.record(number));
-        self.follow(number, sent.map_err(Error::from))
+        let sent = try_send_tracked(self.transaction.as_deref(), topic, letter.record(number));
+        self.follow(number, sent)
     }
 
     /// The world goes on in `meanwhile`, with the record half written. If that returns false, the serializer fails.
     pub fn send_in_place(&mut self, topic: &Topic, letter: Letter, meanwhile: impl FnOnce(&mut Self) -> bool) -> usize {
         let number = self.begin_send(letter);
-        let value = letter.value(number);
+        let (value, transaction) = (letter.value(number), self.transaction.clone());
         let record = Record::in_place(value.len(), |out| {
             let (first, second) = value.split_at(value.len() / 2);
             out.write_all(first)?;
             if meanwhile(self) { out.write_all(second) } else { Err(io::Error::other("it changed its mind")) }
         });
-        let sent = topic.try_send_tracked(letter.address(number, record)).map_err(Error::from);
+        let sent = try_send_tracked(transaction.as_deref(), topic, letter.address(number, record));
         self.follow(number, sent)
     }
 
@@ -48,13 +51,19 @@ impl World {
     pub fn send_waiting(&mut self, topic: &Topic, letter: Letter) -> (usize, TaskId) {
         let (number, topic, ledger) = (self.begin_send(letter), topic.clone(), self.ledger.clone());
         let deadline = self.now() + self.config.max_block + super::check::SLACK;
+        let transaction = self.transaction.clone();
         let task = self.spawn(async move {
-            let mut sending = pin!(topic.send(letter.record(number)));
+            let mut sending = match &transaction {
+                Some(transaction) => transaction.send(&topic, letter.record(number)),
+                None => topic.send(letter.record(number)),
+            };
             let sent = poll_fn(|cx| {
                 ledger.borrow_mut().rank(number);
-                sending.as_mut().poll(cx)
+                Pin::new(&mut sending).poll(cx)
             });
             let sent = sent.await.map_err(Error::from);
+            drop(sending);
+            drop(transaction);
             assert!(ledger.borrow().now <= deadline, "record {number} waited for longer than max.block.ms");
             follow(ledger, number, sent).await;
         });
@@ -63,7 +72,7 @@ impl World {
 
     pub fn flush(&mut self) -> TaskId {
         self.trace(format_args!("flush"));
-        self.follow_flush(self.producer.flush(), self.config.delivery_timeout)
+        self.follow_flush(self.producer.flush(), false, self.config.delivery_timeout)
     }
 
     /// Returns once the producer has stopped, and what it left on the wires has arrived.
@@ -78,7 +87,9 @@ impl World {
     pub fn begin_close(&mut self, timeout: Duration) -> TaskId {
         self.trace(format_args!("close within {timeout:?}"));
         self.ledger.borrow_mut().closed_at.get_or_insert(self.now());
-        self.follow_flush(self.producer.close(timeout), timeout.min(self.config.delivery_timeout))
+        // The end of a transaction is not bounded by the deadlines of its records.
+        let longest = if self.config.transactional_id.is_some() { timeout } else { self.config.delivery_timeout };
+        self.follow_flush(self.producer.close(timeout), true, timeout.min(longest))
     }
 
     /// Runs until every record has its outcome, and every future is done.
@@ -103,17 +114,34 @@ impl World {
         number
     }
 
-    fn follow_flush(&mut self, pending: Pending<()>, timeout: Duration) -> TaskId {
+    fn follow_flush(&mut self, pending: Pending<()>, is_close: bool, timeout: Duration) -> TaskId {
         let ledger = self.ledger.clone();
         let covers = ledger.borrow().accepted().map(|(number, _)| number).collect();
-        let index = ledger.borrow().flushes.len();
-        ledger.borrow_mut().flushes.push(Flush { covers, deadline: self.now() + timeout, answer: None });
+        let (index, transaction) = (ledger.borrow().flushes.len(), ledger.borrow().open_transaction);
+        ledger.borrow_mut().flushes.push(Flush {
+            covers,
+            transaction,
+            is_close,
+            deadline: self.now() + timeout,
+            answer: None,
+        });
         self.spawn(async move {
             let result = pending.await;
             let ledger = &mut *ledger.borrow_mut();
             ledger.flushes[index].answer = Some((result, ledger.now));
         })
     }
+}
+
+fn try_send_tracked<K: Serializer, V: Serializer>(
+    transaction: Option<&Transaction>,
+    topic: &Topic,
+    record: Record<'_, K, V>,
+) -> Result<Delivery, Error> {
+    Ok(match transaction {
+        Some(transaction) => transaction.try_send_tracked(topic, record)?,
+        None => topic.try_send_tracked(record)?,
+    })
 }
 
 async fn follow(ledger: Rc<RefCell<Ledger>>, number: usize, sent: Result<Delivery, Error>) {

@@ -10,7 +10,7 @@ use super::{check, ms, one_in, pick, seeds};
 use crate::{Acks, Topic};
 
 /// How long after the last trouble every partition must work again. It covers a dead connection's timeouts.
-const RECOVERY: Duration = Duration::from_secs(15);
+pub(super) const RECOVERY: Duration = Duration::from_secs(15);
 
 #[test]
 fn every_promise_holds_in_random_runs() {
@@ -49,16 +49,14 @@ fn run(seed: u64) -> World {
         }
         _ = world.close(world.config.delivery_timeout);
     }
-    check::all(&world, &plan);
-    // A writer that outlasts its shard keeps its batch's slabs, until the pool itself is freed.
-    assert!(world.bytes_in_use() == 0 || world.ledger.borrow().unnamed_failures > 0, "slabs are missing");
+    check::all(&mut world, &plan);
     world
 }
 
 /// Each run has its own mix, since a few troubles that come often meet each other more than all of them that come seldom.
 pub(super) struct Workload<'a> {
     plan: &'a Plan,
-    topics: Vec<(&'static str, Topic)>,
+    pub topics: Vec<(&'static str, Topic)>,
     troubles: Vec<u8>,
     trouble_odds: u32,
     sizes: Vec<usize>,
@@ -108,7 +106,11 @@ impl<'a> Workload<'a> {
     pub fn make_trouble(&self, world: &mut World) {
         if !self.troubles.is_empty() && one_in(&mut world.rng, self.trouble_odds) {
             let kind = pick(&mut world.rng, &self.troubles);
-            let trouble = Trouble::random(kind, self.plan, world);
+            let trouble = if self.plan.is_transactional() && world.rng.bool() {
+                Trouble::random_at_coordinator(self.plan, &mut world.rng)
+            } else {
+                Trouble::random(kind, self.plan, world)
+            };
             world.suffer(trouble);
         }
     }
@@ -129,7 +131,7 @@ impl<'a> Workload<'a> {
         (topic, Letter { topic: name, partition, has_key, has_headers: one_in(rng, 8), bytes })
     }
 
-    fn act(&mut self, world: &mut World) {
+    pub fn act(&mut self, world: &mut World) {
         self.make_trouble(world);
         let ((topic, letter), gap) = (self.letter(world), pick(&mut world.rng, &self.gaps));
         match world.rng.u8(..20) {
@@ -169,7 +171,7 @@ impl<'a> Workload<'a> {
     }
 
     /// Sends race with a close that has little time.
-    fn close_in_haste(&mut self, world: &mut World) {
+    pub fn close_in_haste(&mut self, world: &mut World) {
         let timeout = ms(pick(&mut world.rng, &[0, 2, 50, 1000]));
         let close = world.begin_close(timeout);
         (0..3).for_each(|_| self.act(world));

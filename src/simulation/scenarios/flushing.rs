@@ -4,13 +4,13 @@ use super::*;
 use crate::Error;
 
 impl Scene {
-    fn fail_one(&mut self) {
+    pub(super) fn fail_one(&mut self) {
         self.script(&[Fault::Error(29)]);
         let number = self.post_to(0, 1)[0];
         self.await_failure(number);
     }
 
-    fn flushed(&mut self) -> Result<(), Error> {
+    pub(super) fn flushed(&mut self) -> Result<(), Error> {
         let flush = self.flush();
         self.run_until(FOR_GOOD, |world| world.is_finished(flush));
         self.ledger.borrow().flushes.last().unwrap().answer.clone().unwrap().0

@@ -6,6 +6,7 @@ mod errors;
 mod flushing;
 mod idempotence;
 mod memory;
+mod transactions;
 
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
@@ -46,7 +47,7 @@ impl Plan {
         script(&mut scene);
         scene.troubled_until = Duration::ZERO;
         _ = scene.close(SECOND);
-        check::all(&scene.world, &scene.plan);
+        check::all(&mut scene.world, &scene.plan);
         assert_eq!(scene.bytes_in_use(), 0);
     }
 }

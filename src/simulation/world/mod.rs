@@ -27,11 +27,12 @@ pub(super) use traffic::SeenBatch;
 
 use super::ledger::{Ledger, Reported};
 use super::plan::Plan;
-use crate::Producer;
+use super::transactions::{INPUT, INPUT_PARTITIONS};
 use crate::accumulator::Pool;
-use crate::broker::model::{Api, Cluster};
+use crate::broker::model::{Api, Cluster, TopicConfig};
 use crate::config::Config;
 use crate::producer::Assembly;
+use crate::{Producer, Transaction};
 
 /// The longest that a thread takes to wake.
 const JITTER_MICROS: u64 = 200;
@@ -43,6 +44,8 @@ type Step = Box<dyn FnOnce(&mut World)>;
 pub(super) struct World {
     pub rng: fastrand::Rng,
     pub producer: Producer,
+    /// The one that is open. Sends that wait for memory share it.
+    pub transaction: Option<Rc<Transaction>>,
     pub config: Arc<Config>,
     pub cluster: Cluster,
     pub sites: Sites,
@@ -75,6 +78,9 @@ impl World {
         let sites = Sites::new(plan.nodes, plan.advertises_names);
         let mut cluster = Cluster::new(plan.cluster.clone(), sites.advertised());
         plan.topics.iter().for_each(|&(name, config)| cluster.create_topic(name, config).unwrap());
+        if plan.is_transactional() {
+            cluster.create_topic(INPUT, TopicConfig::new(INPUT_PARTITIONS)).unwrap();
+        }
         plan.version_caps.iter().for_each(|&(api, version)| cluster.cap_version(api, version));
 
         let (reporter, reports) = mpsc::channel();
@@ -87,6 +93,7 @@ impl World {
         Self {
             rng,
             producer,
+            transaction: None,
             config: control.config.clone(),
             cluster,
             sites,

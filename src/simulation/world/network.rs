@@ -66,6 +66,10 @@ impl Network {
         self.open.len()
     }
 
+    pub(super) fn is_open(&self, socket: usize) -> bool {
+        self.open.contains_key(&(self.sockets[socket].host, self.sockets[socket].id))
+    }
+
     pub fn sockets_to(&self, node: NodeId) -> Vec<usize> {
         let is_to_node = |socket: &Socket| socket.server.as_ref().is_some_and(|server| server.node == node);
         (0..self.sockets.len()).filter(|&socket| is_to_node(&self.sockets[socket])).collect()

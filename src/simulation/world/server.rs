@@ -112,6 +112,9 @@ impl World {
         if matches!(outcome, Outcome::Hang) {
             server.state = State::Hung;
         }
+        if !matches!(outcome, Outcome::Wait { .. }) && !self.network.is_open(socket) {
+            self.ledger.borrow_mut().late_requests.push(seen.api);
+        }
         self.trace(format_args!("node {} socket {socket}: {}", seen.node, Exchange(&seen, &outcome)));
         match outcome {
             Outcome::Hang => {}

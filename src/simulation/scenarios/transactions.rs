@@ -1,0 +1,119 @@
+//! Transactions whose outcome hangs on timing.
+
+use super::*;
+use crate::Recovery;
+use crate::broker::model::Isolation;
+use crate::simulation::transactions::{CoordinatorTrouble, Ending};
+
+fn under_both_protocols(settings: impl Fn(Builder) -> Builder, script: impl Fn(&mut Scene)) {
+    for v2 in [false, true] {
+        Plan::default().with_transactions(v2).with(&settings).play(&script);
+    }
+}
+
+impl Scene {
+    /// Begins a transaction, and writes a record to each of two partitions.
+    fn begin_written(&mut self) {
+        self.begin().unwrap();
+        (0..2).for_each(|partition| _ = self.deliver(partition, 1));
+    }
+
+    fn visible_in(&self, partition: u32) -> Vec<usize> {
+        let records = self.cluster.records(ORDERS, partition, Isolation::Committed);
+        records.iter().map(|stored| number_of(stored.timestamp)).collect()
+    }
+
+    fn recovery_of(&mut self, ending: Ending) -> Option<Recovery> {
+        self.end_and_wait(ending).unwrap_err().recovery()
+    }
+}
+
+#[test]
+fn a_late_end_does_not_touch_the_next_transaction() {
+    for (first, second) in [(Ending::Commit, Ending::Abort), (Ending::Abort, Ending::Commit)] {
+        under_both_protocols(
+            |producer| producer.request_timeout(SECOND),
+            |scene| {
+                // The reset of the first copy's connection stops it only now and then.
+                while !scene.ledger.borrow().late_requests.contains(&Api::EndTxn) {
+                    scene.begin_written();
+                    scene.suffer(Trouble::Request(Api::EndTxn, Fault::Delay(3 * SECOND), 1));
+                    scene.end_and_wait(first).unwrap();
+                    scene.begin_written();
+                    assert!(scene.ledger.borrow().late_requests.is_empty(), "the copy is still under way");
+                    scene.run_for(3 * SECOND);
+                    scene.deliver(2, 1);
+                    scene.end_and_wait(second).unwrap();
+                }
+            },
+        );
+    }
+}
+
+#[test]
+fn an_unanswered_commit_is_unknown_and_the_next_begin_proves_it() {
+    under_both_protocols(
+        |producer| producer.max_block(SECOND),
+        |scene| {
+            scene.begin_written();
+            scene.suffer(Trouble::Request(Api::EndTxn, Fault::DropRequest, usize::MAX));
+            assert_eq!(scene.recovery_of(Ending::Commit), Some(Recovery::OutcomeUnknown));
+            assert_eq!(scene.begin().unwrap_err().recovery(), Some(Recovery::Retry));
+            assert!(scene.visible_in(0).is_empty());
+            scene.heal();
+            scene.run_for(2 * SECOND);
+            scene.begin().unwrap();
+            assert_eq!(scene.visible_in(0), [0]);
+        },
+    );
+}
+
+#[test]
+fn an_overdue_transaction_is_aborted_before_the_coordinator_fences_its_producer() {
+    under_both_protocols(
+        |producer| producer.transaction_timeout(5 * SECOND),
+        |scene| {
+            scene.begin_written();
+            scene.run_for(10 * SECOND);
+            assert_eq!(scene.recovery_of(Ending::Commit), Some(Recovery::Abort));
+            scene.begin_written();
+            scene.end_and_wait(Ending::Commit).unwrap();
+            assert_eq!(scene.visible_in(0), [2]);
+        },
+    );
+}
+
+#[test]
+fn a_producer_that_was_fenced_does_not_ask_for_the_id_again() {
+    under_both_protocols(
+        |producer| producer,
+        |scene| {
+            scene.begin_written();
+            scene.suffer(Trouble::Coordinator(CoordinatorTrouble::Rival));
+            let asked = scene.cluster.request_count(Api::InitProducerId);
+            assert_eq!(scene.recovery_of(Ending::Commit), Some(Recovery::GiveUp));
+            assert_eq!(scene.begin().unwrap_err().recovery(), Some(Recovery::GiveUp));
+            scene.run_for(10 * SECOND);
+            assert_eq!(scene.cluster.request_count(Api::InitProducerId), asked);
+        },
+    );
+}
+
+#[test]
+fn a_flush_tells_of_a_failure_in_its_own_transaction_and_of_none_before() {
+    under_both_protocols(
+        |producer| producer,
+        |scene| {
+            for flushes_in_time in [true, false] {
+                scene.begin().unwrap();
+                scene.fail_one();
+                scene.run_for(SECOND);
+                assert!(!flushes_in_time || scene.flushed().is_err());
+                scene.end_and_wait(Ending::Abort).unwrap();
+                scene.begin_written();
+                scene.flushed().unwrap();
+                scene.end_and_wait(Ending::Commit).unwrap();
+            }
+        },
+    );
+}
