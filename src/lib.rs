@@ -42,6 +42,8 @@ mod error;
 #[allow(unsafe_code)]
 mod handoff;
 mod machine;
+#[cfg(all(doctest, feature = "cli", feature = "glommio", feature = "keystores", feature = "metrics"))]
+mod manual;
 mod message;
 mod metrics;
 mod outcome;

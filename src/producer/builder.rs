@@ -71,6 +71,7 @@ impl Builder {
         /// `delivery.timeout.ms`: how long after a batch's first record all of its records have an outcome.
         delivery_timeout(timeout: Duration) => delivery_timeout = timeout;
         /// `batch.size`: the most bytes of records in one batch, before compression. A larger record goes alone.
+        /// A quarter of a shard's share of `buffer.memory` caps it.
         batch_size(bytes: usize) => batch_size = bytes;
         /// `linger.ms`: the longest that a batch waits for more records when it could be sent.
         linger(linger: Duration) => linger = linger;

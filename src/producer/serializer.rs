@@ -12,7 +12,8 @@ use crate::accumulator::Cursor;
 /// A key or a value that can write itself into a batch.
 ///
 /// It is implemented for bytes, strings (UTF-8), numbers (big-endian, as in Java), `Option` (where `None` is null) and
-/// references to all those. A large [`Bytes`] value is sent from its own memory, and never copied.
+/// references to all those. A large [`Bytes`] value is sent from its own memory, unless it is compressed or encrypted;
+/// `bytes` may allocate once to share it.
 ///
 /// A key must be whole before it can be hashed, so one that has to be written goes to the stack first, or to the heap if
 /// it is longer than 128 bytes.

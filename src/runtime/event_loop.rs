@@ -62,6 +62,15 @@ impl EventLoop {
         self.driver.wait(if sleeps { timeout } else { Some(Duration::ZERO) }).map(|()| sleeps)
     }
 
+    /// Runs a machine that starts its own errands, until it has finished.
+    pub fn run_to_end(&mut self, machine: &mut impl Machine) -> io::Result<()> {
+        while let Some(rest) = self.turn(machine) {
+            self.errands.start_posted();
+            self.rest(rest, Idle::Park)?;
+        }
+        Ok(())
+    }
+
     fn perform(&mut self, id: SocketId, action: Action) {
         match action {
             Action::Send(frame) => self.driver.send(id, frame),

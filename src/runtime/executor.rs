@@ -16,7 +16,7 @@ use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, Shares, T
 
 use super::context::OnShard;
 use super::host::{Running, ShardHost, Task};
-use super::threads::{Word, log_breakdown};
+use super::threads::{Started, log_breakdown};
 use crate::config::{Config, IoDriver};
 use crate::error::Error;
 
@@ -40,13 +40,13 @@ pub(super) fn make(config: &Config, core: Option<usize>) -> Option<LocalExecutor
 }
 
 /// Runs a shard on an executor that we made, and then the user's tasks to their end.
-pub(super) async fn run_own(host: ShardHost, word: &Word) {
+pub(super) async fn run_own(host: ShardHost, started: &Started) {
     let place = host.place;
     let mut running = match host.start() {
         Ok(running) => running,
-        Err(error) => return drop(word.send(Err(error))),
+        Err(error) => return drop(started.send(Err(error))),
     };
-    let _ = word.send(Ok(true));
+    let _ = started.send(Ok(true));
     let tasks = running.run_alone().inspect_err(log_breakdown).unwrap_or_default();
     if !tasks.is_empty() {
         let (_, tasks) = share(running, tasks).await;

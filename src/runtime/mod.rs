@@ -1,4 +1,4 @@
-//! The only place with threads, sockets and clocks. It drives the state machines with io_uring or epoll.
+//! Threads, sockets and the clock. It drives the state machines with io_uring or epoll.
 
 mod bell;
 pub(crate) mod clock;

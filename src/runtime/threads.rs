@@ -9,31 +9,24 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use super::epoll::Epoll;
 use super::event_loop::EventLoop;
 use super::{Bell, Errands, ShardHost};
-use crate::config::Idle;
 use crate::control::{self, Control};
 use crate::error::Error;
 
-/// A shard's first word: whether it can run users' tasks, or why it cannot run at all.
-pub(super) type Word = mpsc::Sender<Result<bool, Error>>;
+/// Takes a shard's first report: whether it can run users' tasks, or why it cannot run at all.
+pub(super) type Started = mpsc::Sender<Result<bool, Error>>;
 
 pub(crate) fn start_control(seed: control::Seed, bell: Bell, errands: Errands) -> Result<(), Error> {
-    let (word, heard) = mpsc::channel();
+    let (started, heard) = mpsc::channel();
     spawn("kafring-control".into(), move || {
         unpin();
         let driver = match Epoll::new(&bell.eventfd) {
             Ok(driver) => Box::new(driver),
-            Err(cause) => return drop(word.send(Err(Error::system("make an epoll instance")(cause)))),
+            Err(cause) => return drop(started.send(Err(Error::system("make an epoll instance")(cause)))),
         };
-        let _ = word.send(Ok(()));
-        let mut event_loop = EventLoop::new(driver, bell, errands.clone(), seed.config.clone());
+        let _ = started.send(Ok(()));
+        let mut event_loop = EventLoop::new(driver, bell, errands, seed.config.clone());
         let mut control = Control::new(seed);
-        let ended = catch_unwind(AssertUnwindSafe(|| -> io::Result<()> {
-            while let Some(rest) = event_loop.turn(&mut control) {
-                errands.start_posted();
-                event_loop.rest(rest, Idle::Park)?;
-            }
-            Ok(())
-        }));
+        let ended = catch_unwind(AssertUnwindSafe(|| event_loop.run_to_end(&mut control)));
         drop(event_loop);
         control.stop(ended.is_ok_and(|result| result.inspect_err(log_breakdown).is_ok()));
     })?;
@@ -42,37 +35,37 @@ pub(crate) fn start_control(seed: control::Seed, bell: Bell, errands: Errands) -
 
 /// Returns when every shard is ready, with whether they all have executors.
 pub(crate) fn start_shards(hosts: Vec<ShardHost>) -> Result<bool, Error> {
-    let mut words = Vec::new();
+    let mut reports = Vec::new();
     for host in hosts {
-        let (word, heard) = mpsc::channel();
-        spawn(format!("kafring-shard{}", host.place.shard), move || run_shard(host, &word))?;
-        words.push(heard);
+        let (started, heard) = mpsc::channel();
+        spawn(format!("kafring-shard{}", host.place.shard), move || run_shard(host, &started))?;
+        reports.push(heard);
     }
-    words.iter().try_fold(true, |all, heard| Ok(heard.recv().unwrap_or(Err(Error::Crashed))? && all))
+    reports.iter().try_fold(true, |all, heard| Ok(heard.recv().unwrap_or(Err(Error::Crashed))? && all))
 }
 
-fn run_shard(host: ShardHost, word: &Word) {
+fn run_shard(host: ShardHost, started: &Started) {
     let core = host.config.core_of(host.place.shard);
     match core {
         // The kernel refuses a core outside the cpuset, but allows one that was only isolated from the scheduler.
         Some(core)
             if core >= CpuSet::MAX_CPU || !core_affinity::set_for_current(core_affinity::CoreId { id: core }) =>
         {
-            return drop(word.send(Err(Error::CoreUnavailable { core })));
+            return drop(started.send(Err(Error::CoreUnavailable { core })));
         }
         Some(_) => {}
         None => unpin(),
     }
     #[cfg(feature = "glommio")]
     if let Some(executor) = super::executor::make(&host.config, core) {
-        return executor.run(super::executor::run_own(host, word));
+        return executor.run(super::executor::run_own(host, started));
     }
     match host.start() {
         Ok(mut running) => {
-            let _ = word.send(Ok(false));
+            let _ = started.send(Ok(false));
             let _ = running.run_alone().inspect_err(log_breakdown);
         }
-        Err(error) => drop(word.send(Err(error))),
+        Err(error) => drop(started.send(Err(error))),
     }
 }
 

@@ -162,7 +162,7 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
     ]),
     ("Batches and memory", &[
         setting("batch.size", field!(Bytes, batch_size),
-            "The size at which a batch is full, before compression."),
+            "The size at which a batch is full, before compression. A quarter of a shard's memory caps it."),
         setting("linger.ms", field!(Millis, linger),
             "How long a batch waits for more records. Fractions work.").or(&["queue.buffering.max.ms"]),
         setting("max.request.size", field!(Bytes, max_request_size or request_bytes_max),

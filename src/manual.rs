@@ -1,0 +1,21 @@
+//! Makes doctests of the manual's snippets.
+
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme "../README.md"
+    command "../docs/command.md"
+    configuration "../docs/configuration.md"
+    embedded_broker "../docs/embedded-broker.md"
+    guarantees "../docs/guarantees.md"
+    migration "../docs/migration.md"
+    security "../docs/security.md"
+    transactions "../docs/transactions.md"
+    tuning "../docs/tuning.md"
+    zero_copy_batching "../docs/zero-copy-batching.md"
+}
