@@ -14,6 +14,8 @@ use crate::broker::model::{Api, Fault, Injection, Isolation, NodeId, TopicConfig
 pub(super) const PASSING_CODES: [i16; 14] = [2, 3, 5, 6, 7, 9, 13, 19, 20, 56, 74, 75, 100, 103];
 /// Those of them that a leader can give after it has appended the batch.
 pub(super) const PASSING_CODES_AFTER_APPEND: [i16; 6] = [3, 6, 7, 20, 56, 100];
+/// Errors that call for more than a retry.
+const REFUSALS: [i16; 9] = [10, 18, 29, 32, 45, 45, 47, 59, 87];
 /// The batch is in the log already, so this never comes before an append.
 pub(super) const DUPLICATE_SEQUENCE: i16 = 46;
 pub(super) const LAST_CODE: i16 = 135;
@@ -46,6 +48,8 @@ pub(super) enum Trouble {
     Request(Api, Fault, usize),
     /// Hits this many batches.
     Batch(PartitionName, Fault, usize),
+    /// A batch is appended and its reply lost, and its retry is refused with this code.
+    RefuseRetry(PartitionName, i16),
     Reply(Api, Damage),
     Coordinator(CoordinatorTrouble),
 }
@@ -122,6 +126,11 @@ impl World {
                     partition: Some((topic.into(), index)),
                 });
             }
+            Trouble::RefuseRetry(name, code) => {
+                [Fault::DropReply, Fault::Error(code)]
+                    .into_iter()
+                    .for_each(|fault| self.suffer(Trouble::Batch(name, fault, 1)));
+            }
             Trouble::Reply(api, damage) => self.network.damage.push_back((api, damage)),
             Trouble::Coordinator(trouble) => self.suffer_at_coordinator(trouble),
         }
@@ -153,6 +162,7 @@ impl World {
 
 impl Trouble {
     pub const KINDS: u8 = 26;
+    pub const REMAKE_KIND: u8 = 20;
     const BENIGN_KINDS: u8 = 19;
 
     /// The kinds that `weather` allows.
@@ -200,9 +210,10 @@ impl Trouble {
             18 if rng.bool() => Self::Request(Api::Metadata, Fault::Error(pick(rng, &[3, 5, 129])), times),
             18 => Self::Request(Api::InitProducerId, Fault::Error(pick(rng, &[14, 15])), times),
             19 => Self::Forget(name, pick(rng, &[0, 0, 1])),
-            20 => Self::Remake(topic, span * rng.u32(..2), rng.u32(1..=4)),
+            Self::REMAKE_KIND => Self::Remake(topic, span * rng.u32(..2), rng.u32(1..=4)),
             21 => on_batches(Fault::Error(any_code), rng),
-            22 => on_batches(Fault::Error(pick(rng, &[10, 18, 29, 32, 45, 45, 47, 59, 87])), rng),
+            22 if rng.bool() => Self::RefuseRetry(name, pick(rng, &REFUSALS)),
+            22 => on_batches(Fault::Error(pick(rng, &REFUSALS)), rng),
             23 => on_batches(Fault::ErrorAfter(pick(rng, &[-1, DUPLICATE_SEQUENCE])), rng),
             24 => Self::Request(api, Fault::Error(any_code), times),
             _ => Self::Reply(api, Damage::Garbled),

@@ -7,6 +7,7 @@ use super::plan::{ORDERS, Plan, SMALL_TOPIC_BYTES, Weather};
 use super::trouble::Trouble;
 use super::world::{Sites, World};
 use super::{check, ms, one_in, pick, seeds};
+use crate::broker::model::Release;
 use crate::{Acks, Topic};
 
 /// How long after the last trouble every partition must work again. It covers a dead connection's timeouts.
@@ -71,6 +72,11 @@ impl<'a> Workload<'a> {
         let rng = &mut world.rng;
         let kinds = Trouble::kinds(plan.weather);
         let mut troubles: Vec<_> = (0..rng.u8(1..7)).filter_map(|_| rng.choice(kinds.clone())).collect();
+        // The model enrols a partition by its topic's id, so a topic that is made again gets no marker. Later releases
+        // refuse the batch, but there it would stay open for ever.
+        if plan.is_transactional() && plan.cluster.release == Release::Kafka2_1 {
+            troubles.retain(|&kind| kind != Trouble::REMAKE_KIND);
+        }
         if plan.weather == Weather::Lying {
             troubles.extend([Trouble::KINDS - 1; 3]);
         }

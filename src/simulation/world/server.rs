@@ -1,6 +1,7 @@
 //! A node's side of a connection. As in Kafka, a request is not read until the one before it has been answered.
 
 use bytes::{Buf, Bytes, BytesMut};
+use kafka_protocol::messages::ApiKey;
 
 use super::World;
 use super::host::News;
@@ -97,6 +98,10 @@ impl World {
         if let Some(frame) = (!server.is_behind).then(|| server.next_frame()).flatten() {
             (server.state, server.is_behind) = (State::Busy, true);
             let slowness = site.slowness;
+            // A garbled list of versions can offer SASL, and the producer may then ask for it. No node serves that.
+            if frame.starts_with(&(ApiKey::SaslHandshake as i16).to_be_bytes()) {
+                return self.reset(socket);
+            }
             let request = Request::decode(frame.clone(), self.cluster.checks(), millis(self.now), &mut Vec::new());
             let request = request.expect("the producer's requests are well formed");
             let seen = Seen { at: self.now, node, api: request.api, version: request.version, frame };
