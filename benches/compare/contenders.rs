@@ -10,6 +10,12 @@ use crate::harness::process::run;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Contender {
     Kafring,
+    /// kafring with idle.policy=spin_then_park
+    Spinning,
+    /// kafring with idle.policy=busy_poll
+    Polling,
+    /// kafring with connections.per.broker=4
+    FourConnections,
     Librdkafka,
     Java,
     FranzGo,
@@ -24,6 +30,9 @@ impl Contender {
     pub fn name(self) -> &'static str {
         match self {
             Self::Kafring => "kafring",
+            Self::Spinning => "kafring, spinning",
+            Self::Polling => "kafring, polling",
+            Self::FourConnections => "kafring, 4 conns",
             Self::Librdkafka => "librdkafka",
             Self::Java => "Java client",
             Self::FranzGo => "franz-go",
@@ -38,7 +47,17 @@ impl Contender {
     }
 
     pub fn is_peer(self) -> bool {
-        self != Self::Kafring && !self.is_floor()
+        self != Self::Kafring && self.setting().is_none() && !self.is_floor()
+    }
+
+    /// What makes this a variant of kafring, if it is one.
+    pub fn setting(self) -> Option<&'static str> {
+        match self {
+            Self::Spinning => Some("idle.policy=spin_then_park"),
+            Self::Polling => Some("idle.policy=busy_poll"),
+            Self::FourConnections => Some("connections.per.broker=4"),
+            _ => None,
+        }
     }
 
     /// Long enough for buffers to be touched, and for the JVM to have compiled its hot paths.
@@ -51,7 +70,7 @@ impl Contender {
 #[derive(Debug)]
 pub struct Program {
     pub contender: Contender,
-    /// The client's version. Floors have none.
+    /// The client's version. Floors and variants have none.
     pub version: Option<String>,
     command_line: Vec<OsString>,
 }
@@ -66,9 +85,11 @@ impl Program {
             (command_line, Some(String::from_utf8(version).unwrap().trim().to_owned()))
         };
         let (command_line, version) = match contender {
-            Contender::Kafring => {
-                let settings = settings.iter().map(|setting| format!("-X{setting}").into());
-                (own("as-kafring").into_iter().chain(settings).collect(), Some(env!("CARGO_PKG_VERSION").to_owned()))
+            Contender::Kafring | Contender::Spinning | Contender::Polling | Contender::FourConnections => {
+                let settings = settings.iter().map(String::as_str).chain(contender.setting());
+                let settings = settings.map(|setting| format!("-X{setting}").into());
+                let version = (contender == Contender::Kafring).then(|| env!("CARGO_PKG_VERSION").to_owned());
+                (own("as-kafring").into_iter().chain(settings).collect(), version)
             }
             Contender::Bare => (own("as-bare"), None),
             Contender::Codec => (own("as-codec"), None),

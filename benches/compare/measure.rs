@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 
 use crate::contenders::{Contender, Program};
 use crate::driver::Pace;
@@ -130,6 +130,9 @@ pub struct Bench<'a> {
 }
 
 fn takes_part(contender: Contender, workload: &Workload) -> bool {
+    if contender.setting().is_some() {
+        return workload.variants.contains(&contender);
+    }
     if workload.destination == Destination::KafkaTls {
         return matches!(contender, Contender::Kafring | Contender::Librdkafka);
     }
@@ -217,11 +220,19 @@ impl Run {
     fn span(&mut self, sink: &mut Sink, seconds: f64, rate: u32) -> Option<Sample> {
         let driver = self.driver.as_mut()?;
         let (id, before) = (driver.process.id(), sink.received());
+        // A shard that polls would take a core from the others' rounds, so it is stopped between its own.
+        let polls = self.contender == Contender::Polling;
+        if polls {
+            driver.process.signal(Signal::CONT);
+        }
         let (cpu_before, began) = (cpu_time(id), Instant::now());
         let Some(reply) = driver.ask(&format!("{:.0} {rate}", seconds * 1e3)) else {
             return self.fail("its driver ended");
         };
         let (elapsed, cpu, after) = (began.elapsed(), cpu_time(id) - cpu_before, sink.received());
+        if polls {
+            driver.process.signal(Signal::STOP);
+        }
 
         let mut timings: Vec<u64> = reply.split(' ').map(|number| number.parse().unwrap()).collect();
         let (records, arrived) = (timings.swap_remove(0), after.records - before.records);

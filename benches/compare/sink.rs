@@ -36,8 +36,9 @@ impl Sink {
                 broker.args(["as-broker", &workload.partitions.to_string()]);
                 Sink::Discard(Dialogue::spawn(broker))
             }
-            Destination::Kafka | Destination::KafkaTls => {
-                let (mut kafka, mut listener) = (Cluster::builder(), "PLAINTEXT");
+            Destination::Kafka | Destination::KafkaTls | Destination::KafkaCluster => {
+                let brokers = if workload.destination == Destination::KafkaCluster { 3 } else { 1 };
+                let (mut kafka, mut listener) = (Cluster::builder().brokers(brokers), "PLAINTEXT");
                 if workload.destination == Destination::KafkaTls {
                     listener = "TLS";
                     kafka = kafka

@@ -14,6 +14,8 @@ pub enum Destination {
     Kafka,
     /// The same over TLS 1.3 with AES-128-GCM. Only kafring and librdkafka take part.
     KafkaTls,
+    /// Three brokers, each with a replica of every partition.
+    KafkaCluster,
 }
 
 #[derive(Debug)]
@@ -37,6 +39,8 @@ pub struct Workload {
     pub rate: u32,
     /// What is measured beside the clients, to show the least that the work can cost.
     pub floor: Option<Contender>,
+    /// The other settings of kafring that are measured too.
+    pub variants: &'static [Contender],
 }
 
 const PLAIN: Workload = Workload {
@@ -56,6 +60,7 @@ const PLAIN: Workload = Workload {
     pace: Pace::Flood,
     rate: 0,
     floor: None,
+    variants: &[],
 };
 const JSON: Workload = Workload {
     name: "json-none",
@@ -86,6 +91,7 @@ const ACKS: Workload = Workload {
     title: "Due to acknowledged, linger 0, 100,000 records/s",
     linger_ms: 0,
     pace: Pace::TimeToAck,
+    variants: &[Contender::Spinning, Contender::Polling],
     ..CALLS
 };
 
@@ -125,8 +131,15 @@ pub const WORKLOADS: &[Workload] = &[
         ..LZ4
     },
     Workload {
+        name: "kafka-three",
+        title: "Three Kafka brokers, replication 3: 100 B, no key",
+        destination: Destination::KafkaCluster,
+        variants: &[Contender::FourConnections],
+        ..PLAIN
+    },
+    Workload {
         name: "kafka-commit",
-        title: "Apache Kafka: time to commit, every 100 ms at 10,000 records/s with random keys",
+        title: "Apache Kafka: time to commit, 10,000 keyed records/s",
         destination: Destination::Kafka,
         keyed: true,
         commit_ms: Some(100),

@@ -53,6 +53,7 @@ fn panel(row: &Row) -> String {
         };
         let colour = match entry.contender {
             Contender::Kafring => "#e8590c",
+            variant if variant.setting().is_some() => "#ffb380",
             floor if floor.is_floor() => "#dde2e8",
             _ => "#9aa5b1",
         };
