@@ -14,6 +14,7 @@ on_both_drivers!(
     failed_records_can_be_read_and_sent_again,
     a_failure_is_told_by_one_flush,
     a_timeout_says_whether_the_record_may_be_written,
+    a_batch_that_expires_in_a_stalled_write_keeps_its_bytes,
     a_batch_that_is_too_large_is_split,
     a_refused_record_does_not_take_its_batch_along,
     a_stuck_serializer_delays_no_deadline,
@@ -100,6 +101,28 @@ fn a_timeout_says_whether_the_record_may_be_written(driver: IoDriver) {
     let unsent = topic.try_send_tracked(Record::new("unsent")).unwrap();
     assert_eq!(sent.wait().unwrap_err().to_string(), "possibly written: delivery.timeout.ms passed after 2s");
     assert!(!unsent.wait().unwrap_err().possibly_written());
+}
+
+fn a_batch_that_expires_in_a_stalled_write_keeps_its_bytes(driver: IoDriver) {
+    const LENGTH: usize = 900_000;
+    for zero_copy in [false, true] {
+        let (rig, mut small_socket) = (Rig::new(driver, 1, 1), kafring::Properties::new());
+        small_socket.set("send.buffer.bytes", 4096);
+        let (producer, topic) = rig.open(|b| {
+            let b = b.properties(&small_socket).unwrap().zero_copy_send(zero_copy).buffer_memory(2 << 20);
+            b.delivery_timeout(Duration::from_secs(2)).request_timeout(LONG)
+        });
+        rig.broker.pause_node(0).unwrap();
+        let expired = topic.try_send_tracked(Record::new(numbered(1, LENGTH))).unwrap().wait();
+        assert!(expired.unwrap_err().possibly_written());
+        assert!(producer.metrics().total().buffer_bytes_used >= LENGTH as u64);
+
+        // Slabs that had been freed too early would be the first to be written over.
+        topic.try_send(Record::new(numbered(2, LENGTH))).unwrap();
+        rig.broker.resume_node(0).unwrap();
+        eventually(|| producer.metrics().total().buffer_bytes_used == 0 && rig.broker.counts().records > 0);
+        assert!(rig.values(0)[0] == numbered(1, LENGTH));
+    }
 }
 
 fn a_batch_that_is_too_large_is_split(driver: IoDriver) {

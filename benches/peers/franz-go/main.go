@@ -84,6 +84,13 @@ func (d *driver) sender(index int) func() {
 	}
 }
 
+// flush has a deadline, because by default the client waits for ever for a topic that it cannot find.
+func (d *driver) flush() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	check(d.client.Flush(ctx))
+}
+
 func (d *driver) flood(span time.Duration) int64 {
 	var sent atomic.Int64
 	var senders sync.WaitGroup
@@ -98,7 +105,7 @@ func (d *driver) flood(span time.Duration) int64 {
 		})
 	}
 	senders.Wait()
-	check(d.client.Flush(context.Background()))
+	d.flush()
 	return sent.Load()
 }
 
@@ -120,7 +127,7 @@ func (d *driver) steady(span time.Duration, rate int) []time.Duration {
 		send()
 		timings[index] = time.Since(called)
 	}
-	check(d.client.Flush(context.Background()))
+	d.flush()
 	for index, at := range d.acknowledged {
 		timings[index] = at.Sub(due(index))
 	}
@@ -135,7 +142,7 @@ func options(j job) []kgo.Opt {
 		"zstd": kgo.ZstdCompression(),
 	}
 	options := []kgo.Opt{
-		kgo.SeedBrokers(j["bootstrap"]),
+		kgo.SeedBrokers(strings.Split(j["bootstrap"], ",")...),
 		kgo.DefaultProduceTopic(j["topic"]),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerLinger(time.Duration(j.number("linger")) * time.Millisecond),

@@ -25,7 +25,8 @@ struct Sender {
 
 impl Sender {
     async fn connect(job: &'static Job, index: usize) -> Result<Sender> {
-        let mut producer = Producer::idempotent(Glommio, std::slice::from_ref(&job.bootstrap), "barnabas").await?;
+        let servers: Vec<String> = job.bootstrap.split(',').map(String::from).collect();
+        let mut producer = Producer::idempotent(Glommio, &servers, "barnabas").await?;
         let batch_bytes = job.memory.map_or(DEFAULT_BATCH_BYTES, |(batch, _)| batch);
         producer.set_batch_size(batch_bytes);
         producer.set_linger(Duration::from_millis(job.linger_ms));
