@@ -32,10 +32,7 @@ fn a_seed_replays_its_run() {
 fn run(seed: u64) -> World {
     let mut rng = fastrand::Rng::with_seed(seed);
     let plan = Plan::random(&mut rng);
-    let mut world = World::new(&plan, rng);
-    world.trace(format_args!("{plan:?}"));
-    let mut workload = Workload::new(&plan, &mut world);
-    workload.open_topics(&mut world);
+    let (mut workload, mut world) = Workload::start(&plan, rng);
     for _ in 0..world.rng.u32(10..90) {
         workload.act(&mut world);
     }
@@ -68,7 +65,16 @@ pub(super) struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(plan: &'a Plan, world: &mut World) -> Self {
+    /// Makes the plan's world, and opens its topics.
+    pub fn start(plan: &'a Plan, rng: fastrand::Rng) -> (Self, World) {
+        let mut world = World::new(plan, rng);
+        world.trace(format_args!("{plan:?}"));
+        let mut workload = Self::new(plan, &mut world);
+        workload.open_topics(&mut world);
+        (workload, world)
+    }
+
+    fn new(plan: &'a Plan, world: &mut World) -> Self {
         let rng = &mut world.rng;
         let kinds = Trouble::kinds(plan.weather);
         let mut troubles: Vec<_> = (0..rng.u8(1..7)).filter_map(|_| rng.choice(kinds.clone())).collect();
@@ -95,7 +101,7 @@ impl<'a> Workload<'a> {
         }
     }
 
-    pub fn open_topics(&mut self, world: &mut World) {
+    fn open_topics(&mut self, world: &mut World) {
         for &(name, _) in &self.plan.topics {
             self.make_trouble(world);
             let mut opened = world.open(name);

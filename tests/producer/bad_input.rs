@@ -127,7 +127,8 @@ fn no_broker_is_named(driver: IoDriver) {
     assert_mentions(error, &["max.block.ms", &rig.broker.bootstrap_servers(), "refused"]);
 }
 
-fn a_server_that_is_not_kafka_is_named(driver: IoDriver) {
+/// Starts a server that greets every connection in HTTP and keeps it open, and returns the settings to reach it.
+fn builder_for_a_web_server() -> kafring::Builder {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let builder = Producer::builder(listener.local_addr().unwrap().to_string());
     std::thread::spawn(move || {
@@ -137,18 +138,17 @@ fn a_server_that_is_not_kafka_is_named(driver: IoDriver) {
             streams.push(stream);
         }
     });
+    builder
+}
+
+fn a_server_that_is_not_kafka_is_named(driver: IoDriver) {
+    let builder = builder_for_a_web_server();
     let error = builder.io_driver(driver).max_block(SHORT).build().unwrap().topic("t").wait().unwrap_err();
     assert_mentions(error, &["Kafka port"]);
 }
 
 fn plaintext_that_comes_before_tls_is_no_reply(driver: IoDriver) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let builder = Producer::builder(listener.local_addr().unwrap().to_string());
-    std::thread::spawn(move || {
-        let greet =
-            |mut stream: std::net::TcpStream| stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n").map(|()| stream);
-        listener.incoming().take(100).flatten().map(greet).collect::<Vec<_>>()
-    });
+    let builder = builder_for_a_web_server();
     let producer = builder.tls(kafring::Tls::default()).io_driver(driver).max_block(SHORT).build().unwrap();
     // The greeting may also come just after our hello, and is then refused by TLS itself.
     assert_mentions(producer.topic("t").wait().unwrap_err(), &["TLS"]);

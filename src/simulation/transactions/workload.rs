@@ -43,10 +43,7 @@ fn hard_cases(world: &World, plan: &Plan) -> Vec<&'static str> {
 fn run(seed: u64) -> (World, Plan) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let plan = Plan::random_with_transactions(&mut rng);
-    let mut world = World::new(&plan, rng);
-    world.trace(format_args!("{plan:?}"));
-    let mut workload = Workload::new(&plan, &mut world);
-    workload.open_topics(&mut world);
+    let (mut workload, mut world) = Workload::start(&plan, rng);
     for _ in 0..world.rng.u32(2..8) {
         if begin_and_send(&mut workload, &mut world) {
             end_somehow(&workload, &mut world);
