@@ -15,12 +15,18 @@ thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
 
 struct Counting;
 
-// SAFETY: it only counts, and leaves the work to the system's allocator. The default `realloc` calls `alloc`.
+// SAFETY: it only counts, and leaves the work to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: as above.
+        unsafe { System.realloc(pointer, layout, size) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
@@ -29,6 +35,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// It serves the whole program, and each thread has its own count.
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use kafka_protocol::records::Compression;
 use kafring::broker::{Broker, TopicConfig};
 
-use crate::client::code::*;
-use crate::client::*;
+use super::client::code::*;
+use super::client::*;
 
 const HEADER: usize = 61;
 

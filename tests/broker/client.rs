@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
@@ -16,8 +16,9 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use kafka_protocol::records::{Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType};
 use kafring::broker::{Broker, BrokerBuilder, StoredRecord};
 
+pub use crate::waiting::{PATIENCE, eventually};
+
 pub const TOPIC: &str = "t";
-pub const PATIENCE: Duration = Duration::from_secs(20);
 
 /// A broker with one topic of two partitions, and a connection to node 0.
 pub fn start(builder: BrokerBuilder) -> (Broker, Client) {
@@ -38,14 +39,6 @@ pub fn name(topic: &'static str) -> TopicName {
 /// The values of records, joined.
 pub fn text(records: Vec<StoredRecord>) -> String {
     String::from_utf8(records.into_iter().flat_map(|record| record.value.unwrap()).collect()).unwrap()
-}
-
-pub fn wait_for(mut condition: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < PATIENCE, "the condition never held");
-        std::thread::sleep(Duration::from_millis(1));
-    }
 }
 
 /// A batch with one record for each character. Timestamps count from 1000.

@@ -7,8 +7,8 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, MetadataRequest};
 use kafring::broker::{Api, Broker, Release};
 
-use crate::client::code::*;
-use crate::client::*;
+use super::client::code::*;
+use super::client::*;
 
 pub fn greeting() -> ApiVersionsRequest {
     ApiVersionsRequest::default().with_client_software_name("test".into()).with_client_software_version("1.0".into())

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::ProduceResponse;
 use kafring::broker::{Api, Broker, Fault};
 
-use crate::client::code::*;
-use crate::client::*;
+use super::client::code::*;
+use super::client::*;
 
 const FOR_EVER: Duration = Duration::from_secs(3600);
 
@@ -54,7 +54,7 @@ fn a_hung_connection_handles_nothing_more() {
     broker.inject(Api::Produce, Fault::Hang, 1);
     client.send(&produce_one(Batch::of("a")), 9);
     client.send(&produce_one(Batch::of("b")), 9);
-    wait_for(|| broker.counts().records > 0);
+    eventually(|| broker.counts().records > 0);
     assert!(client.is_silent());
     assert_eq!(text(broker.records(TOPIC, 0)), "a");
 }
@@ -66,7 +66,7 @@ fn a_delayed_request_lands_after_its_client_has_gone() {
     broker.inject(Api::Produce, Fault::Delay(delay + Duration::from_millis(1)), 2);
     client.send(&produce_one(Batch::of("a")), 9);
     drop(client);
-    wait_for(|| broker.counts().records == 1);
+    eventually(|| broker.counts().records == 1);
     assert!(start.elapsed() >= delay);
     assert_eq!(broker.request_count(Api::Produce), 1);
 }
@@ -106,9 +106,9 @@ fn dropping_the_broker_ends_every_kind_of_wait() {
         clients.push(client);
     }
     clients[0].send(&fetch_request(0).with_min_bytes(i32::MAX).with_max_wait_ms(i32::MAX), 12);
-    wait_for(|| broker.request_count(Api::Produce) == 3);
+    eventually(|| broker.request_count(Api::Produce) == 3);
 
     let dropping = std::thread::spawn(move || drop(broker));
-    wait_for(|| dropping.is_finished());
+    eventually(|| dropping.is_finished());
     assert!(clients.iter_mut().all(Client::is_closed));
 }

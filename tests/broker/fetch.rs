@@ -6,8 +6,8 @@ use kafka_protocol::messages::{FetchResponse, ListOffsetsRequest};
 use kafka_protocol::records::RecordBatchDecoder;
 use kafring::broker::Broker;
 
-use crate::client::code::*;
-use crate::client::*;
+use super::client::code::*;
+use super::client::*;
 
 pub fn offsets(data: &PartitionData) -> Vec<i64> {
     let batches = RecordBatchDecoder::decode_all(&mut data.records.clone().unwrap()).unwrap();

@@ -9,10 +9,10 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
 use kafring::broker::{Api, Broker};
 
-use crate::client::*;
-use crate::cluster::greeting;
-use crate::fetch::list_offsets_request;
-use crate::transactions::{add_partitions_request, init_request, offset_request};
+use super::client::*;
+use super::cluster::greeting;
+use super::fetch::list_offsets_request;
+use super::transactions::{add_partitions_request, init_request, offset_request};
 
 /// A frame for each version that clients may use, each of which has had a well-formed answer.
 fn answered_frames(client: &mut Client) -> Vec<Vec<u8>> {

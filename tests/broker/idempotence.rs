@@ -3,8 +3,8 @@
 use kafka_protocol::messages::InitProducerIdRequest;
 use kafring::broker::{Api, Broker, Fault, Release};
 
-use crate::client::code::*;
-use crate::client::*;
+use super::client::code::*;
+use super::client::*;
 
 fn numbered(values: &str, sequence: i32) -> Batch {
     Batch::of(values).by((1, 0), sequence)

@@ -9,10 +9,10 @@ use kafka_protocol::messages::txn_offset_commit_request::{
 use kafka_protocol::messages::*;
 use kafring::broker::{Broker, BrokerBuilder};
 
-use crate::client::code::*;
-use crate::client::*;
-use crate::cluster::greeting;
-use crate::fetch::{list_offsets_request, offsets};
+use super::client::code::*;
+use super::client::*;
+use super::cluster::greeting;
+use super::fetch::{list_offsets_request, offsets};
 
 type Producer = (i64, i16);
 

@@ -3,7 +3,7 @@ use std::net::TcpListener;
 
 use rustix::process::Signal;
 
-use crate::support::*;
+use super::support::*;
 
 fn start(words: &str) -> (Running, String) {
     let mut broker = kafring(&format!("broker --port 0 {words}")).start();

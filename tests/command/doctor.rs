@@ -1,6 +1,6 @@
 use kafring::broker::{Api, Broker, Fault};
 
-use crate::support::*;
+use super::support::*;
 
 #[test]
 fn checks_the_machine() {

@@ -11,7 +11,7 @@ use kafring::broker::{Api, Fault};
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use serde_json::{Value, json};
 
-use crate::support::*;
+use super::support::*;
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
@@ -30,7 +30,7 @@ fn without_brokers_it_starts_the_embedded_one_and_says_so() {
 
 #[test]
 fn sends_each_record_once_however_the_work_is_divided() {
-    let on_shards = cfg!(feature = "glommio")
+    let on_shards = cfg!(target_env = "gnu")
         .then_some(["--shards 2 --senders-on shards", "--senders-on shards --throughput 50000"]);
     let divisions =
         ["", "--shards 3 --senders 2", "--senders 7 --warmup-records 100 --no-pin", "--senders 3 --throughput 50000"];

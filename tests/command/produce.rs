@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 
-use crate::support::*;
+use super::support::*;
 
 /// Each record that `input` becomes, as `key=value`.
 fn sent(words: &str, input: impl AsRef<[u8]>) -> Vec<String> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use kafring::broker::{Api, Fault, TopicConfig};
 use rustix::process::Signal;
 
-use crate::support::*;
+use super::support::*;
 
 /// Lines for ever. It counts the bytes that were taken.
 #[derive(Clone, Default)]

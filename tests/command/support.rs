@@ -2,12 +2,14 @@
 
 use std::io::{self, Read, Write};
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafring::broker::{Broker, StoredRecord};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
+
+use crate::waiting::wait_at_most;
 
 /// Longer than anything takes on a loaded machine, and shorter than the waits that the tests rule out.
 const PATIENCE: Duration = Duration::from_secs(50);
@@ -57,12 +59,8 @@ pub fn numbered_lines(count: usize) -> String {
 }
 
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    wait_at_most(PATIENCE, what, condition);
 }
 
 pub trait Launch {

@@ -5,7 +5,7 @@ use std::io::Write;
 use kafring::broker::{Api, Broker, Fault};
 use rustix::process::Signal;
 
-use crate::support::*;
+use super::support::*;
 
 const ID: &str = "-X transactional.id=loader";
 
@@ -82,7 +82,7 @@ fn produce_says_when_it_cannot_begin_or_know() {
 
 #[test]
 fn the_firehose_commits_at_intervals() {
-    let hosts: &[&str] = if cfg!(feature = "glommio") { &["threads", "shards"] } else { &["threads"] };
+    let hosts: &[&str] = if cfg!(target_env = "gnu") { &["threads", "shards"] } else { &["threads"] };
     for host in hosts {
         let broker = broker_with(4);
         let words = "-n 3000 --throughput 3000 --shards 2 --no-pin --transaction-duration-ms 20 --verify --json";

@@ -3,7 +3,7 @@
 use kafring::broker::{Api, Broker, Fault, Release};
 use serde_json::json;
 
-use crate::support::*;
+use super::support::*;
 
 const RUN: &str = "-n 5000 --verify --json -X batch.size=16384";
 

@@ -9,7 +9,7 @@ use bytes::BufMut;
 use kafring::broker::Broker;
 use kafring::{Acks, Builder, Compression, Error, ErrorCode, IoDriver, Producer, Record};
 
-use crate::support::{LONG, Rig, on_both_drivers};
+use super::support::{LONG, Rig, on_both_drivers};
 
 on_both_drivers!(
     a_bad_record_is_refused_alone,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use kafring::{Compression, IoDriver, Record};
 
-use crate::support::{LONG, PATIENCE, Rig, eventually, numbered, on_both_drivers};
+use super::support::{LONG, PATIENCE, Rig, eventually, numbered, on_both_drivers};
 
 on_both_drivers!(
     a_batch_lingers_until_it_is_due,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kafring::{Error, IoDriver, Record};
 
-use crate::support::{LONG, PATIENCE, Rig, TOPIC, eventually, fill, on_both_drivers, poll_once};
+use super::support::{LONG, PATIENCE, Rig, TOPIC, eventually, fill, on_both_drivers, poll_once};
 
 on_both_drivers!(
     a_closed_producer_refuses_everything,

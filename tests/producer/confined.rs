@@ -8,7 +8,7 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
 use tracing::field::Field;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::support::{PATIENCE, Rig};
+use super::support::{PATIENCE, Rig};
 
 /// Makes `io_uring_setup` fail for this thread and those that it starts.
 fn forbid_io_uring() {
@@ -49,6 +49,7 @@ fn the_shards_fall_back_to_epoll_with_one_warning_unless_io_uring_is_demanded() 
 
         let error = rig.builder().io_driver(IoDriver::IoUring).build().unwrap_err();
         assert!(matches!(error, Error::System { .. }) && error.to_string().contains("io.driver"), "{error}");
+        #[cfg(target_env = "gnu")]
         assert!(matches!(rig.builder().build_hosted(), Err(Error::System { .. })));
     });
     confined.join().unwrap();

@@ -8,7 +8,7 @@ use kafring::glommio::{self, LocalExecutorBuilder};
 use kafring::{Error, IoDriver, Record};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
-use crate::support::{PATIENCE, Rig, TOPIC, numbered};
+use super::support::{PATIENCE, Rig, TOPIC, numbered};
 
 fn allowed_cores() -> Vec<usize> {
     let cores = sched_getaffinity(None).unwrap();
@@ -98,7 +98,7 @@ fn shards_on_the_users_executors_make_one_producer() {
         })
     };
     let executors: Vec<_> = (0..).zip(shards).map(host).collect();
-    crate::support::eventually(|| rig.broker.counts().records == 8);
+    super::support::eventually(|| rig.broker.counts().records == 8);
     producer.close(PATIENCE).wait().unwrap();
     executors.into_iter().for_each(|executor| executor.unwrap().join().unwrap().unwrap());
     assert!((0..4).all(|partition| rig.numbers(partition).iter().sum::<u64>() == 1));
@@ -154,7 +154,7 @@ fn a_shard_under_load_leaves_time_for_its_neighbours() {
             }
         });
         ticks.wait().unwrap();
-        crate::support::eventually(|| producer.metrics().total().records_delivered > 0);
+        super::support::eventually(|| producer.metrics().total().records_delivered > 0);
         stop.store(true, Ordering::Relaxed);
     });
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use kafring::broker::{Api, Fault, TopicConfig};
 use kafring::{Acks, Compression, Error, ErrorCode, Header, IoDriver, Record, Topic};
 
-use crate::support::{LONG, PATIENCE, Rig, TOPIC, eventually, numbered, on_both_drivers};
+use super::support::{LONG, PATIENCE, Rig, TOPIC, eventually, numbered, on_both_drivers};
 
 on_both_drivers!(
     the_callback_and_the_futures_agree,

@@ -2,7 +2,7 @@
 
 use kafring::{Builder, IoDriver, KeyHash, Keyless, Record};
 
-use crate::support::{LONG, Rig, TOPIC, eventually};
+use super::support::{LONG, Rig, TOPIC, eventually};
 
 /// The partitions, of twelve, that these keys go to.
 fn partitions_of<const N: usize>(keys: [Option<&str>; N], configure: impl FnOnce(Builder) -> Builder) -> [u32; N] {

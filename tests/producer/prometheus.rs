@@ -3,7 +3,7 @@
 use kafring::{IoDriver, Record};
 use metrics_exporter_prometheus::PrometheusBuilder;
 
-use crate::support::Rig;
+use super::support::Rig;
 
 #[test]
 fn a_snapshot_is_published_for_each_shard_and_the_client_id_stays_text() {

@@ -8,7 +8,7 @@ use bytes::{BufMut, Bytes};
 use kafring::broker::{Broker, Release};
 use kafring::{Acks, Compression, Header, Idle, IoDriver, Json, Record};
 
-use crate::support::{PATIENCE, Rig, TOPIC, eventually, numbered, on_both_drivers};
+use super::support::{PATIENCE, Rig, TOPIC, eventually, numbered, on_both_drivers};
 
 on_both_drivers!(
     every_codec_and_acks_level_arrives_in_order,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use kafring::broker::{Api, Fault};
 use kafring::{Compression, Error, IoDriver, Record, Topic};
 
-use crate::support::{PATIENCE, Rig, eventually, numbered, on_both_drivers, poll_once};
+use super::support::{PATIENCE, Rig, eventually, numbered, on_both_drivers, poll_once};
 
 on_both_drivers!(every_accepted_record_lands_once_and_no_other, order_holds_across_threads);
 

@@ -1,11 +1,11 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafring::broker::Broker;
 use kafring::{Builder, IoDriver, Producer, Record, Topic};
 
+pub use crate::waiting::{PATIENCE, eventually};
+
 pub const TOPIC: &str = "events";
-/// For what should happen at once, on a machine that may be very busy.
-pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Longer than any test waits.
 pub const LONG: Duration = Duration::from_secs(100);
@@ -51,15 +51,6 @@ pub fn numbered(number: u64, length: usize) -> Vec<u8> {
     let mut value = number.to_be_bytes().to_vec();
     value.resize(length, number as u8);
     value
-}
-
-#[track_caller]
-pub fn eventually(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !condition() {
-        assert!(Instant::now() < deadline, "the condition never held");
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
 
 /// Makes two tests of each function, one for each driver.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kafring::broker::{Api, Broker, Fault, Release};
 use kafring::{ErrorCode, Recovery};
 
-use crate::support::*;
+use super::support::*;
 
 under_both_protocols!(
     passing_trouble_is_ridden_out,

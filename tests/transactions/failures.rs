@@ -3,7 +3,7 @@
 use kafring::broker::{Api, Fault};
 use kafring::{Error, ErrorCode, Record, Recovery};
 
-use crate::support::*;
+use super::support::*;
 
 under_both_protocols!(
     a_failed_record_fails_the_commit,

@@ -3,7 +3,7 @@
 use kafring::broker::{Api, Fault};
 use kafring::{ErrorCode, GroupOffsets, Recovery};
 
-use crate::support::*;
+use super::support::*;
 
 under_both_protocols!(offsets_share_the_fate_of_the_records, refused_offsets_fail_the_commit);
 

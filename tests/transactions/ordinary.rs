@@ -5,7 +5,7 @@ use std::time::Duration;
 use kafring::broker::{Api, Broker, Release};
 use kafring::{Compression, Error, Producer, Record, Recovery, Transaction};
 
-use crate::support::*;
+use super::support::*;
 
 under_both_protocols!(
     threads_shards_and_topics_commit_or_abort_together,

@@ -1,13 +1,13 @@
 use std::fmt::Debug;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafring::broker::{Broker, StoredRecord};
 use kafring::{Builder, Error, Producer, Record, Recovery, Topic, Transaction};
 
+pub use crate::waiting::{PATIENCE, eventually};
+
 pub const TOPIC: &str = "events";
 pub const PARTITIONS: u32 = 4;
-/// For what should happen at once, on a machine that may be very busy.
-pub const PATIENCE: Duration = Duration::from_secs(30);
 /// For a deadline that the test waits out, but that the steps before must meet.
 pub const BRIEF: Duration = Duration::from_secs(2);
 
@@ -92,15 +92,6 @@ pub fn failure<T: Debug>(result: Result<T, Error>, recovery: Recovery) -> Error 
     let error = result.unwrap_err();
     assert_eq!(error.recovery(), Some(recovery), "{error}");
     error
-}
-
-#[track_caller]
-pub fn eventually(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !condition() {
-        assert!(Instant::now() < deadline, "the condition never held");
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
 
 /// Makes two tests of each function, one for each protocol.

@@ -5,6 +5,7 @@ mod bad_input;
 mod batching;
 mod closing;
 mod confined;
+#[cfg(target_env = "gnu")]
 mod executors;
 mod outcomes;
 mod partitioning;

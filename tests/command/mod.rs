@@ -1,6 +1,6 @@
 //! The `kafring` binary, run as users run it, against the embedded broker.
 
-mod support;
+pub mod support;
 
 mod broker;
 mod doctor;

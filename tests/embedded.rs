@@ -1,0 +1,9 @@
+//! Every test that runs against the embedded broker. They are one program, since each program takes seconds to link,
+//! and cargo runs programs one after another.
+
+mod allocations;
+mod broker;
+mod command;
+mod producer;
+mod transactions;
+mod waiting;
