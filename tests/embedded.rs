@@ -5,5 +5,6 @@ mod allocations;
 mod broker;
 mod command;
 mod producer;
+mod released;
 mod transactions;
 mod waiting;

@@ -1,0 +1,109 @@
+//! Names that were released, and so must stay. The lists beside this file only ever grow.
+//!
+//! `api.txt` lists the Rust API, which `scripts/lint api` checks.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use kafring::broker::Broker;
+use kafring::{Producer, Properties};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use serde_json::Value;
+
+use crate::command::support::{Launch, assert_has, kafring};
+
+/// Each line has the subcommands, the spellings of one flag, and after `=` some values that it takes.
+#[test]
+fn the_commands_flags() {
+    for line in include_str!("flags.txt").lines() {
+        let (names, values) = line.split_once(" = ").unwrap_or((line, ""));
+        let (subcommands, spellings) = names.split_once(' ').unwrap();
+        let spellings: Vec<&str> = spellings.split(' ').collect();
+        for subcommand in subcommands.split(',') {
+            // Flags are parsed in order, so a bad one fails before `--help` ends the command.
+            let parse = |words: &str| kafring(&format!("{subcommand} {words} --help")).run();
+            for spelling in &spellings {
+                values.split(' ').for_each(|value| _ = parse(&format!("{spelling} {value}")).succeeds());
+                if !values.is_empty() {
+                    kafring(&format!("{subcommand} {spelling}")).run().fails_with(&["required"]);
+                }
+            }
+            if let [short, long, ..] = spellings[..]
+                && !short.starts_with("--")
+            {
+                assert_has(&parse("").stdout(), &[&format!("{short}, {long}")]);
+            }
+        }
+    }
+    kafring("produce --never-released --help").run().fails_with(&["--never-released"]);
+}
+
+/// Each line has the names of one setting.
+#[test]
+fn the_settings_names() {
+    let reference = Properties::reference();
+    let first_cells = reference.lines().filter_map(|row| row.split('|').nth(1));
+    let settings: Vec<BTreeSet<&str>> = first_cells.map(|cell| cell.split('`').skip(1).step_by(2).collect()).collect();
+    for line in include_str!("settings.txt").lines() {
+        let names = line.split(' ').collect();
+        assert!(settings.iter().any(|setting| setting.is_superset(&names)), "no setting has the names {line}");
+    }
+    let for_one_topic = kafring("produce -X compression.type.orders=lz4 -X dump").run().succeeds();
+    assert_has(&for_one_topic.stdout(), &["compression.type.orders=lz4"]);
+}
+
+#[test]
+fn the_cargo_features() {
+    let words = ["metadata", "--no-deps", "--offline", "--format-version=1"];
+    let metadata: Value =
+        serde_json::from_slice(&Command::new(env!("CARGO")).args(words).output().unwrap().stdout).unwrap();
+    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "kafring").unwrap();
+    for (feature, implied) in [
+        ("default", &["cli", "glommio", "keystores", "metrics", "tls", "zstd"][..]),
+        ("broker", &[]),
+        ("cli", &["broker", "json"]),
+        ("glommio", &[]),
+        ("json", &[]),
+        ("keystores", &["tls"]),
+        ("metrics", &[]),
+        ("tls", &[]),
+        ("zstd", &[]),
+    ] {
+        let enables = package["features"][feature].as_array().unwrap_or_else(|| panic!("{feature} is gone"));
+        assert!(implied.iter().all(|&other| enables.contains(&other.into())), "{feature} must enable {implied:?}");
+    }
+}
+
+/// Each line has a name and its type.
+#[test]
+fn the_metrics_names() {
+    let broker = Broker::builder().start().unwrap();
+    let producer = Producer::builder(broker.bootstrap_servers()).client_id("till").build().unwrap();
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || producer.metrics().publish());
+    let page = recorder.handle().render();
+    for line in include_str!("metrics.txt").lines() {
+        let (name, _) = line.split_once(' ').unwrap();
+        assert_has(&page, &[&format!("# TYPE {line}\n"), &format!("\n{name}{{client_id=\"till\",shard=\"0\"")]);
+    }
+}
+
+/// Each line has a JSON pointer into one run, and the type of its value.
+#[test]
+fn the_keys_of_the_json_output() {
+    let words = "firehose -n 100 --json --verify --print-metrics --transactional-id id --throughput 100000";
+    let [single, sweep] = ["", "--shards 1,2"].map(|more| kafring(&format!("{words} {more}")).run().succeeds().json());
+    assert!(sweep["records"] == 200 && sweep["failed"] == 0, "{sweep}");
+    for run in [&single, &sweep["runs"][0], &sweep["runs"][1]] {
+        for (pointer, released) in include_str!("json_keys.txt").lines().map(|line| line.split_once(' ').unwrap()) {
+            let found = match run.pointer(pointer) {
+                Some(Value::Array(_)) => "array",
+                Some(Value::Bool(_)) => "boolean",
+                Some(Value::Number(_)) => "number",
+                Some(Value::String(_)) => "string",
+                _ => "missing",
+            };
+            assert_eq!(found, released, "{pointer} in {run}");
+        }
+    }
+}
