@@ -1,6 +1,6 @@
 //! The consume-transform-produce example, killed at random points and rebalanced, in a real consumer group.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,31 +10,21 @@ use std::time::Duration;
 use kafring::{Producer, Record};
 use rustix::process::Signal;
 
-use crate::harness::java::{cache, in_repository};
+use crate::harness::java::cache;
 use crate::harness::judge::{Isolation, Stored};
-use crate::harness::process::{Process, run};
+use crate::harness::process::Process;
 use crate::harness::{Cluster, PATIENCE, wait_until};
 
-/// Where `scripts/test` puts a ready-made librdkafka, if it can. Otherwise the example builds its own.
+/// Where `scripts/build` puts a ready-made librdkafka, if it can. Otherwise the example builds its own.
 fn libraries() -> PathBuf {
     cache().join("librdkafka/lib")
 }
 
-fn build_example() -> PathBuf {
-    let target = in_repository("target/exactly-once");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--target-dir"]).arg(&target).current_dir(in_repository("examples/exactly-once"));
-    if libraries().exists() {
-        cargo.arg("--features=dynamic-linking").env("PKG_CONFIG_PATH", libraries().join("pkgconfig"));
-    }
-    run(&mut cargo);
-    target.join("debug/exactly-once")
-}
-
 #[test]
 fn the_output_holds_each_input_once() {
-    let example = build_example();
-    let kafka = Cluster::builder().property("transaction.abort.timed.out.transaction.cleanup.interval.ms", 500).start();
+    // `scripts/build` puts it there.
+    let example = Path::new(env!("CARGO_BIN_EXE_kafring")).with_file_name("exactly-once");
+    let kafka = Cluster::shared();
     ["input", "output"].iter().for_each(|topic| kafka.judge.create_topic(topic, 4, &[]));
     let read = |isolation| kafka.judge.read("output", isolation);
     let start = |name: &str| {
