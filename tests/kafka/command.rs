@@ -10,6 +10,7 @@ use crate::harness::Cluster;
 use crate::harness::judge::Isolation;
 use crate::harness::process::run;
 use crate::harness::proxy::Loss;
+use crate::turns;
 
 const KAFRING: &str = env!("CARGO_BIN_EXE_kafring");
 
@@ -63,7 +64,7 @@ fn the_firehose_sends_what_it_says_and_reads_it_back() {
 
 #[test]
 fn verify_finds_the_duplicates_that_idempotence_prevents() {
-    let kafka = Cluster::builder().proxied().start();
+    let kafka = turns::one_broker();
     let (proxy, address) = kafka.proxy();
     proxy.lose_replies(ApiKey::Produce, 7, Loss::Close);
     for is_idempotent in [true, false] {

@@ -8,13 +8,14 @@ use kafring::{Builder, Compression, IoDriver, Producer, Properties};
 use crate::harness::proxy::Loss;
 use crate::harness::{Cluster, wait_until};
 use crate::load::{Audit, Breaches, Load};
+use crate::turns::{self, Turn};
 
 const TOPIC: &str = "numbers";
 const PARTITIONS: u32 = 6;
 const RECORDS: u64 = 1_000_000;
 
-fn three_brokers() -> Cluster {
-    let kafka = Cluster::builder().brokers(3).proxied().start();
+fn three_brokers() -> Turn {
+    let kafka = turns::three_brokers();
     kafka.judge.create_topic(TOPIC, PARTITIONS, &[("min.insync.replicas", "2")]);
     kafka
 }
@@ -105,7 +106,7 @@ fn replies_are_lost() {
 /// This also shows that the audit can fail.
 #[test]
 fn lost_replies_repeat_records_without_idempotence_but_keep_their_order() {
-    let kafka = Cluster::builder().proxied().start();
+    let kafka = turns::one_broker();
     kafka.judge.create_topic(TOPIC, PARTITIONS, &[]);
     let (proxy, bootstrap_servers) = kafka.proxy();
     let load = Load::start(builder(bootstrap_servers).idempotence(false).max_in_flight(1), TOPIC);
@@ -118,7 +119,7 @@ fn lost_replies_repeat_records_without_idempotence_but_keep_their_order() {
 
 #[test]
 fn records_that_expire_while_the_broker_is_away_are_reported_truly() {
-    let kafka = Cluster::builder().start();
+    let kafka = turns::one_broker();
     kafka.judge.create_topic(TOPIC, PARTITIONS, &[]);
     let load = Load::start(builder(kafka.bootstrap_servers()).delivery_timeout(Duration::from_secs(4)), TOPIC);
     let broker = kafka.broker(1);

@@ -1,10 +1,11 @@
-//! kafring against Apache Kafka. `scripts/test` installs what these tests need; `cargo test --test kafka` runs them.
+//! kafring against Apache Kafka. `scripts/test kafka` installs and builds what these tests need, and runs them.
 
 #[allow(dead_code, reason = "the comparison under benches/ shares it, and each uses a part")]
 mod harness;
 mod kcat;
 mod load;
 mod samples;
+mod turns;
 
 mod command;
 mod exactly_once;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use kafring::{Acks, Builder, ErrorCode, Producer};
 
-use crate::harness::Cluster;
 use crate::samples::{Sample, assert_topic_holds, deliver, expected};
+use crate::turns;
 
 fn topic(min_in_sync: usize) -> String {
     format!("min-{min_in_sync}")
@@ -26,7 +26,7 @@ fn assert_refused(builder: impl Fn() -> Builder, topic: &str) {
 
 #[test]
 fn writes_go_on_while_enough_replicas_are_in_sync_and_are_refused_otherwise() {
-    let kafka = Cluster::builder().brokers(3).start();
+    let kafka = turns::three_brokers();
     let builder = || Producer::builder(kafka.bootstrap_servers());
     let producer = builder().build().unwrap();
     let mut topics = [1, 2, 3].map(|min| {

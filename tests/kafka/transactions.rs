@@ -14,6 +14,7 @@ use rustix::process::Signal;
 use crate::harness::judge::Isolation;
 use crate::harness::process::Dialogue;
 use crate::harness::{Cluster, PATIENCE, wait_until};
+use crate::turns;
 
 const TOPICS: [&str; 2] = ["debits", "credits"];
 const RECORDS: u64 = 60;
@@ -30,11 +31,7 @@ fn v2() {
 }
 
 fn all_or_nothing(version: u8) {
-    let kafka = Cluster::builder()
-        .brokers(3)
-        .format_arguments(["--feature", &format!("transaction.version={version}")])
-        .property("transaction.abort.timed.out.transaction.cleanup.interval.ms", 2000)
-        .start();
+    let kafka = turns::three_brokers_with(version);
     TOPICS.iter().for_each(|topic| kafka.judge.create_topic(topic, 6, &[("min.insync.replicas", "2")]));
     let mut drill = Drill { kafka: &kafka, last_number: AtomicU64::new(0), committed: Vec::new() };
     drill.check_protocol(version);

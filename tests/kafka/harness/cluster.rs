@@ -8,9 +8,6 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{fs, thread};
 
-use futures_lite::future::block_on;
-use tokio::sync::{Mutex, MutexGuard};
-
 use super::java::{Release, Tuning, jars};
 use super::judge::Judge;
 use super::node::{Launch, Node};
@@ -98,11 +95,8 @@ impl ClusterBuilder {
         self
     }
 
-    /// Returns once every broker has joined. Clusters of several brokers take turns, since each can fill a machine.
+    /// Returns once every broker has joined.
     pub fn start(self) -> Cluster {
-        static LARGE: Mutex<()> = Mutex::const_new(());
-        let turn = (self.brokers > 1).then(|| block_on(LARGE.lock()));
-
         let logs = Path::new(env!("CARGO_TARGET_TMPDIR")).join("kafka").join(&self.name);
         let _ = fs::remove_dir_all(&logs);
         fs::create_dir_all(&logs).unwrap();
@@ -125,7 +119,7 @@ impl ClusterBuilder {
         wait_until("every broker has joined", || judge.brokers().len() == brokers.len());
 
         let advertised = site.advertised;
-        Cluster { judge, brokers, _controller: controller, advertised, proxy, _data: data, _turn: turn }
+        Cluster { judge, brokers, _controller: controller, advertised, proxy, _data: data }
     }
 }
 
@@ -239,7 +233,6 @@ pub struct Cluster {
     advertised: Ports,
     proxy: Option<Proxy>,
     _data: Scratch,
-    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Cluster {
@@ -258,8 +251,10 @@ impl Cluster {
 
     /// The lone broker of all the tests that do it no harm.
     pub fn shared() -> &'static Cluster {
-        static SHARED: LazyLock<Cluster> =
-            LazyLock::new(|| ClusterBuilder { name: "shared".to_owned(), ..Cluster::builder() }.start());
+        static SHARED: LazyLock<Cluster> = LazyLock::new(|| {
+            let builder = ClusterBuilder { name: "shared".to_owned(), ..Cluster::builder() };
+            builder.property("transaction.abort.timed.out.transaction.cleanup.interval.ms", 500).start()
+        });
         &SHARED
     }
 

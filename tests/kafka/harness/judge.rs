@@ -118,6 +118,11 @@ impl Judge {
         self.ask(json!({"op": "brokers"}))
     }
 
+    /// Kafka's own topics too.
+    pub fn topics(&self) -> Vec<String> {
+        self.ask(json!({"op": "topics"}))
+    }
+
     /// Waits until every partition has a leader that serves it.
     pub fn create_topic(&self, topic: &str, partitions: u32, configs: &[(&str, &str)]) {
         let replicas = self.brokers;

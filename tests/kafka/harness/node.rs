@@ -57,6 +57,11 @@ impl Node {
         });
     }
 
+    /// False after `kill` or `shut_down`.
+    pub fn is_running(&self) -> bool {
+        self.process().is_some()
+    }
+
     /// Starts the node again after `kill` or `shut_down`, and waits until it listens.
     pub fn start(&self) {
         self.spawn();

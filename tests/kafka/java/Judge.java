@@ -55,6 +55,7 @@ public final class Judge {
         return switch (op) {
             case "format" -> StorageTool.execute(JSON.treeToValue(request.get("arguments"), String[].class), System.err);
             case "brokers" -> operator().brokers();
+            case "topics" -> operator().topics();
             case "create" -> operator().create(topic, partitions, request.get("replicas").asInt(), request.get("configs"));
             case "delete" -> operator().delete(topic);
             case "describe" -> operator().describe(topic);

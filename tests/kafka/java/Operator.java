@@ -8,6 +8,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.ListTopicsOptions;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
@@ -39,6 +40,10 @@ final class Operator {
 
     List<Integer> brokers() throws Exception {
         return ids(List.copyOf(admin.describeCluster().nodes().get()));
+    }
+
+    Set<String> topics() throws Exception {
+        return admin.listTopics(new ListTopicsOptions().listInternal(true)).names().get();
     }
 
     Void create(String topic, int partitions, int replicas, JsonNode configs) throws Exception {
