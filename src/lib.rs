@@ -1,7 +1,7 @@
 //! A thread-per-core Kafka producer for Linux.
 //!
-//! Each shard owns some partitions, a preallocated pool of slabs, a compressor and an io_uring. A send writes its record
-//! once, in wire format, into the slab that the kernel sends from: with no lock, no allocation and no waiting.
+//! Each shard owns some partitions, a preallocated pool of slabs, a compressor and an io_uring. A send writes its
+//! record once, in wire format, into the slab that the kernel sends from: with no lock, no allocation and no waiting.
 //!
 //! ```
 //! # #[cfg(feature = "broker")] {
@@ -29,54 +29,53 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("kafring runs on 64-bit Linux only");
 
-#[allow(unsafe_code)]
-mod accumulator;
-mod batch;
-#[cfg(feature = "broker")]
-pub mod broker;
-mod cluster;
-mod config;
-mod connection;
-mod control;
-mod error;
-#[allow(unsafe_code)]
-mod handoff;
-mod machine;
-#[cfg(all(doctest, feature = "cli", feature = "glommio", feature = "keystores", feature = "metrics"))]
-mod manual;
-mod message;
-mod metrics;
-mod outcome;
-mod partition;
-mod primitives;
-mod producer;
+// The layers, from the bottom up. `docs/architecture.md` has the picture, and `layers.rs` holds the imports to it.
 #[allow(unsafe_code)]
 mod runtime;
-mod security;
-mod shard;
+
+mod protocol;
+
+#[allow(unsafe_code)]
+mod accumulator;
+
+mod client;
+
+mod producer;
+
+mod config;
+
+#[cfg(feature = "broker")]
+pub mod broker;
+
+#[cfg(test)]
+mod layers;
+#[cfg(all(doctest, feature = "cli", feature = "glommio", feature = "keystores", feature = "metrics"))]
+mod manual;
 #[cfg(all(test, feature = "broker"))]
 mod simulation;
-mod wire;
 
 pub use accumulator::Cursor;
-pub use batch::{FailedRecord, Header};
-pub use config::{Acks, Compression, ConfigError, Idle, IoDriver, KeyHash, Keyless, Properties, Sasl, Tls, Token};
-pub use control::{BrokerInfo, BrokerProbe};
-pub use error::{ConnectionError, ConnectionErrorKind, DeliveryError, Error, ErrorCode, Recovery};
+pub use client::settings::{ConfigError, Sasl, Tls, Token};
+pub use client::{BrokerInfo, BrokerProbe, ConnectionError, ConnectionErrorKind};
+pub use config::Properties;
 /// The version of glommio whose executors the shards run on. Its types are part of this API, so it stays at 0.9.
-#[cfg(feature = "glommio")]
+#[cfg(all(feature = "glommio", target_env = "gnu"))]
 pub use glommio;
-pub use message::GroupOffsets;
-pub use metrics::{Distribution, Metrics, ShardMetrics};
-pub use outcome::Receipt;
-pub use partition::Partitioner;
+#[cfg(all(feature = "glommio", target_env = "gnu"))]
+pub use producer::api::HostedShard;
+pub use producer::api::{Builder, Pending, Producer, Sending, Topic, Transaction};
+pub use producer::error::{DeliveryError, Error, Recovery};
+pub use producer::message::GroupOffsets;
+pub use producer::metrics::{Distribution, Metrics, ShardMetrics};
+pub use producer::outcome::Receipt;
+pub use producer::partitioner::{KeyHash, Keyless, Partitioner};
 #[cfg(feature = "json")]
-pub use producer::Json;
-pub use producer::{
-    Builder, Delivery, InPlace, Null, Pending, Producer, Record, SendError, Sending, Serializer, Topic, Transaction,
-};
-#[cfg(feature = "glommio")]
-pub use runtime::HostedShard;
-pub use shard::Report;
+pub use producer::send::Json;
+pub use producer::send::{Delivery, InPlace, Null, Record, SendError, Serializer};
+pub use producer::shard::Report;
+pub use protocol::ErrorCode;
+pub use protocol::batch::{Compression, FailedRecord, Header};
 #[cfg(fuzzing)]
-pub use wire::fuzz::decode_any_reply;
+pub use protocol::fuzz::decode_any_reply;
+pub use protocol::produce::Acks;
+pub use runtime::{Idle, IoDriver};

@@ -1,4 +1,5 @@
-//! Memory and descriptors stay flat under load and faults. This is a program of its own because it measures its process.
+//! Memory and descriptors stay flat under load and faults. This is a program of its own because it measures its
+//! process.
 //!
 //! `KAFRING_SOAK_SECONDS=600 cargo test --test soak -- --nocapture` runs it for ten minutes, and prints the samples.
 

@@ -6,31 +6,15 @@
 
 #[path = "../../src/accumulator/mod.rs"]
 mod accumulator;
-#[path = "../../src/handoff/mod.rs"]
-mod handoff;
-#[path = "../../src/primitives.rs"]
-mod primitives;
+#[path = "../../src/protocol/mod.rs"]
+mod protocol;
 
-#[path = "../../src/batch"]
-mod batch {
-    mod codec;
-    mod header;
-    mod reader;
-    mod record;
-    pub mod varint;
+#[path = "../../src/runtime"]
+mod runtime {
+    mod frame;
+    pub mod sync;
 
-    pub(crate) use codec::{Codec, Compressor};
-    pub(crate) use header::BatchHeader;
-    pub(crate) use reader::Timestamps;
-    pub(crate) use record::{Header, Placement, RecordFields};
-}
-
-mod config {
-    pub use kafring::Compression;
-}
-
-mod outcome {
-    pub type Verdicts = ();
+    pub(crate) use frame::{Frame, Spans};
 }
 
 mod partition;
@@ -38,10 +22,10 @@ mod partition;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use batch::{BatchHeader, Codec, Compressor};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use kafring::Compression;
 use partition::{BATCH_BYTES, Partition};
+use protocol::batch::{BatchHeader, Codec, Compression, Compressor};
+use runtime::Spans;
 
 const VALUE: [u8; 100] = [7; 100];
 /// As many as the pool holds with room to spare.
@@ -73,10 +57,11 @@ fn seal(criterion: &mut Criterion) {
         let mut seal_one = || -> Duration {
             (0..records).for_each(|_| partition.writer.send(&VALUE));
             let start = Instant::now();
-            for filled in partition.seal_and_take() {
-                let (records, timestamps) = (filled.records, filled.timestamps);
-                let header = BatchHeader { codec: Codec::None, records, timestamps, stamp: None, transactional: false };
-                black_box(header.encode(filled.payload.len(), |crc| filled.payload.continue_crc(crc)));
+            for sealed in partition.seal_and_take() {
+                let (records, timestamps) = (sealed.records, sealed.timestamps);
+                let header =
+                    BatchHeader { codec: Codec::None, records, timestamps, sequence: None, transactional: false };
+                black_box(header.encode(sealed.payload.len(), |crc| sealed.payload.continue_crc(crc)));
             }
             start.elapsed()
         };

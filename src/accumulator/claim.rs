@@ -3,23 +3,21 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use super::SLAB_BYTES;
 use super::cursor::Cursor;
 use super::pool::Pool;
 use super::prefetch;
-use super::slab::{OpenBatch, flag};
-use crate::batch::Placement;
-use crate::handoff::Signal;
-use crate::outcome::Verdicts;
-use crate::primitives::Ordering::{Relaxed, Release};
-use crate::primitives::SLAB_BYTES;
+use super::slab::{OpenBatch, OutcomeSignal, flag};
+use crate::protocol::batch::Placement;
+use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
 
 const PREFETCH_AHEAD_BYTES: usize = 320;
 const PREFETCH_BYTES_MAX: usize = 1024;
 
 /// The sole right to a range of a batch's bytes. The shard cannot take the batch while this lives.
 ///
-/// Dropping a claim without committing it, as a failed or panicking serializer does, leaves a void record that the
-/// shard will cut out.
+/// Dropping a claim without committing it, as a failed or panicking serializer does, aborts it: its bytes are marked,
+/// and the shard cuts them out.
 pub(crate) struct Claim<'a> {
     pool: &'a Pool,
     head: u32,
@@ -57,13 +55,13 @@ impl<'a> Claim<'a> {
     }
 
     /// The signal that will carry the batch's outcome.
-    pub fn track(&self) -> Arc<Signal<Verdicts>> {
+    pub fn track(&self) -> Arc<OutcomeSignal> {
         let commits = &self.pool.slab(self.head).head.commits;
         if commits.load(Relaxed) & flag::TRACKED == 0 {
             commits.fetch_or(flag::TRACKED, Relaxed);
         }
         // SAFETY: the shard replaces the signal only after every claim, this one too, has been counted.
-        unsafe { &*self.pool.extras(self.head).outcome.get() }.clone()
+        unsafe { &*self.pool.side_data(self.head).outcome.get() }.clone()
     }
 
     /// The whole range must have been written.
@@ -90,10 +88,10 @@ impl<'a> Claim<'a> {
     }
 
     #[cold]
-    fn void(&mut self) {
+    fn abort(&mut self) {
         let placement = self.placement;
-        placement.put_void(&mut self.cursor());
-        self.pool.slab(self.head).head.commits.fetch_or(flag::VOID, Relaxed);
+        placement.put_aborted(&mut self.cursor());
+        self.pool.slab(self.head).head.commits.fetch_or(flag::ABORTED, Relaxed);
         self.count();
     }
 }
@@ -102,6 +100,6 @@ impl Drop for Claim<'_> {
     /// Working on a copy keeps the claim's address from escaping, so that the usual path can hold it in registers.
     #[inline(always)]
     fn drop(&mut self) {
-        ManuallyDrop::new(Self { ..*self }).void();
+        ManuallyDrop::new(Self { ..*self }).abort();
     }
 }

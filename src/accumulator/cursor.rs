@@ -5,10 +5,10 @@ use std::{fmt, io, mem};
 use bytes::buf::UninitSlice;
 use bytes::{Buf, BufMut, Bytes};
 
+use super::SLAB_BYTES;
 use super::pool::Pool;
 use super::slab::{Attachment, flag};
-use crate::primitives::Ordering::Relaxed;
-use crate::primitives::SLAB_BYTES;
+use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// Where a [`Serializer`](crate::Serializer) writes: straight into the memory that the kernel will send from.
 ///
@@ -58,7 +58,8 @@ impl<'a> Cursor<'a> {
         (result, written.saturating_add(mem::take(&mut self.excess)))
     }
 
-    /// Leaves a gap for `value`, which will be sent from its own memory. A value that is no longer than a slab is copied.
+    /// Leaves a gap for `value`, which will be sent from its own memory. A value that is no longer than a slab is
+    /// copied.
     pub(crate) fn attach(&mut self, value: &Bytes) {
         self.refill();
         let Some(slabs) = self.slabs.as_ref().filter(|_| (SLAB_BYTES + 1..=self.room).contains(&value.len())) else {
@@ -66,7 +67,7 @@ impl<'a> Cursor<'a> {
         };
         let attachment = Attachment { offset: SLAB_BYTES - self.chunk.len(), value: value.clone() };
         // SAFETY: the value is longer than a slab, so our range includes this slab's last byte.
-        unsafe { *slabs.pool.extras(slabs.current).attachment.get() = Some(attachment) };
+        unsafe { *slabs.pool.side_data(slabs.current).attachment.get() = Some(attachment) };
         slabs.pool.slab(slabs.head).head.commits.fetch_or(flag::ATTACHED, Relaxed);
         self.fill(value.len(), |_| {});
     }

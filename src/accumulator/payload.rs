@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use bytes::BufMut;
 
+use super::SLAB_BYTES;
 use super::cursor::Cursor;
 use super::pool::{Chain, Pool};
-use crate::primitives::Ordering::Relaxed;
-use crate::primitives::SLAB_BYTES;
+use crate::runtime::Spans;
+use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// The pool as its shard holds it.
 #[allow(clippy::redundant_allocation, reason = "the `Rc` keeps the count off the cache line that writers read")]
@@ -30,47 +31,6 @@ impl Payload {
     pub(super) unsafe fn new(pool: LocalPool, head: u32, bytes: u32, has_attachments: bool) -> Self {
         pool.holders(head).store(1, Relaxed);
         Self { pool, head, bytes, has_attachments }
-    }
-
-    pub fn len(&self) -> usize {
-        self.bytes as usize
-    }
-
-    /// Visits the bytes in order. Slabs that are neighbours in memory make one span.
-    pub fn for_each_span<'a>(&'a self, mut visit: impl FnMut(&'a [u8])) {
-        let pool = &**self.pool;
-        let span = |(start, length): (*const u8, usize)| {
-            // SAFETY: committed bytes of our slabs, which nobody writes while a payload is borrowed.
-            unsafe { std::slice::from_raw_parts(start, length) }
-        };
-        let mut run = (pool.bytes(self.head).cast_const(), 0);
-        let mut gap = 0;
-        for (slab, length) in self.slabs() {
-            let skip = length.min(gap);
-            gap -= skip;
-            // SAFETY: the writers have committed, so attachments change only through `&mut self`.
-            let attached = self.has_attachments.then(|| unsafe { &*pool.extras(slab).attachment.get() }.as_ref());
-            let end = attached.flatten().map_or(length, |attachment| attachment.offset);
-            let start = pool.bytes(slab).wrapping_add(skip).cast_const();
-            if start != run.0.wrapping_add(run.1) {
-                if run.1 > 0 {
-                    visit(span(run));
-                }
-                run = (start, 0);
-            }
-            run.1 += end - skip;
-            if let Some(attachment) = attached.flatten() {
-                if run.1 > 0 {
-                    visit(span(run));
-                }
-                visit(&attachment.value);
-                run.1 = 0;
-                gap = attachment.value.len() - (length - end);
-            }
-        }
-        if run.1 > 0 {
-            visit(span(run));
-        }
     }
 
     /// Continues a CRC-32C over the bytes.
@@ -126,7 +86,50 @@ impl Payload {
     fn drop_attachments(&mut self) {
         if std::mem::take(&mut self.has_attachments) {
             // SAFETY: the slabs are ours alone, and `&mut self` shows that no span is borrowed.
-            self.slabs().for_each(|(slab, _)| unsafe { *self.pool.extras(slab).attachment.get() = None });
+            self.slabs().for_each(|(slab, _)| unsafe { *self.pool.side_data(slab).attachment.get() = None });
+        }
+    }
+}
+
+impl Spans for Payload {
+    fn len(&self) -> usize {
+        self.bytes as usize
+    }
+
+    /// Slabs that are neighbours in memory make one span.
+    fn for_each_span<'a>(&'a self, mut visit: impl FnMut(&'a [u8])) {
+        let pool = &**self.pool;
+        let span = |(start, length): (*const u8, usize)| {
+            // SAFETY: committed bytes of our slabs, which nobody writes while a payload is borrowed.
+            unsafe { std::slice::from_raw_parts(start, length) }
+        };
+        let mut run = (pool.bytes(self.head).cast_const(), 0);
+        let mut gap = 0;
+        for (slab, length) in self.slabs() {
+            let skip = length.min(gap);
+            gap -= skip;
+            // SAFETY: the writers have committed, so attachments change only through `&mut self`.
+            let attached = self.has_attachments.then(|| unsafe { &*pool.side_data(slab).attachment.get() }.as_ref());
+            let end = attached.flatten().map_or(length, |attachment| attachment.offset);
+            let start = pool.bytes(slab).wrapping_add(skip).cast_const();
+            if start != run.0.wrapping_add(run.1) {
+                if run.1 > 0 {
+                    visit(span(run));
+                }
+                run = (start, 0);
+            }
+            run.1 += end - skip;
+            if let Some(attachment) = attached.flatten() {
+                if run.1 > 0 {
+                    visit(span(run));
+                }
+                visit(&attachment.value);
+                run.1 = 0;
+                gap = attachment.value.len() - (length - end);
+            }
+        }
+        if run.1 > 0 {
+            visit(span(run));
         }
     }
 }

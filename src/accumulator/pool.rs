@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
-use super::slab::{Extras, Link, Slab};
-use crate::handoff::Doorbell;
-use crate::primitives::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::primitives::{AtomicBool, AtomicU32, AtomicU64, SLAB_BYTES};
+use super::SLAB_BYTES;
+use super::slab::{Slab, SlabLink, SlabSideData};
+use crate::runtime::sync::Doorbell;
+use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::runtime::sync::primitives::{AtomicBool, AtomicU32, AtomicU64};
 
 const INDEX_BITS: u32 = 20;
 const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
@@ -17,7 +18,7 @@ const ACCOUNTS: usize = 64;
 /// three quarters, a second with three quarters of the rest, and so on: something is always left for the others.
 const SHARE_FACTOR: u64 = 3;
 
-/// Slabs are charged to the broker that leads their partition.
+/// Slabs are charged to the broker that leads their partition, so that one broker cannot come to hold them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Account(pub(super) u32);
 
@@ -36,13 +37,14 @@ impl Account {
 
 /// The words that change with every slab, kept apart from those that every record reads.
 #[repr(C, align(128))]
-struct Ledger {
+struct Counters {
     /// The top free slab, below a tag that every change advances, against ABA.
     top: AtomicU64,
     /// Never more than the stack holds: taking lowers it first, and giving back raises it last.
     free: AtomicU32,
-    /// The newest batch event, or 0. See `Intake`.
-    newest_event: AtomicU32,
+    /// The top of the stack of announcements, or 0. See `Intake`.
+    newest_announcement: AtomicU32,
+    /// How many slabs are charged to each account.
     held: [AtomicU32; ACCOUNTS],
 }
 
@@ -52,6 +54,7 @@ struct Ledger {
 struct Pressure {
     /// The accounts for which a sender is waiting, and which nobody may overtake.
     awaited: AtomicU64,
+    /// Whether the partitions have more than one leader between them.
     is_shared: AtomicBool,
     is_starved: AtomicBool,
 }
@@ -59,14 +62,14 @@ struct Pressure {
 pub(crate) struct Pool {
     memory: MmapRaw,
     slabs: Box<[Slab]>,
-    links: Box<[Link]>,
+    links: Box<[SlabLink]>,
     /// How many `Payload`s share the batch that each slab heads. Only the shard touches these.
     holders: Box<[AtomicU32]>,
-    extras: Box<[Extras]>,
-    /// One less than a power of two. The bits of a ticket above it are the generation.
+    side_data: Box<[SlabSideData]>,
+    /// One less than a power of two. A slab id holds the slab's index in these bits, and its generation above them.
     index_mask: u64,
     pub(super) doorbell: Arc<Doorbell>,
-    ledger: Ledger,
+    counters: Counters,
     pressure: Pressure,
 }
 
@@ -76,20 +79,20 @@ impl Pool {
         let memory = MmapRaw::from(MmapOptions::new().len(count * SLAB_BYTES).map_anon()?);
         // Huge pages spare the TLB, but the pool works without them.
         let _ = memory.advise(Advice::HugePage);
-        let link = |index| Link { next: AtomicU32::new(((index + 1) % count) as u32), account: AtomicU32::new(0) };
+        let link = |index| SlabLink { next: AtomicU32::new(((index + 1) % count) as u32), account: AtomicU32::new(0) };
         Ok(Self {
             memory,
             slabs: (0..count).map(|_| Slab::default()).collect(),
             links: (0..count).map(link).collect(),
             holders: (0..count).map(|_| AtomicU32::new(0)).collect(),
-            extras: (0..count).map(|_| Extras::new()).collect(),
+            side_data: (0..count).map(|_| SlabSideData::new()).collect(),
             index_mask: count.next_power_of_two() as u64 - 1,
             doorbell,
             pressure: Pressure::default(),
-            ledger: Ledger {
+            counters: Counters {
                 top: AtomicU64::new(0),
                 free: AtomicU32::new(count as u32),
-                newest_event: AtomicU32::new(0),
+                newest_announcement: AtomicU32::new(0),
                 held: std::array::from_fn(|_| AtomicU32::new(0)),
             },
         })
@@ -110,7 +113,7 @@ impl Pool {
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.capacity_bytes() - self.ledger.free.load(Relaxed) as usize * SLAB_BYTES
+        self.capacity_bytes() - self.counters.free.load(Relaxed) as usize * SLAB_BYTES
     }
 
     pub fn set_shared(&self, is_shared: bool) {
@@ -141,34 +144,34 @@ impl Pool {
         &self.slabs[index as usize]
     }
 
-    pub(super) fn extras(&self, index: u32) -> &Extras {
-        &self.extras[index as usize]
+    pub(super) fn side_data(&self, index: u32) -> &SlabSideData {
+        &self.side_data[index as usize]
     }
 
-    /// The address of a slab's bytes. The module's drawing says who may use it.
+    /// The address of a slab's bytes. The table in `mod.rs` says who may use it.
     #[inline]
     pub(super) fn bytes(&self, index: u32) -> *mut u8 {
         self.memory.as_mut_ptr().wrapping_add(index as usize * SLAB_BYTES)
     }
 
     #[inline]
-    pub(super) fn index_of(&self, ticket: u64) -> u32 {
-        (ticket & self.index_mask) as u32
+    pub(super) fn index_of(&self, slab_id: u64) -> u32 {
+        (slab_id & self.index_mask) as u32
     }
 
-    pub(super) fn ticket(&self, index: u32) -> u64 {
+    pub(super) fn slab_id(&self, index: u32) -> u64 {
         u64::from(self.slab(index).tail.generation.load(Relaxed)) * (self.index_mask + 1) + u64::from(index)
     }
 
     /// Starts the next generation of a slab that the caller holds.
-    pub(super) fn new_ticket(&self, index: u32) -> u64 {
+    pub(super) fn new_slab_id(&self, index: u32) -> u64 {
         let generation = &self.slab(index).tail.generation;
         generation.store(generation.load(Relaxed).wrapping_add(1), Relaxed);
-        self.ticket(index)
+        self.slab_id(index)
     }
 
     #[inline]
-    pub(super) fn link(&self, index: u32) -> &Link {
+    pub(super) fn link(&self, index: u32) -> &SlabLink {
         &self.links[index as usize]
     }
 
@@ -185,22 +188,22 @@ impl Pool {
         (0..steps).fold(first, |index, _| self.next(index))
     }
 
-    pub(super) fn newest_event(&self) -> &AtomicU32 {
-        &self.ledger.newest_event
+    pub(super) fn newest_announcement(&self) -> &AtomicU32 {
+        &self.counters.newest_announcement
     }
 
     /// Takes `len` slabs or none.
     fn take(&self, len: u32, account: Account) -> Option<Chain> {
-        let ledger = &self.ledger;
-        let held = &ledger.held[account.0 as usize];
+        let counters = &self.counters;
+        let held = &counters.held[account.0 as usize];
         let already = if self.pressure.is_shared.load(Relaxed) { u64::from(held.load(Relaxed)) } else { 0 };
         let is_fair = |left: &u32| already == 0 || already + u64::from(len) <= SHARE_FACTOR * u64::from(*left);
-        ledger.free.fetch_update(Acquire, Relaxed, |free| free.checked_sub(len).filter(is_fair)).ok()?;
+        counters.free.fetch_update(Acquire, Relaxed, |free| free.checked_sub(len).filter(is_fair)).ok()?;
         held.fetch_add(len, Relaxed);
 
         // If another thread gets in first, the links read here are garbage, but then the tag has moved on.
         let pop = |top| Some(retag(top, self.nth((top & INDEX_MASK) as u32, len)));
-        let (Ok(top) | Err(top)) = ledger.top.fetch_update(AcqRel, Acquire, pop);
+        let (Ok(top) | Err(top)) = counters.top.fetch_update(AcqRel, Acquire, pop);
         let first = (top & INDEX_MASK) as u32;
         let mut index = first;
         for _ in 0..len {
@@ -212,9 +215,9 @@ impl Pool {
 
     /// The chain goes back whole and in order, so neighbours in memory tend to stay neighbours in a batch.
     pub(super) fn give_back(&self, chain: Chain) {
-        let ledger = &self.ledger;
+        let counters = &self.counters;
         let (mut last, mut run) = (self.link(chain.first), 1);
-        let refund = |link: &Link, run| ledger.held[link.account.load(Relaxed) as usize].fetch_sub(run, Relaxed);
+        let refund = |link: &SlabLink, run| counters.held[link.account.load(Relaxed) as usize].fetch_sub(run, Relaxed);
         for _ in 1..chain.len {
             let next = self.link(last.next.load(Relaxed));
             if next.account.load(Relaxed) != last.account.load(Relaxed) {
@@ -224,11 +227,11 @@ impl Pool {
         }
         refund(last, run);
 
-        let _ = ledger.top.fetch_update(Release, Relaxed, |top| {
+        let _ = counters.top.fetch_update(Release, Relaxed, |top| {
             last.next.store((top & INDEX_MASK) as u32, Relaxed);
             Some(retag(top, chain.first))
         });
-        ledger.free.fetch_add(chain.len, Release);
+        counters.free.fetch_add(chain.len, Release);
     }
 }
 
@@ -244,12 +247,12 @@ pub(super) struct Chain {
 }
 
 /// The slabs that a writer holds while it tries to claim. What it does not install goes back to the pool.
-pub(crate) struct Spare<'a> {
+pub(crate) struct ReservedSlabs<'a> {
     pub(super) pool: &'a Pool,
     chain: Chain,
 }
 
-impl<'a> Spare<'a> {
+impl<'a> ReservedSlabs<'a> {
     #[inline]
     pub fn none(pool: &'a Pool) -> Self {
         Self { pool, chain: Chain::default() }
@@ -283,12 +286,12 @@ impl<'a> Spare<'a> {
         if self.chain.len > 0 {
             self.pool.give_back(std::mem::take(&mut self.chain));
             // A sender may be waiting for just these slabs.
-            self.pool.doorbell.nudge();
+            self.pool.doorbell.ring_lazily();
         }
     }
 }
 
-impl Drop for Spare<'_> {
+impl Drop for ReservedSlabs<'_> {
     #[inline]
     fn drop(&mut self) {
         self.release();
@@ -303,8 +306,8 @@ pub(crate) struct Grant {
 }
 
 impl Grant {
-    pub fn redeem(&self) -> Spare<'_> {
-        Spare { pool: &self.pool, chain: Chain { first: self.first, len: self.len.swap(0, Relaxed) } }
+    pub fn redeem(&self) -> ReservedSlabs<'_> {
+        ReservedSlabs { pool: &self.pool, chain: Chain { first: self.first, len: self.len.swap(0, Relaxed) } }
     }
 }
 

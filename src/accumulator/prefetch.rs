@@ -8,13 +8,14 @@ const LINE_BYTES: usize = 64;
 /// The range need not be valid: a hint never faults.
 #[inline]
 pub(super) fn for_writing(start: *const u8, length: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..length).step_by(LINE_BYTES) {
-        // SAFETY: the instruction changes no memory, register or flag, and processors that lack it ignore it.
+    for _line in (0..length).step_by(LINE_BYTES).map(|offset| start.wrapping_add(offset)) {
+        // SAFETY: neither instruction changes memory, a register or a flag, and processors that lack one ignore it.
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) start.wrapping_add(offset), options(nostack, readonly, preserves_flags))
-        };
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (start, length, LINE_BYTES);
 }

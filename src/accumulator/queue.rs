@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use super::SLAB_BYTES;
 use super::claim::Claim;
-use super::intake::{Event, announce};
-use super::pool::{Account, Pool, Spare};
+use super::intake::{Announcement, announce};
+use super::pool::{Account, Pool, ReservedSlabs};
 use super::slab::OpenBatch;
 use super::word::Word;
-use crate::batch::Placement;
-use crate::primitives::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::primitives::{AtomicU32, AtomicU64, SLAB_BYTES};
+use crate::protocol::batch::Placement;
+use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::runtime::sync::primitives::{AtomicU32, AtomicU64};
 
 /// What a claim needs to know of a record.
 #[derive(Clone, Copy)]
-pub(crate) struct Entry {
+pub(crate) struct ClaimRequest {
     pub content_bytes: usize,
     /// Not negative.
     pub timestamp: i64,
@@ -22,14 +23,15 @@ pub(crate) struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
+pub(crate) enum ClaimError {
     NoMemory,
+    /// The record needs a new batch, and `may_open` forbids that.
     WouldOpen,
     Closed,
 }
 
 #[repr(align(64))]
-pub(crate) struct Queue {
+pub(crate) struct PartitionQueue {
     word: AtomicU64,
     pool: Arc<Pool>,
     /// The partition's place in its shard's intake.
@@ -49,7 +51,7 @@ struct Growth {
     new_slabs: u32,
 }
 
-impl Queue {
+impl PartitionQueue {
     pub fn new(pool: Arc<Pool>, slot: u32, batch_bytes_max: usize) -> Self {
         Self {
             word: AtomicU64::new(Word::Vacant { serial: 0 }.pack()),
@@ -95,34 +97,34 @@ impl Queue {
 
     /// The usual case of [`Self::claim`], tried once: the record fits the last slab of the open batch.
     #[inline(always)]
-    pub fn claim_in_tail(&self, entry: Entry) -> Option<Claim<'_>> {
+    pub fn claim_in_tail(&self, request: ClaimRequest) -> Option<Claim<'_>> {
         let bits = self.word.load(Acquire);
-        let Word::Open { ticket, used, records } = Word::unpack(bits) else { return None };
-        let tail = self.pool.index_of(ticket);
+        let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
+        let tail = self.pool.index_of(slab_id);
         let batch = self.pool.slab(tail).read(used, records);
-        let placement = self.place(entry, batch).filter(|placement| used + placement.record_bytes() <= SLAB_BYTES)?;
+        let placement = self.place(request, batch).filter(|placement| used + placement.record_bytes() <= SLAB_BYTES)?;
         self.exchange(bits, Word::add_record(bits, placement.record_bytes()))
-            .then(|| Claim::new(&self.pool, batch, tail, used, placement, entry.timestamp))
+            .then(|| Claim::new(&self.pool, batch, tail, used, placement, request.timestamp))
     }
 
     /// Reserves a record's place. Lock-free: an attempt is repeated only because another thread's succeeded.
-    pub fn claim(&self, entry: Entry, spare: &mut Spare<'_>) -> Result<Claim<'_>, Refusal> {
-        assert!(std::ptr::eq(spare.pool, &*self.pool), "slabs from another shard's pool");
+    pub fn claim(&self, request: ClaimRequest, reserved: &mut ReservedSlabs<'_>) -> Result<Claim<'_>, ClaimError> {
+        assert!(std::ptr::eq(reserved.pool, &*self.pool), "slabs from another shard's pool");
         loop {
             let bits = self.word.load(Acquire);
             let claimed = match Word::unpack(bits) {
-                Word::Closed { .. } => return Err(Refusal::Closed),
-                Word::Vacant { .. } if !entry.may_open => return Err(Refusal::WouldOpen),
-                Word::Vacant { serial } => self.try_open(entry, bits, serial, None, spare)?,
-                Word::Open { ticket, used, records } => {
-                    let tail = self.pool.index_of(ticket);
+                Word::Closed { .. } => return Err(ClaimError::Closed),
+                Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
+                Word::Vacant { serial } => self.try_open(request, bits, serial, None, reserved)?,
+                Word::Open { slab_id, used, records } => {
+                    let tail = self.pool.index_of(slab_id);
                     let batch = self.pool.slab(tail).read(used, records);
                     let serial = self.pool.slab(tail).serial.load(Relaxed);
-                    match self.place(entry, batch) {
+                    match self.place(request, batch) {
                         Some(placement) => self
-                            .try_append(bits, batch, serial, (tail, used), placement, spare)?
-                            .then(|| Claim::new(&self.pool, batch, tail, used, placement, entry.timestamp)),
-                        None if entry.may_open => self.try_open(entry, bits, serial + 1, Some(batch), spare)?,
+                            .try_append(bits, batch, serial, (tail, used), placement, reserved)?
+                            .then(|| Claim::new(&self.pool, batch, tail, used, placement, request.timestamp)),
+                        None if request.may_open => self.try_open(request, bits, serial + 1, Some(batch), reserved)?,
                         None => {
                             if self.exchange(bits, Word::Vacant { serial: serial + 1 }.pack()) {
                                 self.announce_full(batch);
@@ -140,8 +142,8 @@ impl Queue {
 
     /// The record's place in `batch`, unless that is full.
     #[inline]
-    fn place(&self, entry: Entry, batch: OpenBatch) -> Option<Placement> {
-        let placement = Placement::new(entry.content_bytes, batch.records, entry.timestamp - batch.base_timestamp);
+    fn place(&self, request: ClaimRequest, batch: OpenBatch) -> Option<Placement> {
+        let placement = Placement::new(request.content_bytes, batch.records, request.timestamp - batch.base_timestamp);
         (batch.bytes + placement.record_bytes() <= self.batch_bytes_max.load(Relaxed) as usize).then_some(placement)
     }
 
@@ -152,14 +154,14 @@ impl Queue {
         serial: u64,
         (tail, used): (u32, usize),
         placement: Placement,
-        spare: &mut Spare<'_>,
-    ) -> Result<bool, Refusal> {
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<bool, ClaimError> {
         let new_slabs = ((used + placement.record_bytes()).div_ceil(SLAB_BYTES) - 1) as u32;
         if new_slabs == 0 {
             return Ok(self.exchange(bits, Word::add_record(bits, placement.record_bytes())));
         }
-        let first_new = spare.ensure(new_slabs, self.account()).ok_or(Refusal::NoMemory)?;
-        let grown = self.try_grow(bits, Growth { batch, serial, placement, first_new, new_slabs }, spare);
+        let first_new = reserved.ensure(new_slabs, self.account()).ok_or(ClaimError::NoMemory)?;
+        let grown = self.try_grow(bits, Growth { batch, serial, placement, first_new, new_slabs }, reserved);
         if grown {
             // Only our own claim crosses this link before our commit publishes it.
             self.pool.link(tail).next.store(first_new, Relaxed);
@@ -170,38 +172,38 @@ impl Queue {
     /// One exchange seals the `full` batch, opens the next and makes its first claim.
     fn try_open(
         &self,
-        entry: Entry,
+        request: ClaimRequest,
         bits: u64,
         serial: u64,
         full: Option<OpenBatch>,
-        spare: &mut Spare<'_>,
-    ) -> Result<Option<Claim<'_>>, Refusal> {
-        let placement = Placement::new(entry.content_bytes, 0, 0);
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<Option<Claim<'_>>, ClaimError> {
+        let placement = Placement::new(request.content_bytes, 0, 0);
         let new_slabs = placement.record_bytes().div_ceil(SLAB_BYTES) as u32;
-        let first = spare.ensure(new_slabs, self.account()).ok_or(Refusal::NoMemory)?;
+        let first = reserved.ensure(new_slabs, self.account()).ok_or(ClaimError::NoMemory)?;
         let head = &self.pool.slab(first).head;
         head.commits.store(0, Relaxed);
         head.slot.store(self.slot, Relaxed);
-        head.max_timestamp.store(entry.timestamp as u64, Relaxed);
+        head.max_timestamp.store(request.timestamp as u64, Relaxed);
 
-        let batch = OpenBatch { head: first, base_timestamp: entry.timestamp, bytes: 0, records: 0 };
+        let batch = OpenBatch { head: first, base_timestamp: request.timestamp, bytes: 0, records: 0 };
         self.pool.slab(first).join(batch, serial);
-        if !self.try_grow(bits, Growth { batch, serial, placement, first_new: first, new_slabs }, spare) {
+        if !self.try_grow(bits, Growth { batch, serial, placement, first_new: first, new_slabs }, reserved) {
             return Ok(None);
         }
-        announce(&self.pool, first, Event::Opened);
+        announce(&self.pool, first, Announcement::Opened);
         match full {
             Some(full) => self.announce_full(full),
-            None => self.pool.doorbell.nudge(),
+            None => self.pool.doorbell.ring_lazily(),
         }
         // A record that fills a batch by itself has nothing to linger for.
         if placement.record_bytes() >= self.batch_bytes_max.load(Relaxed) as usize {
             self.seal_lone(first, placement.record_bytes());
         }
-        Ok(Some(Claim::new(&self.pool, batch, first, 0, placement, entry.timestamp)))
+        Ok(Some(Claim::new(&self.pool, batch, first, 0, placement, request.timestamp)))
     }
 
-    fn try_grow(&self, bits: u64, growth: Growth, spare: &mut Spare<'_>) -> bool {
+    fn try_grow(&self, bits: u64, growth: Growth, reserved: &mut ReservedSlabs<'_>) -> bool {
         let Growth { batch, serial, placement, first_new, new_slabs } = growth;
         let last = self.pool.nth(first_new, new_slabs - 1);
         let rest = self.pool.next(last);
@@ -214,9 +216,9 @@ impl Queue {
         tail.bytes_before.store((bytes - used) as u32, Relaxed);
         tail.records_before.store(batch.records + 1, Relaxed);
 
-        let grown = self.exchange(bits, Word::Open { ticket: self.pool.new_ticket(last), used, records: 0 }.pack());
+        let grown = self.exchange(bits, Word::Open { slab_id: self.pool.new_slab_id(last), used, records: 0 }.pack());
         if grown {
-            spare.hand_over(new_slabs, rest);
+            reserved.hand_over(new_slabs, rest);
         }
         grown
     }
@@ -225,7 +227,7 @@ impl Queue {
     fn seal_lone(&self, head: u32, bytes: usize) {
         let last = self.pool.nth(head, ((bytes - 1) / SLAB_BYTES) as u32);
         let used = (bytes - 1) % SLAB_BYTES + 1;
-        let open = Word::Open { ticket: self.pool.ticket(last), used, records: 0 };
+        let open = Word::Open { slab_id: self.pool.slab_id(last), used, records: 0 };
         let last = self.pool.slab(last);
         if self.exchange(open.pack(), Word::Vacant { serial: last.serial.load(Relaxed) + 1 }.pack()) {
             self.announce_full(last.read(used, 0));
@@ -234,7 +236,7 @@ impl Queue {
 
     fn announce_full(&self, batch: OpenBatch) {
         self.record_size(batch);
-        announce(&self.pool, batch.head, Event::Sealed);
+        announce(&self.pool, batch.head, Announcement::Sealed);
         self.pool.doorbell.ring();
     }
 
@@ -258,8 +260,8 @@ impl Queue {
             let (serial, batch) = match Word::unpack(bits) {
                 Word::Vacant { serial } if close => (serial, None),
                 Word::Vacant { serial } | Word::Closed { serial } => return (serial, None),
-                Word::Open { ticket, used, records } => {
-                    let tail = self.pool.slab(self.pool.index_of(ticket));
+                Word::Open { slab_id, used, records } => {
+                    let tail = self.pool.slab(self.pool.index_of(slab_id));
                     (tail.serial.load(Relaxed) + 1, Some(tail.read(used, records)))
                 }
             };

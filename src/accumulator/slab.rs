@@ -1,27 +1,34 @@
 //! What is known about each slab, apart from its bytes.
 
+use std::any::Any;
 use std::cell::UnsafeCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::handoff::Signal;
-use crate::outcome::Verdicts;
-use crate::primitives::Ordering::Relaxed;
-use crate::primitives::{AtomicU32, AtomicU64};
+use crate::runtime::sync::Signal;
+use crate::runtime::sync::primitives::Ordering::Relaxed;
+use crate::runtime::sync::primitives::{AtomicU32, AtomicU64};
+
+/// Carries what became of a batch from its shard to its writers. The accumulator never looks at the value.
+pub(crate) type OutcomeSignal = Signal<Box<dyn Any + Send + Sync>>;
 
 /// The low bits of [`Head::commits`] count; these say what else happened to the batch.
 pub(super) mod flag {
     /// The shard waits for a commit, and must be woken by it.
     pub const WATCHED: u32 = 1 << 31;
-    pub const VOID: u32 = 1 << 30;
+    /// Some claim was aborted, so its bytes must be cut out.
+    pub const ABORTED: u32 = 1 << 30;
+    /// Some value is an `Attachment`.
     pub const ATTACHED: u32 = 1 << 29;
+    /// Some writer holds the batch's outcome signal.
     pub const TRACKED: u32 = 1 << 28;
     pub const COUNT_MASK: u32 = TRACKED - 1;
 }
 
 /// One cache line. Every field is atomic because a writer that holds a stale word may read it at any time. What such a
-/// writer reads is garbage, and its exchange then fails. The word and the event stack order the rest, so access is relaxed.
+/// writer reads is garbage, and its exchange then fails. The word and the stack of announcements order the rest, so
+/// access is relaxed.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(super) struct Slab {
@@ -50,13 +57,13 @@ pub(super) struct Head {
     /// Set by whoever seals the batch.
     pub records: AtomicU32,
     pub bytes: AtomicU32,
-    /// Links of the pool's event stack, one for each kind of event.
-    pub older_event: [AtomicU32; 2],
+    /// Links of the pool's stack of announcements: one for the batch's opening, one for its sealing.
+    pub older_announcement: [AtomicU32; 2],
 }
 
 /// Kept apart from `Slab`, so that walking a chain of neighbours misses the cache once in eight slabs.
 #[derive(Default)]
-pub(super) struct Link {
+pub(super) struct SlabLink {
     /// The next slab of the batch, or of the free list. Chains are counted, so the last link is never followed.
     pub next: AtomicU32,
     pub account: AtomicU32,
@@ -97,17 +104,17 @@ pub(super) struct Attachment {
 }
 
 /// The parts of a slab's description that own memory, and that plain records never touch.
-pub(super) struct Extras {
+pub(super) struct SlabSideData {
     /// Claims on the batch that this slab heads may clone it; the shard replaces it once they have all committed.
-    pub outcome: UnsafeCell<Arc<Signal<Verdicts>>>,
+    pub outcome: UnsafeCell<Arc<OutcomeSignal>>,
     /// Belongs to whoever may touch the slab's last byte, since an attached value always covers that.
     pub attachment: UnsafeCell<Option<Attachment>>,
 }
 
 // SAFETY: the fields' rules above give each a single writer, ordered with its readers by the batch's commit count.
-unsafe impl Sync for Extras {}
+unsafe impl Sync for SlabSideData {}
 
-impl Extras {
+impl SlabSideData {
     pub fn new() -> Self {
         Self { outcome: UnsafeCell::new(Signal::new()), attachment: UnsafeCell::new(None) }
     }

@@ -31,12 +31,12 @@ impl Broker {
 
     /// Creates a topic with settings of its own.
     pub fn create_topic_with(&self, name: &str, config: TopicConfig) -> io::Result<()> {
-        Ok(self.server.change(|cluster| cluster.create_topic(name, config))?)
+        Ok(self.server.with_cluster(|cluster| cluster.create_topic(name, config))?)
     }
 
     /// How many partitions the topic has, if it exists.
     pub fn partition_count(&self, topic: &str) -> Option<u32> {
-        self.server.change(|cluster| cluster.partition_count(topic))
+        self.server.with_cluster(|cluster| cluster.partition_count(topic))
     }
 
     /// Every retained record of a partition in order, with those of open and aborted transactions. A partition that
@@ -52,21 +52,21 @@ impl Broker {
 
     /// The offset that a transaction has committed for a consumer group.
     pub fn committed_offset(&self, group: &str, topic: &str, partition: u32) -> Option<i64> {
-        self.server.change(|cluster| cluster.committed_offset(group, topic, partition))
+        self.server.with_cluster(|cluster| cluster.committed_offset(group, topic, partition))
     }
 
     /// What has been produced since the start, whether or not it is still stored.
     pub fn counts(&self) -> Counts {
-        self.server.change(|cluster| cluster.counts())
+        self.server.with_cluster(|cluster| cluster.counts())
     }
 
     /// How many requests of one kind have been handled, with those that a fault hit.
     pub fn request_count(&self, api: Api) -> u64 {
-        self.server.change(|cluster| cluster.request_count(api))
+        self.server.with_cluster(|cluster| cluster.request_count(api))
     }
 
     fn read(&self, topic: &str, partition: u32, isolation: Isolation) -> Vec<StoredRecord> {
-        self.server.change(|cluster| cluster.records(topic, partition, isolation))
+        self.server.with_cluster(|cluster| cluster.records(topic, partition, isolation))
     }
 }
 

@@ -10,7 +10,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! It reads batches and Produce requests without the producer's code, so that a slip in one does not hide in the other.
+//! It reads batches and Produce requests without the producer's code, so that a mistake there is not repeated, and
+//! hidden, here.
 
 mod builder;
 mod faults;

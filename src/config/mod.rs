@@ -1,159 +1,110 @@
-//! Typed settings, their defaults and their validation.
+//! Settings as names and text, the way that Kafka's other clients take them, turned into each layer's typed settings.
 
-mod address;
-mod choices;
-mod error;
-mod properties;
-mod sasl;
-mod security;
-mod tls;
-mod validate;
+mod apply;
+mod compound;
+mod file;
+mod foreign;
+mod forms;
+mod jaas;
+mod listing;
+mod table;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
 
-pub(crate) use address::Address;
-pub use choices::{Acks, Compression, Idle, IoDriver, KeyHash, Keyless};
-pub use error::ConfigError;
-pub use properties::Properties;
-pub(crate) use properties::read_at_most;
-pub(crate) use sasl::{Mechanism, TokenSource};
-pub use sasl::{Sasl, Token};
-pub(crate) use security::{Secret, Security};
-pub use tls::Tls;
-pub(crate) use tls::{Source, TlsVersion};
-pub(crate) use validate::DURATION_MAX;
+use crate::client::settings::ConfigError;
+use crate::producer::api::Builder;
 
-/// Every setting of one producer. `None` means that the user left it alone, so it may yield to another setting.
-#[derive(Clone, Debug)]
-pub(crate) struct Config {
-    pub bootstrap_servers: String,
-    pub client_id: String,
-
-    pub shards: Option<usize>,
-    pub cores: Vec<usize>,
-    pub idle: Idle,
-    pub io_driver: IoDriver,
-    pub zero_copy_send: bool,
-
-    pub acks: Acks,
-    pub idempotence: Option<bool>,
-    pub max_in_flight: usize,
-    pub retries: u32,
-    pub retry_backoff: Backoff,
-    pub request_timeout: Duration,
-    pub delivery_timeout: Duration,
-
-    pub batch_size: usize,
-    pub linger: Duration,
-    pub max_request_size: Option<usize>,
-    pub buffer_memory: usize,
-    pub max_block: Duration,
-    pub compression: Compression,
-    pub topic_compression: BTreeMap<String, Compression>,
-
-    pub key_hash: KeyHash,
-    pub keyless: Keyless,
-
-    pub metadata_max_age: Duration,
-    pub auto_create_topics: bool,
-    pub connections_per_broker: usize,
-    pub connection_setup_timeout: Duration,
-    pub connection_max_idle: Duration,
-    pub reconnect_backoff: Backoff,
-    /// `None` leaves the size to the kernel, which tunes it by itself.
-    pub send_buffer: Option<usize>,
-    pub receive_buffer: Option<usize>,
-
-    pub transactional_id: Option<String>,
-    pub transaction_timeout: Duration,
-
-    pub security: Security,
-    qualifiers: properties::Qualifiers,
+/// Settings by their Kafka names, as in a `client.properties` file.
+///
+/// Java's names and librdkafka's both work, each with its own units. A later setting beats an earlier one, also under
+/// another of its names. Names and values are checked when a builder takes them.
+///
+/// ```
+/// let mut properties = kafring::Properties::new();
+/// properties.set("linger.ms", "20").set("queue.buffering.max.ms", "0.5");
+/// assert_eq!(properties.get("linger.ms"), Some("0.5"));
+/// ```
+#[derive(Clone, Default)]
+pub struct Properties {
+    list: Vec<Property>,
 }
 
-impl Config {
-    pub fn new(bootstrap_servers: impl Into<String>) -> Self {
-        Self {
-            bootstrap_servers: bootstrap_servers.into(),
-            client_id: "kafring".into(),
-            shards: None,
-            cores: Vec::new(),
-            idle: Idle::default(),
-            io_driver: IoDriver::default(),
-            zero_copy_send: false,
-            acks: Acks::default(),
-            idempotence: None,
-            max_in_flight: IDEMPOTENT_WINDOW,
-            retries: i32::MAX as u32,
-            retry_backoff: Backoff { first: Duration::from_millis(100), max: Duration::from_secs(1) },
-            request_timeout: Duration::from_secs(30),
-            delivery_timeout: Duration::from_secs(120),
-            batch_size: 256 << 10,
-            linger: Duration::from_millis(5),
-            max_request_size: None,
-            buffer_memory: 32 << 20,
-            max_block: Duration::from_secs(60),
-            compression: Compression::default(),
-            topic_compression: BTreeMap::new(),
-            key_hash: KeyHash::default(),
-            keyless: Keyless::default(),
-            metadata_max_age: Duration::from_secs(300),
-            auto_create_topics: true,
-            connections_per_broker: 1,
-            connection_setup_timeout: Duration::from_secs(10),
-            connection_max_idle: Duration::from_secs(540),
-            reconnect_backoff: Backoff { first: Duration::from_millis(50), max: Duration::from_secs(1) },
-            send_buffer: None,
-            receive_buffer: None,
-            transactional_id: None,
-            transaction_timeout: Duration::from_secs(60),
-            security: Security::default(),
-            qualifiers: properties::Qualifiers::default(),
+#[derive(Clone)]
+struct Property {
+    name: String,
+    value: String,
+    /// The file and line, if it came from one.
+    place: Option<(Arc<Path>, usize)>,
+}
+
+impl Properties {
+    /// No settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a file in Java's properties format, as UTF-8 or, with a byte order mark, UTF-16.
+    ///
+    /// # Errors
+    /// If the file cannot be read, is over 1 MiB or 1,000 settings, or has a line that is not a setting.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        file::read(path.as_ref()).map(|list| Self { list })
+    }
+
+    /// Adds a setting. White space around the name and the value is dropped, as in a file.
+    pub fn set(&mut self, name: impl AsRef<str>, value: impl ToString) -> &mut Self {
+        self.list.push(Property::new(name.as_ref(), &value.to_string(), None));
+        self
+    }
+
+    /// The last value given to this setting, under any of its names.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let name = table::main_name(name);
+        self.list
+            .iter()
+            .rfind(|property| table::main_name(&property.name) == name)
+            .map(|property| property.value.as_str())
+    }
+
+    /// Every setting with its other names, values, default and meaning, as Markdown tables.
+    pub fn reference() -> String {
+        listing::reference()
+    }
+}
+
+impl Builder {
+    /// Applies settings that go by Java's or librdkafka's names, over what has been set so far.
+    pub fn properties(mut self, properties: &Properties) -> Result<Self, ConfigError> {
+        self.settings.apply(properties).map(|()| self)
+    }
+
+    /// Every setting with its value, a line each. Secrets are hidden.
+    pub fn dump(&self) -> String {
+        self.settings.dump()
+    }
+}
+
+/// Shows names only, since any value may be a secret.
+impl fmt::Debug for Properties {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.list.iter().map(|property| &property.name)).finish()
+    }
+}
+
+impl Property {
+    fn new(name: &str, value: &str, place: Option<(Arc<Path>, usize)>) -> Self {
+        Self { name: name.trim().into(), value: value.trim().into(), place }
+    }
+
+    /// Adds the file and line to an error about this property.
+    fn locate(&self, error: ConfigError) -> ConfigError {
+        match &self.place {
+            Some((path, line)) => ConfigError::InFile { path: path.to_path_buf(), line: *line, error: Box::new(error) },
+            None => error,
         }
-    }
-
-    pub fn shard_count(&self) -> usize {
-        self.shards.unwrap_or(self.cores.len().max(1))
-    }
-
-    /// Shards take the listed cores in turn.
-    pub fn core_of(&self, shard: usize) -> Option<usize> {
-        self.cores.iter().cycle().nth(shard).copied()
-    }
-
-    pub fn memory_per_shard(&self) -> usize {
-        self.buffer_memory / self.shard_count()
-    }
-
-    pub fn request_bytes_max(&self) -> usize {
-        self.max_request_size.unwrap_or(1 << 20)
-    }
-
-    /// As in Java, idempotence is on unless a setting that the user chose rules it out.
-    pub fn is_idempotent(&self) -> bool {
-        self.idempotence.unwrap_or_else(|| self.obstacle_to_idempotence().is_none())
-    }
-
-    pub fn compression_of(&self, topic: &str) -> Compression {
-        self.topic_compression.get(topic).copied().unwrap_or(self.compression)
-    }
-}
-
-/// A leader remembers this many batches of each producer and partition, and recognises a retry only among those.
-pub(crate) const IDEMPOTENT_WINDOW: usize = 5;
-
-/// A pause that doubles with each failure.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Backoff {
-    pub first: Duration,
-    pub max: Duration,
-}
-
-impl Backoff {
-    /// The pause after `failures` in a row, a fifth more or less at random so that clients do not return in step.
-    pub fn pause(&self, failures: u32, rng: &mut fastrand::Rng) -> Duration {
-        let doubled = self.first.saturating_mul(1 << failures.saturating_sub(1).min(20));
-        doubled.min(self.max.max(self.first)).mul_f64(0.8 + 0.4 * rng.f64())
     }
 }

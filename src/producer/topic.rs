@@ -1,81 +1,51 @@
-//! The handle through which records are sent.
+//! A topic as all the producer's threads see it. The control thread makes it; senders and shards read it.
 
-use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::assembly::Core;
-use super::{Delivery, Record, SendError, Sending, Serializer};
-use crate::cluster::TopicTable;
-use crate::runtime::context;
+use crate::accumulator::PartitionQueue;
+use crate::producer::partitioner::KeylessPartitioner;
+use crate::protocol::batch::Compression;
 
-/// A topic that is open for sending, from any thread or task. Clones are cheap, and keep the producer running.
-///
-/// | Method | When the buffer is full | The record's outcome goes to |
-/// |---|---|---|
-/// | [`try_send`](Self::try_send) | hands the record back | the callback, and the next flush |
-/// | [`try_send_tracked`](Self::try_send_tracked) | hands the record back | those, and a [`Delivery`] |
-/// | [`send`](Self::send) | waits, up to `max.block.ms` | those, and a [`Delivery`] |
-///
-/// A producer with a `transactional.id` refuses these, and sends through its [`Transaction`](crate::Transaction).
-#[derive(Clone)]
-pub struct Topic {
-    pub(super) table: Arc<TopicTable>,
-    pub(super) core: Arc<Core>,
-    pub(super) is_transactional: bool,
+/// It lives as long as the producer.
+pub(crate) struct SharedTopic {
+    pub name: Arc<str>,
+    /// Topics are numbered in the order in which they were opened.
+    pub number: usize,
+    pub compression: Compression,
+    pub limits: Limits,
+    pub keyless: KeylessPartitioner,
+    /// Partitions go to the shards in turn, starting with this one, and stay there for life.
+    pub first_shard: usize,
+    pub shards: usize,
+    /// Only grows, so that a sender never sees a queue disappear.
+    pub queues: boxcar::Vec<Arc<PartitionQueue>>,
+    /// At most `queues.count()`; less, if the topic was made again with fewer partitions.
+    pub partitions: AtomicU32,
 }
 
-impl Topic {
-    pub(super) fn new(table: Arc<TopicTable>, core: Arc<Core>) -> Self {
-        Self { table, is_transactional: core.config.transactional_id.is_some(), core }
-    }
+/// Sizes in bytes that follow from the settings.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub batch: usize,
+    /// Of a record's key, value and headers.
+    pub content: usize,
+    /// The setting that `content` follows from.
+    pub content_setting: &'static str,
+}
 
-    /// The topic's name.
-    pub fn name(&self) -> &str {
-        &self.table.name
-    }
-
-    /// How many partitions the topic had when a broker last described it.
+impl SharedTopic {
+    #[inline]
     pub fn partition_count(&self) -> u32 {
-        self.table.partition_count()
+        self.partitions.load(Ordering::Acquire)
     }
 
-    /// The partitions of the shard that runs on this thread; none, if no shard does.
-    pub fn local_partitions(&self) -> Vec<u32> {
-        let here = context::shard_of(self.core.id);
-        (0..self.partition_count()).filter(|&partition| Some(self.table.shard_of(partition)) == here).collect()
+    pub fn shard_of(&self, partition: u32) -> usize {
+        (self.first_shard + partition as usize) % self.shards
     }
 
-    /// Writes the record into its partition's batch. It takes no lock, allocates nothing and never waits.
     #[inline]
-    pub fn try_send<'a, K: Serializer, V: Serializer>(
-        &self,
-        record: Record<'a, K, V>,
-    ) -> Result<(), SendError<Record<'a, K, V>>> {
-        let written = self.admit(None).and_then(|()| self.write(&record, None, |_, _, _| ()));
-        written.map_err(|refused| refused.with(record))
-    }
-
-    /// As [`try_send`](Self::try_send), and returns the future of the record's outcome.
-    #[inline]
-    pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
-        &self,
-        record: Record<'a, K, V>,
-    ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
-        let written = self.admit(None).and_then(|()| self.write(&record, None, super::write::track));
-        written.map_err(|refused| refused.with(record))
-    }
-
-    /// As [`try_send_tracked`](Self::try_send_tracked), but waits for memory. `.await` it, or [`wait`](Sending::wait).
-    ///
-    /// Senders that wait for one broker's share of the memory are served in order, and before any `try_send` to that
-    /// broker. The record is accepted only in the poll that completes the future, so dropping it earlier sends nothing.
-    pub fn send<'a, K: Serializer, V: Serializer>(&self, record: Record<'a, K, V>) -> Sending<'_, 'a, K, V> {
-        Sending::new(self, None, record)
-    }
-}
-
-impl fmt::Debug for Topic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Topic").field("name", &self.name()).field("partitions", &self.partition_count()).finish()
+    pub fn queue(&self, partition: u32) -> &PartitionQueue {
+        &self.queues[partition as usize]
     }
 }

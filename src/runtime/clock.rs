@@ -1,16 +1,24 @@
-//! The time of day for records' timestamps.
+//! The time of day, cheap enough to read for every message.
 //!
-//! Reading the system's clock for every record took a quarter of a send. The coarse clock is cheap, but up to a tick
+//! Reading the system's clock each time took a quarter of a send. The coarse clock is cheap, but up to a tick
 //! behind. So a thread reuses its last reading for as long as the processor's cycle counter proves that the millisecond
 //! has not ended. The result is exact, and needs no calibration.
 
 use std::cell::Cell;
 use std::time::SystemTime;
 
-/// No x86-64 cycle counter runs slower than one tick in this many nanoseconds.
-const NANOS_PER_TICK_MAX: u32 = 2;
 /// The processor may read its counter a little ahead of the instructions before that.
 const MARGIN_NANOS: u32 = 1_000;
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! system_register {
+    ($name:literal) => {{
+        let value: u64;
+        // SAFETY: Linux lets every process read the counter and its rate, and the instruction touches no memory.
+        unsafe { std::arch::asm!(concat!("mrs {}, ", $name), out(reg) value, options(nomem, nostack, preserves_flags)) };
+        value
+    }};
+}
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -25,23 +33,49 @@ thread_local!(static LAST: Cell<Reading> = const { Cell::new(Reading { millis: 0
 #[inline]
 pub fn unix_millis() -> i64 {
     let (last, now) = (LAST.get(), ticks());
-    if now.is_some_and(|now| now.wrapping_sub(last.taken_at) < last.holds_for) { last.millis } else { read(now) }
+    if now.wrapping_sub(last.taken_at) < last.holds_for { last.millis } else { read(now) }
 }
 
 #[inline(never)]
-fn read(ticks: Option<u64>) -> i64 {
+fn read(ticks: u64) -> i64 {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let nanos_left = (1_000_000 - time.subsec_nanos() % 1_000_000).saturating_sub(MARGIN_NANOS);
     let millis = time.as_millis() as i64;
-    LAST.set(Reading { millis, taken_at: ticks.unwrap_or(0), holds_for: (nanos_left / NANOS_PER_TICK_MAX).into() });
+    LAST.set(Reading { millis, taken_at: ticks, holds_for: ticks_within(nanos_left.into()) });
     millis
 }
 
+/// The cycle counter, or 0 on a processor whose counter we do not know.
 #[inline]
-fn ticks() -> Option<u64> {
+fn ticks() -> u64 {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-    return Some(unsafe { std::arch::x86_64::_rdtsc() });
-    #[cfg(not(target_arch = "x86_64"))]
-    None
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(target_arch = "aarch64")]
+    return system_register!("cntvct_el0");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    0
+}
+
+/// A number of ticks that is sure to pass in less than `nanos`.
+fn ticks_within(nanos: u64) -> u64 {
+    // No x86-64 counter runs slower than 500 MHz. Arm's states its rate, and half of that allows for any drift.
+    #[cfg(not(target_arch = "aarch64"))]
+    let hertz_min = if cfg!(target_arch = "x86_64") { 500_000_000 } else { 0 };
+    #[cfg(target_arch = "aarch64")]
+    let hertz_min = system_register!("cntfrq_el0") / 2;
+    nanos * hertz_min / 1_000_000_000
+}
+
+#[cfg(test)]
+#[test]
+fn the_time_is_never_stale_and_is_reused() {
+    let system = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    let (end, mut has_reused) = (system() + 50, false);
+    while system() < end || !has_reused && system() < end + 10_000 {
+        let (taken_at, before, ours, after) = (LAST.get().taken_at, system(), unix_millis(), system());
+        assert!((before..=after).contains(&ours), "{ours} is not from {before} to {after}");
+        has_reused |= LAST.get().taken_at == taken_at;
+    }
+    assert!(has_reused, "the cycle counter spared no reading of the clock");
 }

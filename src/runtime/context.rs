@@ -1,44 +1,42 @@
-//! What the current thread is to the producer: a shard, a sender inside a serializer, or anything else.
+//! What is known of the current thread: which shards run on it, and whether it may block.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::error::Error;
-
-/// One shard of one producer.
+/// One shard of one runtime.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Place {
-    pub producer: u64,
-    pub shard: usize,
+pub struct ShardId {
+    pub runtime: u64,
+    pub index: usize,
 }
 
 thread_local! {
     /// A user's executor can host several shards.
-    static PLACES: RefCell<Vec<Place>> = const { RefCell::new(Vec::new()) };
+    static SHARDS: RefCell<Vec<ShardId>> = const { RefCell::new(Vec::new()) };
     /// The first of those, where a send finds it cheaply.
-    static PLACE: Cell<Option<Place>> = const { Cell::new(None) };
+    static FIRST_SHARD: Cell<Option<ShardId>> = const { Cell::new(None) };
     static REASONS_NOT_TO_BLOCK: Cell<u32> = const { Cell::new(0) };
     static NUMBER: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
-/// Which of `producer`'s shards runs on this thread.
+/// Which of `runtime`'s shards runs on this thread.
 #[inline]
-pub fn shard_of(producer: u64) -> Option<usize> {
-    let first = PLACE.get()?;
-    if first.producer == producer { Some(first.shard) } else { search_places(producer) }
+pub fn shard_of(runtime: u64) -> Option<usize> {
+    let first = FIRST_SHARD.get()?;
+    if first.runtime == runtime { Some(first.index) } else { search_shards(runtime) }
 }
 
 #[cold]
-fn search_places(producer: u64) -> Option<usize> {
-    PLACES.try_with(|places| Some(places.borrow().iter().find(|place| place.producer == producer)?.shard)).ok()?
+fn search_shards(runtime: u64) -> Option<usize> {
+    SHARDS.try_with(|shards| Some(shards.borrow().iter().find(|id| id.runtime == runtime)?.index)).ok()?
 }
 
-fn change_places(change: impl FnOnce(&mut Vec<Place>)) {
-    let first = PLACES.try_with(|places| {
-        change(&mut places.borrow_mut());
-        places.borrow().first().copied()
+fn change_shards(change: impl FnOnce(&mut Vec<ShardId>)) {
+    let first = SHARDS.try_with(|shards| {
+        change(&mut shards.borrow_mut());
+        shards.borrow().first().copied()
     });
-    PLACE.set(first.ok().flatten());
+    FIRST_SHARD.set(first.ok().flatten());
 }
 
 /// Threads are numbered in the order in which they first ask.
@@ -58,9 +56,9 @@ pub fn set_thread_number(number: usize) {
     NUMBER.set(Some(number));
 }
 
-/// Blocks this thread until `future` is done, unless the producer depends on this thread to get there.
-pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Error> {
-    if REASONS_NOT_TO_BLOCK.get() > 0 { Err(Error::WouldDeadlock) } else { Ok(futures_lite::future::block_on(future)) }
+/// Blocks this thread until `future` is done, or returns `None` at once if others may be waiting for this thread.
+pub fn block_on<T>(future: impl Future<Output = T>) -> Option<T> {
+    (REASONS_NOT_TO_BLOCK.get() == 0).then(|| futures_lite::future::block_on(future))
 }
 
 /// While this lives, [`block_on`] refuses. It must be dropped on the thread that made it.
@@ -83,19 +81,19 @@ impl Drop for NoBlocking {
 
 /// While this lives, the thread counts as a shard's.
 pub(super) struct OnShard {
-    place: Place,
+    id: ShardId,
     _no_blocking: NoBlocking,
 }
 
 impl OnShard {
-    pub fn enter(place: Place) -> Self {
-        change_places(|places| places.push(place));
-        Self { place, _no_blocking: NoBlocking::enter() }
+    pub fn enter(id: ShardId) -> Self {
+        change_shards(|shards| shards.push(id));
+        Self { id, _no_blocking: NoBlocking::enter() }
     }
 }
 
 impl Drop for OnShard {
     fn drop(&mut self) {
-        change_places(|places| places.retain(|place| *place != self.place));
+        change_shards(|shards| shards.retain(|id| *id != self.id));
     }
 }

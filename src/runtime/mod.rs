@@ -1,24 +1,32 @@
-//! Threads, sockets and the clock. It drives the state machines with io_uring or epoll.
+//! Threads, sockets, clocks and wake-ups. It runs any [`Machine`] on io_uring or epoll, and knows nothing of what the
+//! bytes mean.
 
-mod bell;
+// Only glommio's executors run users' tasks.
+#![cfg_attr(not(all(feature = "glommio", target_env = "gnu")), allow(dead_code, unused_imports))]
+
+mod blocking;
 pub(crate) mod clock;
 pub(crate) mod context;
 mod driver;
-mod epoll;
-mod errands;
+mod error;
 mod event_loop;
-#[cfg(feature = "glommio")]
+mod eventfd;
+#[cfg(all(feature = "glommio", target_env = "gnu"))]
 mod executor;
-mod foreground;
-mod host;
-mod ring;
+mod frame;
+mod machine;
+mod settings;
+mod shard;
+pub(crate) mod sync;
+mod tasks;
 mod threads;
 
-pub(crate) use bell::Bell;
 pub(crate) use driver::choose_driver;
-pub(crate) use errands::Errands;
-#[cfg(feature = "glommio")]
-pub use executor::HostedShard;
-pub(crate) use foreground::run_to_end;
-pub(crate) use host::{ShardHost, Task};
-pub(crate) use threads::{start_control, start_shards};
+pub(crate) use error::RuntimeError;
+pub(crate) use frame::{Frame, Spans};
+pub(crate) use machine::{Action, BlockingTask, Event, Io, Machine, MakeMachine, Sleep, SocketId, earliest};
+pub(crate) use settings::RuntimeSettings;
+pub use settings::{Idle, IoDriver};
+pub(crate) use shard::UnstartedShard;
+pub(crate) use tasks::{Spawner, TaskError};
+pub(crate) use threads::{Runtime, run_on_this_thread, start_shards};

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::ledger::{Entry, Fate, Ledger, Log};
-use super::letter::number_of;
-use super::plan::{Plan, Weather};
+use super::history::{History, Log, RecordHistory, RecordOutcome};
+use super::plan::{Plan, Severity};
+use super::record::number_of;
 use super::world::World;
 use super::{ms, transactions};
 use crate::broker::model::millis;
@@ -18,67 +18,67 @@ pub(super) fn all(world: &mut World, plan: &Plan) {
     if plan.is_transactional() {
         // The coordinator aborts what was left open, and then writes the markers.
         for _ in 0..2 {
-            world.run_for(world.config.transaction_timeout);
+            world.run_for(world.settings.transaction_timeout);
             world.cluster.advance(millis(world.now()));
         }
         transactions::check::all(world, plan);
     }
-    let (world, ledger) = (&*world, &*world.ledger.borrow());
+    let (world, history) = (&*world, &*world.history.borrow());
     // A writer that outlasts its shard keeps its batch's slabs, until the pool itself is freed.
-    assert!(world.bytes_in_use() == 0 || ledger.unnamed_failures > 0, "slabs are missing");
-    outcomes_came_in_time(world, ledger);
-    flushes_told_the_truth(plan, ledger);
-    if plan.weather <= Weather::Benign {
-        only_culprits_failed(plan, ledger);
+    assert!(world.bytes_in_use() == 0 || history.unnamed_failures > 0, "slabs are missing");
+    outcomes_came_in_time(world, history);
+    flushes_told_the_truth(plan, history);
+    if plan.severity <= Severity::Benign {
+        only_culprits_failed(plan, history);
     }
-    if plan.weather != Weather::Lying {
+    if plan.severity != Severity::Lying {
         let current: Vec<_> = plan.topics.iter().flat_map(|(topic, _)| world.logs(topic)).collect();
-        let logs: Vec<_> = ledger.old_logs.iter().chain(&current).collect();
-        logs.iter().for_each(|log| log_holds_only_what_it_may(world, plan, ledger, log));
-        delivered_records_are_in_place(world, plan, ledger, &logs);
+        let logs: Vec<_> = history.old_logs.iter().chain(&current).collect();
+        logs.iter().for_each(|log| log_holds_only_what_it_may(world, plan, history, log));
+        delivered_records_are_in_place(world, plan, history, &logs);
     }
 }
 
-fn outcomes_came_in_time(world: &World, ledger: &Ledger) {
-    for (number, entry) in ledger.accepted() {
-        let deadline = entry.accepted_at.unwrap() + world.config.delivery_timeout + SLACK;
-        assert!(entry.fate.as_ref().is_some_and(|&(_, at)| at <= deadline), "record {number} is overdue: {entry:?}");
+fn outcomes_came_in_time(world: &World, history: &History) {
+    for (number, entry) in history.accepted() {
+        let deadline = entry.accepted_at.unwrap() + world.settings.delivery_timeout + SLACK;
+        assert!(entry.outcome.as_ref().is_some_and(|&(_, at)| at <= deadline), "record {number} is overdue: {entry:?}");
     }
-    for (number, entry) in ledger.entries.iter().enumerate() {
-        let is_wrongly_closed = matches!(entry.refusal, Some(Error::Closed)) && ledger.closed_at.is_none();
+    for (number, entry) in history.records.iter().enumerate() {
+        let is_wrongly_closed = matches!(entry.refusal, Some(Error::Closed)) && history.closed_at.is_none();
         let is_aborted = entry.failure().is_some_and(|error| matches!(error.cause(), Error::Crashed));
         assert!(!is_wrongly_closed && !is_aborted, "record {number}: {entry:?}");
     }
 }
 
-fn flushes_told_the_truth(plan: &Plan, ledger: &Ledger) {
+fn flushes_told_the_truth(plan: &Plan, history: &History) {
     let failed_by = |time| {
-        let failed = ledger.entries.iter().filter(|entry| entry.failure().is_some());
-        failed.filter(|entry| entry.fate.as_ref().is_some_and(|&(_, at)| at <= time)).count() as u64
+        let failed = history.records.iter().filter(|entry| entry.failure().is_some());
+        failed.filter(|entry| entry.outcome.as_ref().is_some_and(|&(_, at)| at <= time)).count() as u64
     };
     let told_by = |time, transaction| {
-        let flushes = ledger.flushes.iter().filter(|flush| flush.transaction == transaction);
+        let flushes = history.flushes.iter().filter(|flush| flush.transaction == transaction);
         let answers = flushes.filter_map(|flush| flush.answer.as_ref()).filter(|&&(_, at)| at <= time);
         answers.map(|(result, _)| undelivered(result)).sum::<u64>()
     };
-    for (index, flush) in ledger.flushes.iter().enumerate() {
+    for (index, flush) in history.flushes.iter().enumerate() {
         let Some((result, at)) = &flush.answer else { continue };
         assert!(*at <= flush.deadline + SLACK, "flush {index} is overdue: {flush:?}");
         match result {
             Ok(()) | Err(Error::Undelivered { .. }) => {}
             Err(Error::Closed | Error::Transaction { .. })
-                if ledger.closed_at.is_some_and(|closed_at| closed_at <= *at) =>
+                if history.closed_at.is_some_and(|closed_at| closed_at <= *at) =>
             {
                 continue;
             }
             Err(error) => panic!("flush {index} failed with: {error}"),
         }
-        assert!(undelivered(result) <= failed_by(*at) + ledger.unnamed_failures, "flush {index} made up failures");
+        assert!(undelivered(result) <= failed_by(*at) + history.unnamed_failures, "flush {index} made up failures");
 
-        let covered = flush.covers.iter().map(|&number| &ledger.entries[number]);
+        let covered = flush.covers.iter().map(|&number| &history.records[number]);
         // A record of an unnamed failure is known only when its `Delivery` has been polled.
-        let lag = if ledger.unnamed_failures > 0 { SLACK } else { Duration::ZERO };
-        let is_early = covered.clone().any(|entry| entry.fate.as_ref().is_none_or(|(_, known)| *known > *at + lag));
+        let lag = if history.unnamed_failures > 0 { SLACK } else { Duration::ZERO };
+        let is_early = covered.clone().any(|entry| entry.outcome.as_ref().is_none_or(|(_, known)| *known > *at + lag));
         assert!(!is_early, "flush {index} did not wait for all its records");
         // The end of a transaction, be it by the close, tells of its failures too.
         let failed = covered.filter(|entry| entry.transaction == flush.transaction && entry.failure().is_some());
@@ -94,55 +94,52 @@ fn undelivered(result: &Result<(), Error>) -> u64 {
     if let Err(Error::Undelivered { records, .. }) = result { *records } else { 0 }
 }
 
-fn only_culprits_failed(plan: &Plan, ledger: &Ledger) {
-    for (number, entry) in ledger.entries.iter().enumerate() {
+fn only_culprits_failed(plan: &Plan, history: &History) {
+    for (number, entry) in history.records.iter().enumerate() {
         // Records fail together with their transaction, whose reasons have a check of their own.
-        let may_fail = plan.may_refuse(entry.letter) || entry.transaction.is_some();
+        let may_fail = plan.may_refuse(entry.spec) || entry.transaction.is_some();
         assert!(entry.failure().is_none() || may_fail, "record {number} failed for no good reason: {entry:?}");
         let has_waited = matches!(entry.refusal, Some(Error::BufferFull { waited }) if !waited.is_zero());
         assert!(!has_waited, "record {number} never got its memory");
     }
 }
 
-fn log_holds_only_what_it_may(world: &World, plan: &Plan, ledger: &Ledger, log: &Log) {
-    let (name @ (topic, partition), is_idempotent) = (log.name, world.config.is_idempotent());
+fn log_holds_only_what_it_may(world: &World, plan: &Plan, history: &History, log: &Log) {
+    let (name @ (topic, partition), is_idempotent) = (log.name, world.settings.is_idempotent());
     let (mut seen, mut last_rank) = (BTreeSet::new(), 0);
     // A leader that has forgotten the producer takes any batch, so it can repeat or reorder what had been sent by then.
-    let forgotten = ledger.forgotten.get(&name).copied();
+    let forgotten = history.forgotten.get(&name).copied();
     // Batches that were given up can be late, unless a newer epoch of the same id shuts them out.
-    let was_remade = ledger.old_logs.iter().any(|old| old.is_final && old.name.0 == topic);
+    let was_remade = history.old_logs.iter().any(|old| old.is_final && old.name.0 == topic);
     let is_fenced = is_idempotent && forgotten.is_none() && !was_remade && plan.first_epoch == 0;
     for stored in &log.records {
         let number = number_of(stored.timestamp);
-        let entry = &ledger.entries[number];
-        let Entry { letter, rank, .. } = *entry;
+        let entry = &history.records[number];
+        let RecordHistory { spec, rank, .. } = *entry;
         let place = format_args!("record {number} at offset {} of {name:?}", stored.offset);
         assert!(entry.accepted_at.is_some(), "{place} was never accepted");
-        assert!(
-            letter.topic == topic && letter.partition.is_none_or(|wanted| wanted == partition),
-            "{place} is astray"
-        );
-        assert!(letter.is_stored_as(number, stored), "{place} is not what was sent");
+        assert!(spec.topic == topic && spec.partition.is_none_or(|wanted| wanted == partition), "{place} is astray");
+        assert!(spec.is_stored_as(number, stored), "{place} is not what was sent");
         assert!(entry.failure().is_none_or(|error| error.possibly_written()), "{place} was called not written");
 
         let may_repeat =
-            plan.weather != Weather::Calm && (!is_idempotent || forgotten.is_some_and(|last| rank <= last));
+            plan.severity != Severity::Calm && (!is_idempotent || forgotten.is_some_and(|last| rank <= last));
         assert!(seen.insert(number) || may_repeat, "{place} is a duplicate");
         let is_in_order = std::mem::replace(&mut last_rank, rank) < rank;
-        assert!(is_in_order || !(is_fenced || plan.weather == Weather::Calm), "{place} is out of order");
+        assert!(is_in_order || !(is_fenced || plan.severity == Severity::Calm), "{place} is out of order");
     }
 }
 
-fn delivered_records_are_in_place(world: &World, plan: &Plan, ledger: &Ledger, logs: &[&Log]) {
-    let acks = world.config.acks;
-    if acks == Acks::None && plan.weather != Weather::Calm {
+fn delivered_records_are_in_place(world: &World, plan: &Plan, history: &History, logs: &[&Log]) {
+    let acks = world.settings.acks;
+    if acks == Acks::None && plan.severity != Severity::Calm {
         return;
     }
     let mut places = vec![Vec::new(); logs.len()];
-    for (number, entry) in ledger.accepted() {
-        let Some((Fate::Delivered { partition, offset }, _)) = entry.fate else { continue };
+    for (number, entry) in history.accepted() {
+        let Some((RecordOutcome::Delivered { partition, offset }, _)) = entry.outcome else { continue };
         assert!(
-            offset.is_some() || acks == Acks::None || plan.weather == Weather::Harsh,
+            offset.is_some() || acks == Acks::None || plan.severity == Severity::Harsh,
             "record {number} has no offset"
         );
         let is_it = |stored: &crate::broker::StoredRecord| number_of(stored.timestamp) == number;
@@ -154,7 +151,7 @@ fn delivered_records_are_in_place(world: &World, plan: &Plan, ledger: &Ledger, l
             None => log.records.iter().any(is_it),
         };
         // With acks=1, an election may lose what was delivered.
-        let counts = |log: &Log| log.name == (entry.letter.topic, partition) && (log.is_final || acks != Acks::All);
+        let counts = |log: &Log| log.name == (entry.spec.topic, partition) && (log.is_final || acks != Acks::All);
         let found = logs.iter().rposition(|log| counts(log) && is_in(log));
         let log = found.unwrap_or_else(|| panic!("record {number} is not where it was delivered: {entry:?}"));
         places[log].extend(offset.map(|offset| (offset, entry.rank, number)));

@@ -5,13 +5,13 @@ use std::backtrace::Backtrace;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use super::letter::Letter;
+use super::faults::ClusterFault;
 use super::plan::{ORDERS, Plan};
-use super::trouble::Trouble;
+use super::record::RecordSpec;
 use super::world::World;
 use super::{pick, seeds};
 use crate::broker::model::{Api, TopicConfig};
-use crate::wire::fuzz::decode_any_reply;
+use crate::protocol::fuzz::decode_any_reply;
 
 const MUTANTS_PER_SEED: usize = 1000;
 /// Decoded structures are larger than their shortest encodings, but only by a fixed factor.
@@ -103,9 +103,9 @@ fn samples() -> Vec<Vec<u8>> {
         let topics = vec![(ORDERS, TopicConfig::new(3).compacted(true))];
         let mut world = World::new(&Plan { version_caps, topics, ..Plan::default() }, fastrand::Rng::with_seed(0));
         let topic = world.open(ORDERS).unwrap();
-        world.suffer(Trouble::Elect((ORDERS, 0), 1));
+        world.inject(ClusterFault::Elect((ORDERS, 0), 1));
         for (partition, has_key) in [(0, true), (1, true), (1, false)] {
-            world.send(&topic, Letter { has_key, ..Letter::to(ORDERS, partition) });
+            world.send(&topic, RecordSpec { has_key, ..RecordSpec::to(ORDERS, partition) });
         }
         world.settle();
         for (api, version, frame) in &world.replies {

@@ -2,21 +2,21 @@
 //!
 //! ```text
 //! workload --> user --> Producer, Topic --> Shard, Control --> network --> servers --> broker::model::Cluster
-//!               |                             (in hosts)          ^-- troubles --^                 |
-//!               `--> ledger ------------------------> check <-------------------------------------'
+//!               |                             (in hosts)          ^--- faults ---^                 |
+//!               `--> history -----------------------> check <-------------------------------------'
 //! ```
 //!
 //! A run depends on nothing but its seed. Any broken promise is a panic. `seeds` says how to replay one.
 
 mod check;
+mod faults;
 mod fuzz;
-mod ledger;
-mod letter;
+mod history;
 mod plan;
+mod record;
 mod scenarios;
 mod seeds;
 mod transactions;
-mod trouble;
 mod user;
 mod workload;
 mod world;

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::letter::Letter;
+use super::record::RecordSpec;
 use super::transactions::TRANSACTIONAL_ID;
 use super::world::BOOTSTRAP;
 use super::{ms, one_in, pick};
 use crate::broker::model::{Api, Release, Settings, TopicConfig};
-use crate::config::Backoff;
+use crate::client::settings::Backoff;
 use crate::{Acks, Builder, Compression, Keyless, Producer};
 
 pub(super) const ORDERS: &str = "orders";
@@ -17,7 +17,7 @@ pub(super) const SMALL_TOPIC_BYTES: usize = 2000;
 
 /// What a run has to face, and so what can be expected of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Weather {
+pub(super) enum Severity {
     /// No faults. Only records that a topic refuses may fail, and none is repeated.
     Calm,
     /// Faults that retries get over, and time enough for that. Nothing may fail.
@@ -30,7 +30,7 @@ pub(super) enum Weather {
 
 #[derive(Debug)]
 pub(super) struct Plan {
-    pub weather: Weather,
+    pub severity: Severity,
     pub producer: Builder,
     pub cluster: Settings,
     pub version_caps: Vec<(Api, i16)>,
@@ -51,7 +51,7 @@ impl Default for Plan {
     /// The producer's defaults, but for a small buffer; and three nodes that lead one partition of `ORDERS` each.
     fn default() -> Self {
         Self {
-            weather: Weather::Harsh,
+            severity: Severity::Harsh,
             producer: Producer::builder(BOOTSTRAP).buffer_memory(1 << 20),
             cluster: Settings { auto_create_topics: false, ..Settings::default() },
             version_caps: Vec::new(),
@@ -70,17 +70,17 @@ impl Default for Plan {
 
 impl Plan {
     pub fn random(rng: &mut fastrand::Rng) -> Self {
-        use Weather::*;
-        let weather = pick(rng, &[Calm, Benign, Benign, Benign, Harsh, Harsh, Harsh, Harsh, Harsh, Lying]);
+        use Severity::*;
+        let severity = pick(rng, &[Calm, Benign, Benign, Benign, Harsh, Harsh, Harsh, Harsh, Harsh, Lying]);
         let release = if one_in(rng, 5) { Release::Kafka2_1 } else { Release::Kafka4 };
         let mut version_caps = Vec::new();
         if release == Release::Kafka4 && one_in(rng, 2) {
             version_caps = vec![(Api::Produce, rng.i16(8..=12)), (Api::Metadata, rng.i16(9..=13))];
         }
-        let producer = random_producer(weather, rng);
+        let producer = random_producer(severity, rng);
         // With acks=0, and on Kafka 2.1 for a missing key, a refusal says too little to save the other records.
-        let may_refuse = weather > Benign || producer.config.acks != Acks::None;
-        let is_compacted = may_refuse && weather != Benign && (weather, release) != (Calm, Release::Kafka2_1);
+        let may_refuse = severity > Benign || producer.settings.acks != Acks::None;
+        let is_compacted = may_refuse && severity != Benign && (severity, release) != (Calm, Release::Kafka2_1);
         let (is_compacted, is_small) = (is_compacted && one_in(rng, 5), may_refuse && one_in(rng, 5));
         let mut orders = TopicConfig::new(rng.u32(1..=4)).compacted(is_compacted);
         if is_small {
@@ -89,7 +89,7 @@ impl Plan {
         let mut topics = vec![(ORDERS, orders), (EVENTS, TopicConfig::new(rng.u32(1..=3)))];
         topics.truncate(rng.usize(1..=2));
         Self {
-            weather,
+            severity,
             producer,
             cluster: Settings { release, auto_create_topics: one_in(rng, 4), ..Settings::default() },
             version_caps,
@@ -108,8 +108,8 @@ impl Plan {
     pub fn random_with_transactions(rng: &mut fastrand::Rng) -> Self {
         // Only the coordinator gives out epochs, and each starts at sequence 0.
         let mut plan = Self { first_epoch: 0, first_sequence: 0, ..Self::random(rng) };
-        plan.producer.config.retries = plan.producer.config.retries.max(1);
-        if plan.weather > Weather::Benign {
+        plan.producer.settings.retries = plan.producer.settings.retries.max(1);
+        if plan.severity > Severity::Benign {
             plan.producer = plan.producer.transaction_timeout(ms(pick(rng, &[500, 3000, 60_000])));
         }
         let v2 = plan.can_have_transactions_v2() && !one_in(rng, 5);
@@ -122,7 +122,7 @@ impl Plan {
     }
 
     pub fn is_transactional(&self) -> bool {
-        self.producer.config.transactional_id.is_some()
+        self.producer.settings.transactional_id.is_some()
     }
 
     pub fn can_have_transactions_v2(&self) -> bool {
@@ -130,14 +130,14 @@ impl Plan {
         self.cluster.release == Release::Kafka4 && !self.version_caps.iter().any(is_too_old)
     }
 
-    /// Whether its topic may refuse the record, whatever the weather.
-    pub fn may_refuse(&self, letter: Letter) -> bool {
-        letter.topic == ORDERS
-            && (self.is_compacted && !letter.has_key || self.is_small && letter.bytes > SMALL_TOPIC_BYTES / 2)
+    /// Whether its topic may refuse the record, even without faults.
+    pub fn may_refuse(&self, spec: RecordSpec) -> bool {
+        spec.topic == ORDERS
+            && (self.is_compacted && !spec.has_key || self.is_small && spec.bytes > SMALL_TOPIC_BYTES / 2)
     }
 }
 
-fn random_producer(weather: Weather, rng: &mut fastrand::Rng) -> Builder {
+fn random_producer(severity: Severity, rng: &mut fastrand::Rng) -> Builder {
     use Compression::{Gzip, Lz4, Snappy};
     let zstd = if cfg!(feature = "zstd") { Compression::ZstdLevel(1) } else { Lz4 };
     let (plain, shards) = (Compression::None, pick(rng, &[1, 1, 2, 3]));
@@ -157,17 +157,17 @@ fn random_producer(weather: Weather, rng: &mut fastrand::Rng) -> Builder {
         2 => builder.idempotence(false),
         _ => builder,
     };
-    let config = &mut builder.config;
-    config.max_request_size = one_in(rng, 4).then_some(6000);
-    config.retry_backoff = Backoff { first: ms(pick(rng, &[2, 20, 100])), max: ms(400) };
-    config.reconnect_backoff = Backoff { first: ms(pick(rng, &[2, 50])), max: ms(400) };
-    config.connection_setup_timeout = ms(500);
-    config.connection_max_idle = ms(pick(rng, &[200, 540_000, 540_000]));
-    config.metadata_max_age = ms(pick(rng, &[1500, 300_000]));
-    if weather > Weather::Benign {
-        config.delivery_timeout = ms(pick(rng, &[60, 250, 800, 3000]));
-        config.max_block = ms(pick(rng, &[0, 100, 2000]));
-        config.retries = pick(rng, &[0, 2, u32::MAX, u32::MAX, u32::MAX, u32::MAX]);
+    let settings = &mut builder.settings;
+    settings.max_request_size = one_in(rng, 4).then_some(6000);
+    settings.client.retry_backoff = Backoff { first: ms(pick(rng, &[2, 20, 100])), max: ms(400) };
+    settings.client.connection.reconnect_backoff = Backoff { first: ms(pick(rng, &[2, 50])), max: ms(400) };
+    settings.client.connection.setup_timeout = ms(500);
+    settings.client.connection.max_idle = ms(pick(rng, &[200, 540_000, 540_000]));
+    settings.client.metadata_max_age = ms(pick(rng, &[1500, 300_000]));
+    if severity > Severity::Benign {
+        settings.delivery_timeout = ms(pick(rng, &[60, 250, 800, 3000]));
+        settings.max_block = ms(pick(rng, &[0, 100, 2000]));
+        settings.retries = pick(rng, &[0, 2, u32::MAX, u32::MAX, u32::MAX, u32::MAX]);
     }
     builder
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `KAFRING_SIM_SEED` | The first seed. Without `KAFRING_SIM_RUNS`, the only one. |
 //! | `KAFRING_SIM_RUNS` | How many seeds. |
-//! | `KAFRING_SIM_TRACE` | If set, every send, request, trouble and outcome is printed. |
+//! | `KAFRING_SIM_TRACE` | If set, every send, request, fault and outcome is printed. |
 
 use std::panic::{RefUnwindSafe, catch_unwind};
 use std::sync::Mutex;

@@ -1,16 +1,16 @@
-//! The random run: sends of every kind, flushes and troubles, then recovery and the close.
+//! The random run: sends of every kind, flushes and faults, then recovery and the close.
 
 use std::time::Duration;
 
-use super::letter::{Letter, number_of};
-use super::plan::{ORDERS, Plan, SMALL_TOPIC_BYTES, Weather};
-use super::trouble::Trouble;
+use super::faults::ClusterFault;
+use super::plan::{ORDERS, Plan, SMALL_TOPIC_BYTES, Severity};
+use super::record::{RecordSpec, number_of};
 use super::world::{Sites, World};
 use super::{check, ms, one_in, pick, seeds};
 use crate::broker::model::Release;
 use crate::{Acks, Topic};
 
-/// How long after the last trouble every partition must work again. It covers a dead connection's timeouts.
+/// How long after the last fault every partition must work again. It covers a dead connection's timeouts.
 pub(super) const RECOVERY: Duration = Duration::from_secs(15);
 
 #[test]
@@ -22,7 +22,7 @@ fn every_promise_holds_in_random_runs() {
 fn a_seed_replays_its_run() {
     let story = |seed| {
         let world = run(seed);
-        format!("{:?} {} {:?}", world.now(), world.turns, world.ledger.borrow().entries)
+        format!("{:?} {} {:?}", world.now(), world.turns, world.history.borrow().records)
     };
     for seed in 0..20 {
         assert!(story(seed) == std::thread::spawn(move || story(seed)).join().unwrap(), "seed {seed}");
@@ -37,25 +37,25 @@ fn run(seed: u64) -> World {
         workload.act(&mut world);
     }
 
-    if plan.weather > Weather::Benign && one_in(&mut world.rng, 4) {
+    if plan.severity > Severity::Benign && one_in(&mut world.rng, 4) {
         workload.close_in_haste(&mut world);
     } else {
-        if plan.weather > Weather::Benign || one_in(&mut world.rng, 2) {
+        if plan.severity > Severity::Benign || one_in(&mut world.rng, 2) {
             world.heal();
             world.settle();
             workload.see_recovery(&mut world);
         }
-        _ = world.close(world.config.delivery_timeout);
+        _ = world.close(world.settings.delivery_timeout);
     }
     check::all(&mut world, &plan);
     world
 }
 
-/// Each run has its own mix, since a few troubles that come often meet each other more than all of them that come seldom.
+/// Each run has its own mix, since a few faults that come often meet each other more than all of them that come seldom.
 pub(super) struct Workload<'a> {
     plan: &'a Plan,
     pub topics: Vec<(&'static str, Topic)>,
-    troubles: Vec<u8>,
+    faults: Vec<u8>,
     trouble_odds: u32,
     sizes: Vec<usize>,
     gaps: Vec<Duration>,
@@ -76,21 +76,21 @@ impl<'a> Workload<'a> {
 
     fn new(plan: &'a Plan, world: &mut World) -> Self {
         let rng = &mut world.rng;
-        let kinds = Trouble::kinds(plan.weather);
-        let mut troubles: Vec<_> = (0..rng.u8(1..7)).filter_map(|_| rng.choice(kinds.clone())).collect();
+        let kinds = ClusterFault::kinds(plan.severity);
+        let mut faults: Vec<_> = (0..rng.u8(1..7)).filter_map(|_| rng.choice(kinds.clone())).collect();
         // The model enrols a partition by its topic's id, so a topic that is made again gets no marker. Later releases
         // refuse the batch, but there it would stay open for ever.
         if plan.is_transactional() && plan.cluster.release == Release::Kafka2_1 {
-            troubles.retain(|&kind| kind != Trouble::REMAKE_KIND);
+            faults.retain(|&kind| kind != ClusterFault::REMAKE_KIND);
         }
-        if plan.weather == Weather::Lying {
-            troubles.extend([Trouble::KINDS - 1; 3]);
+        if plan.severity == Severity::Lying {
+            faults.extend([ClusterFault::KINDS - 1; 3]);
         }
         world.sites.decoys = pick(rng, &[&[][..], &[], &[], &[Sites::REFUSING], &[Sites::SILENT]]).into();
         Self {
             plan,
             topics: Vec::new(),
-            troubles,
+            faults,
             trouble_odds: pick(rng, &[3, 6, 15]),
             sizes: (0..3).map(|_| pick(rng, &[0, 10, 10, 100, 100, 100, 700, 700, 5000])).collect(),
             gaps: (0..4)
@@ -106,7 +106,7 @@ impl<'a> Workload<'a> {
             self.make_trouble(world);
             let mut opened = world.open(name);
             let end = world.now() + RECOVERY;
-            while opened.is_err() && self.plan.weather > Weather::Benign && world.now() < end {
+            while opened.is_err() && self.plan.severity > Severity::Benign && world.now() < end {
                 world.heal();
                 world.run_for(ms(100));
                 opened = world.open(name);
@@ -116,18 +116,18 @@ impl<'a> Workload<'a> {
     }
 
     pub fn make_trouble(&self, world: &mut World) {
-        if !self.troubles.is_empty() && one_in(&mut world.rng, self.trouble_odds) {
-            let kind = pick(&mut world.rng, &self.troubles);
-            let trouble = if self.plan.is_transactional() && world.rng.bool() {
-                Trouble::random_at_coordinator(self.plan, &mut world.rng)
+        if !self.faults.is_empty() && one_in(&mut world.rng, self.trouble_odds) {
+            let kind = pick(&mut world.rng, &self.faults);
+            let fault = if self.plan.is_transactional() && world.rng.bool() {
+                ClusterFault::random_at_coordinator(self.plan, &mut world.rng)
             } else {
-                Trouble::random(kind, self.plan, world)
+                ClusterFault::random(kind, self.plan, world)
             };
-            world.suffer(trouble);
+            world.inject(fault);
         }
     }
 
-    pub fn letter(&self, world: &mut World) -> (Topic, Letter) {
+    pub fn spec(&self, world: &mut World) -> (Topic, RecordSpec) {
         let rng = &mut world.rng;
         let (name, topic) = pick(rng, &self.topics);
         let partition = match rng.u8(..4) {
@@ -136,16 +136,16 @@ impl<'a> Workload<'a> {
             _ => Some(0),
         };
         let mut bytes = if one_in(rng, 100) { 20_000 } else { pick(rng, &self.sizes) };
-        if self.plan.is_small && name == ORDERS && self.plan.weather == Weather::Benign {
+        if self.plan.is_small && name == ORDERS && self.plan.severity == Severity::Benign {
             bytes = bytes.min(SMALL_TOPIC_BYTES / 2);
         }
         let has_key = !one_in(rng, if self.plan.is_compacted { 10 } else { 2 });
-        (topic, Letter { topic: name, partition, has_key, has_headers: one_in(rng, 8), bytes })
+        (topic, RecordSpec { topic: name, partition, has_key, has_headers: one_in(rng, 8), bytes })
     }
 
     pub fn act(&mut self, world: &mut World) {
         self.make_trouble(world);
-        let ((topic, letter), gap) = (self.letter(world), pick(&mut world.rng, &self.gaps));
+        let ((topic, spec), gap) = (self.spec(world), pick(&mut world.rng, &self.gaps));
         match world.rng.u8(..20) {
             0 => {
                 let flush = world.flush();
@@ -153,9 +153,9 @@ impl<'a> Workload<'a> {
                     world.after(gap, move |world| world.cancel(flush));
                 }
             }
-            1 => _ = world.send_in_place(&topic, letter, |world| world.rng.bool()),
+            1 => _ = world.send_in_place(&topic, spec, |world| world.rng.bool()),
             2 if self.has_stalls && !self.is_stalling => {
-                world.send_in_place(&topic, letter, |world| {
+                world.send_in_place(&topic, spec, |world| {
                     self.is_stalling = true;
                     (0..world.rng.u8(..8)).for_each(|_| self.act(world));
                     let stall = ms(pick(&mut world.rng, &[0, 10, 300]));
@@ -165,17 +165,17 @@ impl<'a> Workload<'a> {
                 });
             }
             3..7 => {
-                let (number, task) = world.send_waiting(&topic, letter);
+                let (number, task) = world.send_waiting(&topic, spec);
                 if one_in(&mut world.rng, 4) {
                     world.after(gap, move |world| {
-                        if world.ledger.borrow().entries[number].accepted_at.is_none() {
+                        if world.history.borrow().records[number].accepted_at.is_none() {
                             world.cancel(task);
                         }
                     });
                 }
             }
-            7..13 if !self.has_stalls => _ = world.send_untracked(&topic, letter),
-            _ => _ = world.send(&topic, letter),
+            7..13 if !self.has_stalls => _ = world.send_untracked(&topic, spec),
+            _ => _ = world.send(&topic, spec),
         }
         if !gap.is_zero() {
             world.run_for(gap);
@@ -195,7 +195,7 @@ impl<'a> Workload<'a> {
 
     /// A new record gets into every partition, and then every slab is back.
     fn see_recovery(&self, world: &mut World) {
-        if world.config.acks == Acks::None {
+        if world.settings.acks == Acks::None {
             world.reset_dead_sockets();
         }
         let end = world.now() + RECOVERY;
@@ -205,7 +205,7 @@ impl<'a> Workload<'a> {
             while !unproven.is_empty() {
                 assert!(world.now() < end, "{name} has not recovered (partition, record): {unproven:?}");
                 for (partition, number) in &mut unproven {
-                    *number = world.send_waiting(topic, Letter::to(name, *partition)).0;
+                    *number = world.send_waiting(topic, RecordSpec::to(name, *partition)).0;
                 }
                 world.settle();
                 world.run_for(ms(100));

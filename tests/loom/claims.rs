@@ -1,6 +1,6 @@
 //! Writers racing with each other and with the shard.
 
-use crate::accumulator::{Refusal, Spare};
+use crate::accumulator::{ClaimError, ReservedSlabs};
 use crate::rig::{model, rig, sorted};
 
 /// Two writers send a record each, behind one that is already there.
@@ -86,7 +86,8 @@ fn a_void_claim_harms_neither_neighbour() {
     model(2, || {
         let (writer, reader) = rig(4, 200);
         writer.send(1, 3).unwrap();
-        let failing = writer.spawn(|writer| drop(writer.claim(2, 30, &mut Spare::none(writer.queue.pool())).unwrap()));
+        let failing =
+            writer.spawn(|writer| drop(writer.claim(2, 30, &mut ReservedSlabs::none(writer.queue.pool())).unwrap()));
         writer.send(3, 3).unwrap();
         failing.join().unwrap();
         assert_eq!(reader.finish(), [1, 3]);
@@ -102,7 +103,7 @@ fn a_send_that_races_with_close_is_refused_or_drained() {
             let racing = writer.spawn(|writer| writer.send(2, 10));
             reader.drain();
             let was_drained = reader.records.contains(&(2, 2));
-            assert_eq!(racing.join().unwrap(), if was_drained { Ok(()) } else { Err(Refusal::Closed) });
+            assert_eq!(racing.join().unwrap(), if was_drained { Ok(()) } else { Err(ClaimError::Closed) });
             assert_eq!(reader.finish().len(), already + usize::from(was_drained));
         });
     }

@@ -3,30 +3,53 @@
 
 #![allow(dead_code, unused_imports, missing_docs, missing_debug_implementations)]
 
-#[path = "../../src/accumulator/mod.rs"]
-mod accumulator;
-#[path = "../../src/handoff/mod.rs"]
-mod handoff;
+#[path = "../../src/accumulator"]
+mod accumulator {
+    mod claim;
+    mod cursor;
+    mod intake;
+    mod payload;
+    mod pool;
+    mod prefetch;
+    mod queue;
+    mod slab;
+    mod word;
 
-#[path = "../../src/batch"]
-mod batch {
-    mod reader;
-    mod record;
-    pub mod varint;
-
-    pub(crate) use reader::{RawRecords, Timestamps};
-    pub(crate) use record::{Header, Placement, RecordFields};
-}
-
-mod primitives {
-    pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
-    pub use loom::thread::yield_now;
+    pub(crate) use {claim::Claim, intake::Intake, pool::*, queue::*};
 
     pub const SLAB_BYTES: usize = 32;
 }
 
-mod outcome {
-    pub type Verdicts = ();
+#[path = "../../src/protocol"]
+mod protocol {
+    pub mod batch {
+        mod reader;
+        mod record;
+
+        pub(crate) use {reader::*, record::*};
+    }
+    pub mod varint;
+}
+
+#[path = "../../src/runtime"]
+mod runtime {
+    mod frame;
+
+    pub mod sync {
+        mod doorbell;
+        mod inbox;
+        mod mailbox;
+        mod signal;
+
+        pub mod primitives {
+            pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
+            pub use loom::thread::yield_now;
+        }
+
+        pub(crate) use {doorbell::*, inbox::*, mailbox::*, signal::*};
+    }
+
+    pub(crate) use frame::Spans;
 }
 
 mod claims;

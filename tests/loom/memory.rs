@@ -1,7 +1,7 @@
 //! The pool, when slabs are taken and given back at once.
 
-use crate::accumulator::{Account, Refusal};
-use crate::primitives::SLAB_BYTES;
+use crate::accumulator::SLAB_BYTES;
+use crate::accumulator::{Account, ClaimError};
 use crate::rig::{model, rig};
 
 /// One thread stops between reading the stack's top and exchanging it, while another takes two slabs and gives the
@@ -28,7 +28,7 @@ fn a_large_record_gets_all_of_its_slabs_or_none() {
         let (writer, reader) = rig(3, 20);
         let other = writer.spawn(|writer| writer.send(1, 40));
         let results = [writer.send(2, 40), other.join().unwrap()];
-        assert!(results.contains(&Ok(())) && results.contains(&Err(Refusal::NoMemory)), "{results:?}");
+        assert!(results.contains(&Ok(())) && results.contains(&Err(ClaimError::NoMemory)), "{results:?}");
         assert_eq!(reader.finish().len(), 1);
     });
 }

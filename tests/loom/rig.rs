@@ -5,10 +5,11 @@ use bytes::BufMut;
 use loom::cell::UnsafeCell;
 use loom::sync::Notify;
 
-use crate::accumulator::{Claim, Entry, Intake, Pool, Queue, Refusal, Spare};
-use crate::batch::{RawRecords, RecordFields};
-use crate::handoff::{Doorbell, Sleep};
-use crate::primitives::SLAB_BYTES;
+use crate::accumulator::SLAB_BYTES;
+use crate::accumulator::{Claim, ClaimError, ClaimRequest, Intake, PartitionQueue, Pool, ReservedSlabs};
+use crate::protocol::batch::{RawRecords, RecordFields};
+use crate::runtime::Spans;
+use crate::runtime::sync::{Doorbell, WakeOn};
 
 /// The pool starts at a page and is smaller than one, so an address modulo this is an offset in the pool.
 const PAGE_BYTES: usize = 4096;
@@ -32,7 +33,7 @@ unsafe impl Sync for Shadow {}
 /// The senders' side: one partition of one pool.
 #[derive(Clone)]
 pub struct Writer {
-    pub queue: Arc<Queue>,
+    pub queue: Arc<PartitionQueue>,
     shadow: Arc<Shadow>,
 }
 
@@ -54,7 +55,7 @@ pub fn rig(slabs: usize, batch_bytes: usize) -> (Writer, Reader) {
         move || woken.notify()
     }));
     let pool = Arc::new(Pool::new(slabs * SLAB_BYTES, doorbell.clone()).unwrap());
-    let queue = Arc::new(Queue::new(pool.clone(), 0, batch_bytes));
+    let queue = Arc::new(PartitionQueue::new(pool.clone(), 0, batch_bytes));
     let mut intake = Intake::new(pool.clone());
     intake.add(queue.clone());
     let shadow = Arc::new(Shadow { bytes: (0..slabs * SLAB_BYTES).map(|_| UnsafeCell::new(())).collect() });
@@ -63,12 +64,12 @@ pub fn rig(slabs: usize, batch_bytes: usize) -> (Writer, Reader) {
 
 impl Writer {
     /// Sends a record of `7 + length` bytes whose value repeats `mark`, and whose timestamp is `mark` too.
-    pub fn send(&self, mark: u8, length: usize) -> Result<(), Refusal> {
-        self.send_with(mark, length, &mut Spare::none(self.queue.pool()))
+    pub fn send(&self, mark: u8, length: usize) -> Result<(), ClaimError> {
+        self.send_with(mark, length, &mut ReservedSlabs::none(self.queue.pool()))
     }
 
-    pub fn send_with(&self, mark: u8, length: usize, spare: &mut Spare<'_>) -> Result<(), Refusal> {
-        let (fields, mut claim) = self.claim(mark, length, spare)?;
+    pub fn send_with(&self, mark: u8, length: usize, reserved: &mut ReservedSlabs<'_>) -> Result<(), ClaimError> {
+        let (fields, mut claim) = self.claim(mark, length, reserved)?;
         let (placement, mut bytes) = (claim.placement, Vec::new());
         fields.put_head(placement, &mut bytes);
         bytes.put_bytes(mark, length);
@@ -86,11 +87,11 @@ impl Writer {
         &self,
         mark: u8,
         length: usize,
-        spare: &mut Spare<'_>,
-    ) -> Result<(RecordFields<'static>, Claim<'_>), Refusal> {
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<(RecordFields<'static>, Claim<'_>), ClaimError> {
         let fields = RecordFields { key: None, value_bytes: Some(length), headers: &[] };
-        let entry = Entry { content_bytes: fields.content_bytes(), timestamp: mark.into(), may_open: true };
-        Ok((fields, self.queue.claim_in_tail(entry).map_or_else(|| self.queue.claim(entry, spare), Ok)?))
+        let request = ClaimRequest { content_bytes: fields.content_bytes(), timestamp: mark.into(), may_open: true };
+        Ok((fields, self.queue.claim_in_tail(request).map_or_else(|| self.queue.claim(request, reserved), Ok)?))
     }
 
     pub fn spawn<T: 'static>(&self, work: impl FnOnce(Self) -> T + 'static) -> loom::thread::JoinHandle<T> {
@@ -104,33 +105,33 @@ impl Reader {
     pub fn take_ready(&mut self) {
         self.intake.collect();
         while self.intake.next_changed(Instant::now()).is_some() {}
-        while let Some(filled) = self.intake.take(0) {
-            filled.payload.for_each_span(|span| {
+        while let Some(sealed) = self.intake.take(0) {
+            sealed.payload.for_each_span(|span| {
                 span.iter().for_each(|byte| self.shadow.bytes[byte as *const u8 as usize % PAGE_BYTES].with(|_| ()));
             });
             let mut scratch = Vec::new();
             let before = self.records.len();
-            for raw in RawRecords::new(filled.payload.contiguous(&mut scratch), filled.timestamps.base) {
+            for raw in RawRecords::new(sealed.payload.contiguous(&mut scratch), sealed.timestamps.base) {
                 let (record, position) = (raw.decode().unwrap(), self.records.len() - before);
                 let value = record.value.unwrap();
                 assert!(value.iter().all(|&byte| byte == value[0]), "a torn record");
-                assert!(filled.has_void || raw.index as usize == position, "a wrong offset delta");
-                assert!(record.timestamp <= filled.timestamps.max);
+                assert!(sealed.has_aborted || raw.index as usize == position, "a wrong offset delta");
+                assert!(record.timestamp <= sealed.timestamps.max);
                 self.records.push((value[0], record.timestamp));
             }
-            assert_eq!(filled.has_void, self.records.len() - before < filled.records as usize);
+            assert_eq!(sealed.has_aborted, self.records.len() - before < sealed.records as usize);
         }
     }
 
     /// The shard's loop. A lost wake-up leaves it asleep, which loom reports as a deadlock.
-    pub fn run_until(&mut self, sleep: Sleep, mut is_done: impl FnMut(&mut Self) -> bool) {
+    pub fn run_until(&mut self, wake_on: WakeOn, mut is_done: impl FnMut(&mut Self) -> bool) {
         loop {
-            self.doorbell.rise();
+            self.doorbell.reset();
             self.take_ready();
             if is_done(self) {
                 return;
             }
-            if self.doorbell.try_sleep(sleep) {
+            if self.doorbell.try_sleep(wake_on) {
                 self.woken.wait();
             }
         }
@@ -139,7 +140,7 @@ impl Reader {
     /// Closes the partition and takes all that it had accepted.
     pub fn drain(&mut self) {
         let end = self.intake.close(0);
-        self.run_until(Sleep::Park, |reader| reader.intake.taken(0) == end);
+        self.run_until(WakeOn::AnyWork, |reader| reader.intake.taken(0) == end);
     }
 
     /// The records' marks, after checking that each has its own timestamp and that every slab is back.

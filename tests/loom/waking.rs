@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use crate::accumulator::Account;
-use crate::handoff::{Inbox, Sleep};
-use crate::primitives::SLAB_BYTES;
+use crate::accumulator::SLAB_BYTES;
 use crate::rig::{model, rig, sorted};
+use crate::runtime::sync::{Inbox, WakeOn};
 
 #[test]
 fn a_batch_that_opens_wakes_a_parked_shard() {
     model(3, || {
         let (writer, mut reader) = rig(2, 200);
         writer.spawn(|writer| writer.send(1, 3).unwrap());
-        reader.run_until(Sleep::Park, |reader| reader.intake.front(0).is_some());
+        reader.run_until(WakeOn::AnyWork, |reader| reader.intake.front(0).is_some());
         assert_eq!(reader.finish(), [1]);
     });
 }
@@ -22,7 +22,7 @@ fn a_batch_that_fills_wakes_a_dozing_shard() {
     model(3, || {
         let (writer, mut reader) = rig(2, 20);
         writer.spawn(|writer| [1, 2].map(|mark| writer.send(mark, 10).unwrap()));
-        reader.run_until(Sleep::Doze, |reader| !reader.records.is_empty());
+        reader.run_until(WakeOn::UrgentWork, |reader| !reader.records.is_empty());
         assert_eq!(reader.finish(), [1, 2]);
     });
 }
@@ -34,7 +34,7 @@ fn the_last_commit_wakes_a_shard_that_waits_for_it() {
         writer.send(1, 3).unwrap();
         let other = writer.spawn(|writer| writer.send(2, 3).unwrap());
         reader.intake.seal_all(0);
-        reader.run_until(Sleep::Doze, |reader| !reader.records.is_empty());
+        reader.run_until(WakeOn::UrgentWork, |reader| !reader.records.is_empty());
         other.join().unwrap();
         assert_eq!(reader.finish(), [1, 2]);
     });
@@ -46,7 +46,7 @@ fn a_dry_pool_wakes_a_dozing_shard() {
         let (writer, mut reader) = rig(1, 200);
         writer.send(1, 3).unwrap();
         writer.spawn(|writer| writer.send(2, 30).unwrap_err());
-        reader.run_until(Sleep::Doze, |reader| reader.pool.is_starved());
+        reader.run_until(WakeOn::UrgentWork, |reader| reader.pool.is_starved());
     });
 }
 
@@ -56,7 +56,7 @@ fn slabs_from_a_cancelled_send_wake_a_shard_that_has_other_waiters() {
         let (_, mut reader) = rig(1, 200);
         let grant = reader.pool.grant(SLAB_BYTES, Account::LEADERLESS).unwrap();
         loom::thread::spawn(move || drop(grant));
-        reader.run_until(Sleep::Park, |reader| reader.pool.grant(SLAB_BYTES, Account::LEADERLESS).is_some());
+        reader.run_until(WakeOn::AnyWork, |reader| reader.pool.grant(SLAB_BYTES, Account::LEADERLESS).is_some());
     });
 }
 

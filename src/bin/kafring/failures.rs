@@ -1,12 +1,14 @@
 //! Counts failed records by cause, so that a million of them take a few lines to explain.
 
 use std::fmt::Display;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use indicatif::HumanCount;
 use kafring::{Error, Report};
+
+use crate::lock;
 
 /// Messages name sizes and partitions, so there can be any number of different ones.
 const CAUSES_MAX: usize = 8;
@@ -19,7 +21,7 @@ pub struct Failures {
 
 impl Failures {
     pub fn add(&self, records: u64, cause: impl Display) {
-        let mut causes = self.causes();
+        let mut causes = lock(&self.causes);
         let mut cause = cause.to_string();
         if causes.len() >= CAUSES_MAX && causes.iter().all(|(known, _)| *known != cause) {
             cause = "other causes".into();
@@ -43,19 +45,15 @@ impl Failures {
     }
 
     pub fn count(&self) -> u64 {
-        self.causes().iter().map(|(_, count)| count).sum()
+        lock(&self.causes).iter().map(|(_, count)| count).sum()
     }
 
-    /// How many failed beside those `delivered`, then a line for each cause.
-    pub fn among(&self, delivered: u64) -> String {
+    /// Says how many records failed out of all, with a line for each cause.
+    pub fn describe(&self, delivered: u64) -> String {
         let (failed, all) = (HumanCount(self.count()), HumanCount(self.count() + delivered));
         let causes: String =
-            self.causes().iter().map(|(cause, count)| format!("\n  {}: {cause}", HumanCount(*count))).collect();
+            lock(&self.causes).iter().map(|(cause, count)| format!("\n  {}: {cause}", HumanCount(*count))).collect();
         format!("{failed} of {all} records failed:{causes}")
-    }
-
-    fn causes(&self) -> MutexGuard<'_, Vec<(String, u64)>> {
-        self.causes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -67,7 +65,7 @@ mod tests {
     fn many_causes_take_few_lines_and_lose_no_count() {
         let failures = Failures::default();
         (0..1000).for_each(|size| failures.add(2, size % 100));
-        let text = failures.among(5);
+        let text = failures.describe(5);
         assert_eq!(text.lines().count(), CAUSES_MAX + 2);
         assert!(
             text.starts_with("2,000 of 2,005 records failed:\n  20: 0\n") && text.ends_with("1,840: other causes"),

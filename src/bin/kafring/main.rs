@@ -1,17 +1,17 @@
 //! The `kafring` command. It uses the library's public API only.
 
-mod back_pressure;
 mod broker;
 mod cores;
+mod destination;
 mod doctor;
 mod failures;
 mod firehose;
-mod outlet;
 mod output;
 mod produce;
 mod settings;
 
 use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use clap::{ArgAction, Parser, Subcommand};
 use tracing::Level;
@@ -40,6 +40,11 @@ enum Command {
     Broker(broker::Args),
     /// Check this machine, and a cluster if one is given, and say what to change
     Doctor(doctor::Args),
+}
+
+/// Counts stay worth reporting after another thread has panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn main() -> ExitCode {

@@ -1,5 +1,6 @@
 //! The requests that are served, and their versions.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::ApiKey;
@@ -22,9 +23,9 @@ pub enum Api {
     InitProducerId,
     /// Finds the node that coordinates a transaction or a group.
     FindCoordinator,
-    /// Enrols partitions in a classic transaction.
+    /// Adds partitions to a classic transaction.
     AddPartitionsToTxn,
-    /// Enrols a consumer group in a classic transaction.
+    /// Adds a consumer group to a classic transaction.
     AddOffsetsToTxn,
     /// Adds a group's offsets to a transaction.
     TxnOffsetCommit,
@@ -36,8 +37,8 @@ pub enum Api {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Release {
-    /// Kafka 2.1: no flexible versions, topic ids, leader hints or per-record errors. A producer that a partition does not
-    /// know must start at sequence 0.
+    /// Kafka 2.1: no flexible versions, topic ids, leader hints or per-record errors. A producer that a partition does
+    /// not know must start at sequence 0.
     Kafka2_1,
     /// Kafka 4.1 and later.
     Kafka4,
@@ -86,15 +87,25 @@ impl Api {
     pub(super) fn served(self) -> RangeInclusive<i16> {
         self.row().1
     }
+}
 
-    pub(super) fn advertised(self, release: Release) -> RangeInclusive<i16> {
-        let (_, served, max_on_2_1) = self.row();
+/// The versions that the cluster advertises: those of its release, less any that a test has capped.
+pub(super) struct Versions {
+    pub release: Release,
+    pub caps: BTreeMap<Api, i16>,
+}
+
+impl Versions {
+    /// Empty if the cap is below the lowest version.
+    pub fn advertised(&self, api: Api) -> RangeInclusive<i16> {
+        let (_, served, max_on_2_1) = api.row();
         // Kafka 4 lists Produce v0 too, because librdkafka will not compress without it.
-        let min = if self == Self::Produce { 0 } else { *served.start() };
-        match release {
-            Release::Kafka2_1 => min..=max_on_2_1,
-            Release::Kafka4 if self == Self::AddPartitionsToTxn => min..=5,
-            Release::Kafka4 => min..=*served.end(),
-        }
+        let min = if api == Api::Produce { 0 } else { *served.start() };
+        let max = match self.release {
+            Release::Kafka2_1 => max_on_2_1,
+            Release::Kafka4 if api == Api::AddPartitionsToTxn => 5,
+            Release::Kafka4 => *served.end(),
+        };
+        min..=self.caps.get(&api).map_or(max, |&cap| cap.min(max))
     }
 }

@@ -1,10 +1,8 @@
 //! Faults that hit requests.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Api, Cluster, Millis};
+use super::Api;
 
 /// What happens to a request instead of the usual.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,41 +36,24 @@ pub(crate) struct Injection {
 #[derive(Default)]
 pub(super) struct Faults {
     queue: Vec<Injection>,
-    version_caps: BTreeMap<Api, i16>,
     pub throttle_ms: i32,
 }
 
 impl Faults {
-    /// Uses up one turn of the oldest injection that `applies`.
+    /// Finds the oldest injection that `applies`, and counts one use of it.
     pub fn take(&mut self, applies: impl FnMut(&Injection) -> bool) -> Option<Injection> {
         let index = self.queue.iter().position(applies)?;
         self.queue[index].times -= 1;
         Some(if self.queue[index].times == 0 { self.queue.remove(index) } else { self.queue[index].clone() })
     }
-}
 
-impl Cluster {
-    pub fn inject(&mut self, injection: Injection) {
+    pub fn push(&mut self, injection: Injection) {
         if injection.times > 0 {
-            self.faults.queue.push(injection);
+            self.queue.push(injection);
         }
     }
 
-    pub fn clear_faults(&mut self) {
-        self.faults.queue.clear();
-    }
-
-    pub fn throttle(&mut self, time: Millis) {
-        self.faults.throttle_ms = time.try_into().unwrap_or(i32::MAX);
-    }
-
-    pub fn cap_version(&mut self, api: Api, version: i16) {
-        self.faults.version_caps.insert(api, version);
-    }
-
-    /// Empty if the cap is below the lowest version.
-    pub(super) fn advertised_versions(&self, api: Api) -> RangeInclusive<i16> {
-        let (min, max) = api.advertised(self.settings.release).into_inner();
-        min..=self.faults.version_caps.get(&api).map_or(max, |&cap| cap.min(max))
+    pub fn clear(&mut self) {
+        self.queue.clear();
     }
 }

@@ -1,6 +1,6 @@
 //! What bounds the broker's memory, beside the retention limit.
 
-use super::{ControlError, Millis};
+use super::{AdminError, Millis};
 
 pub(crate) const NODES: u32 = 64;
 /// For each node.
@@ -24,13 +24,13 @@ pub(crate) const NAME_BYTES: usize = 1024;
 pub(crate) const GROUPS: usize = 100;
 /// Group offsets in one transaction. Once this many are committed, none is taken for a new partition or group.
 pub(crate) const OFFSETS: usize = 10_000;
-/// The records that one refusal names.
-pub(crate) const CULPRITS: usize = 100_000;
+/// The records that one partition's error names.
+pub(crate) const RECORD_ERRORS: usize = 100_000;
 /// The records of one Fetch reply, unless its first batch is larger. Kafka's default `fetch.max.bytes`.
 pub(crate) const FETCH_BYTES: usize = 55 << 20;
 /// A client that leaves during a long poll holds its thread for no longer than this.
 pub(crate) const FETCH_WAIT_MS: Millis = 30_000;
 
-pub(crate) fn check(what: &'static str, count: u32, max: u32) -> Result<(), ControlError> {
-    if (1..=max).contains(&count) { Ok(()) } else { Err(ControlError::Count { what, count, max }) }
+pub(crate) fn check(what: &'static str, count: u32, max: u32) -> Result<(), AdminError> {
+    if (1..=max).contains(&count) { Ok(()) } else { Err(AdminError::Count { what, count, max }) }
 }

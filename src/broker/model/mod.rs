@@ -1,13 +1,12 @@
 //! A Kafka cluster as a state machine. It has no I/O and no clock, and the same calls always give the same bytes.
 //!
-//! A driver turns a frame into a [`Request`], gives it to [`Cluster::handle`] and carries out the [`Outcome`]. It takes a
-//! connection's requests one at a time. Between requests it may change the cluster or look inside it.
+//! The TCP server and the simulation both drive it. They turn a frame into a [`Request`], call [`Cluster::handle`]
+//! and carry out the [`Outcome`], for one request of a connection at a time. `admin.rs` has the other calls.
 
+mod admin;
 mod api;
 mod batch;
-mod control;
 mod faults;
-mod inspect;
 pub(crate) mod limits;
 mod nodes;
 mod requests;
@@ -17,12 +16,12 @@ mod transactions;
 
 use std::time::Duration;
 
+pub(crate) use admin::AdminError;
 pub use api::{Api, Release};
 pub use batch::StoredRecord;
-pub(crate) use control::ControlError;
 pub use faults::Fault;
 pub(crate) use faults::Injection;
-pub use inspect::Counts;
+pub use requests::Counts;
 pub(crate) use requests::{Outcome, Request};
 pub use settings::TopicConfig;
 pub(crate) use settings::{Checks, Settings};
@@ -40,8 +39,8 @@ pub(crate) fn millis(span: Duration) -> Millis {
 
 pub(crate) struct Cluster {
     settings: Settings,
-    now: Millis,
-    nodes: Vec<nodes::Node>,
+    nodes: nodes::Nodes,
+    versions: api::Versions,
     topics: storage::Topics,
     coordinator: transactions::Coordinator,
     faults: faults::Faults,
@@ -54,8 +53,8 @@ impl Cluster {
     /// A cluster with a running node at each host and port. There must be at least one.
     pub fn new(settings: Settings, addresses: impl IntoIterator<Item = (String, u16)>) -> Self {
         Self {
-            now: 0,
-            nodes: addresses.into_iter().map(|(host, port)| nodes::Node::new(host, port)).collect(),
+            nodes: nodes::Nodes::new(addresses),
+            versions: api::Versions { release: settings.release, caps: Default::default() },
             topics: storage::Topics::new(&settings),
             coordinator: transactions::Coordinator::new(&settings),
             faults: faults::Faults::default(),
@@ -72,7 +71,6 @@ impl Cluster {
 
     /// Moves the time on, which may end transactions. Handling a request does this too.
     pub fn advance(&mut self, now: Millis) {
-        self.now = now;
         self.coordinator.advance(&mut self.topics, now);
     }
 }

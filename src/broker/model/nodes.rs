@@ -3,7 +3,7 @@
 use kafka_protocol::messages::{BrokerId, MetadataResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{Cluster, ControlError, NodeId};
+use super::{AdminError, NodeId};
 
 pub(super) struct Node {
     pub host: StrBytes,
@@ -13,51 +13,41 @@ pub(super) struct Node {
     pub frozen_metadata: Option<MetadataResponse>,
 }
 
-impl Node {
-    pub fn new(host: String, port: u16) -> Self {
-        Self { host: host.into(), port: port.into(), running: true, frozen_metadata: None }
-    }
-}
-
 pub(super) fn broker_id(node: NodeId) -> BrokerId {
     BrokerId(node as i32)
 }
 
-impl Cluster {
-    pub fn check_node(&self, node: NodeId) -> Result<(), ControlError> {
-        if (node as usize) < self.nodes.len() { Ok(()) } else { Err(ControlError::UnknownNode(node)) }
+/// By node id.
+pub(super) struct Nodes(Vec<Node>);
+
+impl Nodes {
+    pub fn new(addresses: impl IntoIterator<Item = (String, u16)>) -> Self {
+        let node = |(host, port): (String, u16)| Node {
+            host: host.into(),
+            port: port.into(),
+            running: true,
+            frozen_metadata: None,
+        };
+        Self(addresses.into_iter().map(node).collect())
     }
 
-    /// A stopped node's partitions have no leader until they are moved. Both stop and start raise their leader epochs.
-    pub fn set_running(&mut self, node: NodeId, running: bool) -> Result<(), ControlError> {
-        if std::mem::replace(&mut self.node_mut(node)?.running, running) != running {
-            for partition in self.topics.partitions_mut().filter(|partition| partition.leader == node) {
-                partition.elect(node);
-            }
-        }
-        Ok(())
+    pub fn count(&self) -> u32 {
+        self.0.len() as u32
     }
 
-    pub fn advertise(&mut self, node: NodeId, host: &str, port: u16) -> Result<(), ControlError> {
-        let node = self.node_mut(node)?;
-        (node.host, node.port) = (host.to_owned().into(), port.into());
-        Ok(())
+    pub fn get(&self, id: NodeId) -> Result<&Node, AdminError> {
+        self.0.get(id as usize).ok_or(AdminError::UnknownNode(id))
     }
 
-    pub fn freeze_metadata(&mut self, node: NodeId, frozen: bool) -> Result<(), ControlError> {
-        self.node_mut(node)?.frozen_metadata = frozen.then(|| self.describe_all());
-        Ok(())
+    pub fn get_mut(&mut self, id: NodeId) -> Result<&mut Node, AdminError> {
+        self.0.get_mut(id as usize).ok_or(AdminError::UnknownNode(id))
     }
 
-    pub(super) fn running_nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        (0..).zip(&self.nodes).filter(|(_, node)| node.running)
+    pub fn is_running(&self, id: NodeId) -> bool {
+        self.get(id).is_ok_and(|node| node.running)
     }
 
-    pub(super) fn is_running(&self, node: NodeId) -> bool {
-        self.nodes.get(node as usize).is_some_and(|node| node.running)
-    }
-
-    fn node_mut(&mut self, node: NodeId) -> Result<&mut Node, ControlError> {
-        self.nodes.get_mut(node as usize).ok_or(ControlError::UnknownNode(node))
+    pub fn running(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        (0..).zip(&self.0).filter(|(_, node)| node.running)
     }
 }

@@ -31,7 +31,7 @@ impl Default for Settings {
 /// How far into a batch the broker looks.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Checks {
-    /// Batches are neither opened nor stored.
+    /// Batches are acknowledged from their headers, and neither decompressed nor stored.
     pub discard: bool,
     pub crc: bool,
 }

@@ -5,12 +5,12 @@ use std::net::TcpStream;
 use std::sync::{Arc, MutexGuard};
 
 use super::frames::FrameReader;
-use super::listener::Run;
+use super::listener::RunningNode;
 use super::shared::State;
 use crate::broker::model::{Millis, Outcome, Request};
 
 pub(super) struct Connection {
-    run: Arc<Run>,
+    node: Arc<RunningNode>,
     stream: Arc<TcpStream>,
     frames: FrameReader,
     /// For decompressed records.
@@ -18,8 +18,8 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(run: Arc<Run>, stream: Arc<TcpStream>) -> Self {
-        Self { run, stream, frames: FrameReader::default(), scratch: Vec::new() }
+    pub fn new(node: Arc<RunningNode>, stream: Arc<TcpStream>) -> Self {
+        Self { node, stream, frames: FrameReader::default(), scratch: Vec::new() }
     }
 
     pub fn serve(mut self) {
@@ -29,12 +29,12 @@ impl Connection {
                 break cause;
             }
         };
-        tracing::debug!(node = self.run.node, %cause, "a connection to the embedded broker ended");
+        tracing::debug!(node = self.node.id, %cause, "a connection to the embedded broker ended");
     }
 
     fn serve_request(&mut self) -> io::Result<()> {
         let mut stream = &*self.stream;
-        let shared = &self.run.shared;
+        let shared = &self.node.shared;
         let length = FrameReader::read_length(stream)?;
         // A paused node leaves the body in the socket, so that the client's writes stall.
         drop(self.wait_until(shared.lock(), 0)?);
@@ -46,7 +46,7 @@ impl Connection {
         let mut state = shared.lock();
         loop {
             state = self.wait_until(state, 0)?;
-            match state.cluster.handle(self.run.node, &mut request, shared.now()) {
+            match state.cluster.handle(self.node.id, &mut request, shared.now()) {
                 Outcome::Wait { until } => state = shared.wait(state, until),
                 Outcome::Done { reply, mute_ms } => {
                     shared.wake(state);
@@ -70,11 +70,11 @@ impl Connection {
 
     /// Waits until `time` has come and the node is not paused. Fails if the node stops.
     fn wait_until<'a>(&self, mut state: MutexGuard<'a, State>, time: Millis) -> io::Result<MutexGuard<'a, State>> {
-        let shared = &self.run.shared;
+        let shared = &self.node.shared;
         loop {
-            if self.run.is_stopped() {
+            if self.node.is_stopped() {
                 return Err(io::Error::other("the node has stopped"));
-            } else if state.paused[self.run.node as usize] {
+            } else if state.paused[self.node.id as usize] {
                 state = shared.wait(state, Millis::MAX);
             } else if shared.now() < time {
                 state = shared.wait(state, time);

@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 
 use crate::broker::model::limits;
 
-/// The buffer grows by this much at a time, so that it follows the bytes that arrive and not the length that was claimed.
+/// The buffer grows by this much at a time, so that it follows the bytes that arrive and not the length in the prefix.
 const GROWTH_BYTES: usize = 1 << 20;
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use std::time::Duration;
 use socket2::{Domain, SockRef, Socket, Type};
 
 use super::connection::Connection;
-use super::shared::Shared;
+use super::shared::SharedCluster;
 use super::spawn;
 use crate::broker::model::{NodeId, limits};
 
@@ -39,15 +39,15 @@ fn bind(address: SocketAddr) -> io::Result<Socket> {
     Ok(socket)
 }
 
-/// One run of a node, from its start to its stop.
-pub(super) struct Run {
-    pub shared: Arc<Shared>,
-    pub node: NodeId,
+/// What a node's threads share, from its start to its stop.
+pub(super) struct RunningNode {
+    pub shared: Arc<SharedCluster>,
+    pub id: NodeId,
     socket: TcpListener,
     stopped: AtomicBool,
 }
 
-impl Run {
+impl RunningNode {
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Acquire)
     }
@@ -55,51 +55,51 @@ impl Run {
 
 /// Dropping it closes the node's connections and joins their threads.
 pub(super) struct Listener {
-    run: Arc<Run>,
+    node: Arc<RunningNode>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Listener {
-    pub fn start(shared: &Arc<Shared>, node: NodeId, port: &Port) -> io::Result<Self> {
+    pub fn start(shared: &Arc<SharedCluster>, id: NodeId, port: &Port) -> io::Result<Self> {
         let socket = bind(port.address)?;
         socket.listen(limits::CONNECTIONS as i32)?;
-        let run =
-            Arc::new(Run { shared: shared.clone(), node, socket: socket.into(), stopped: AtomicBool::new(false) });
-        let accepting = run.clone();
-        Ok(Self { run, thread: Some(spawn(move || accept(&accepting))?) })
+        let node = Arc::new(RunningNode {
+            shared: shared.clone(),
+            id,
+            socket: socket.into(),
+            stopped: AtomicBool::new(false),
+        });
+        let accepting = node.clone();
+        Ok(Self { node, thread: Some(spawn(move || accept(&accepting))?) })
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         // Under the lock, so that no connection can look at the flag and then miss the wake-up.
-        self.run.shared.change(|_| self.run.stopped.store(true, Ordering::Release));
+        self.node.shared.change(|_| self.node.stopped.store(true, Ordering::Release));
         // On Linux this ends a blocked `accept`.
-        let _ = SockRef::from(&self.run.socket).shutdown(Shutdown::Both);
+        let _ = SockRef::from(&self.node.socket).shutdown(Shutdown::Both);
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-fn accept(run: &Arc<Run>) {
+fn accept(node: &Arc<RunningNode>) {
     let mut connections: Vec<(Weak<TcpStream>, JoinHandle<()>)> = Vec::new();
-    while !run.is_stopped() {
-        let Ok((stream, _)) = run.socket.accept() else {
+    while !node.is_stopped() {
+        let Ok((stream, _)) = node.socket.accept() else {
             // Out of descriptors, perhaps: do not spin.
             thread::sleep(Duration::from_millis(1));
             continue;
         };
         connections.retain(|(_, thread)| !thread.is_finished());
         if connections.len() >= limits::CONNECTIONS {
-            tracing::warn!(
-                node = run.node,
-                limit = limits::CONNECTIONS,
-                "the embedded broker has too many connections"
-            );
+            tracing::warn!(node = node.id, limit = limits::CONNECTIONS, "the embedded broker has too many connections");
             continue;
         }
         let stream = Arc::new(stream);
         let handle = Arc::downgrade(&stream);
-        let connection = Connection::new(run.clone(), stream);
+        let connection = Connection::new(node.clone(), stream);
         connections.extend(spawn(move || connection.serve()).ok().map(|thread| (handle, thread)));
     }
     for stream in connections.iter().filter_map(|(stream, _)| stream.upgrade()) {

@@ -12,10 +12,10 @@ use std::thread::{self, JoinHandle};
 
 use super::model::{Cluster, NodeId, Settings};
 use listener::{Listener, Port};
-use shared::Shared;
+use shared::SharedCluster;
 
 pub(super) struct Server {
-    shared: Arc<Shared>,
+    shared: Arc<SharedCluster>,
     nodes: Mutex<Vec<Node>>,
 }
 
@@ -29,7 +29,7 @@ impl Server {
     pub fn start(first: SocketAddr, nodes: u32, settings: Settings) -> io::Result<Self> {
         let ports = (0..nodes).map(|node| Port::reserve(nth_address(first, node)?)).collect::<io::Result<Vec<_>>>()?;
         let addresses = ports.iter().map(|port| (port.address().ip().to_string(), port.address().port()));
-        let shared = Arc::new(Shared::new(Cluster::new(settings, addresses)));
+        let shared = Arc::new(SharedCluster::new(Cluster::new(settings, addresses)));
         let nodes = (0..)
             .zip(ports)
             .map(|(node, port)| Ok(Node { listener: Some(Listener::start(&shared, node, &port)?), port }))
@@ -42,20 +42,20 @@ impl Server {
     }
 
     /// Runs `work` on the model as it is now, and lets waiting requests see the result.
-    pub fn change<T>(&self, work: impl FnOnce(&mut Cluster) -> T) -> T {
+    pub fn with_cluster<T>(&self, work: impl FnOnce(&mut Cluster) -> T) -> T {
         self.shared.change(|state| work(&mut state.cluster))
     }
 
     pub fn stop_node(&self, node: NodeId) -> io::Result<()> {
         let mut nodes = lock(&self.nodes);
-        self.change(|cluster| cluster.set_running(node, false))?;
+        self.with_cluster(|cluster| cluster.set_running(node, false))?;
         nodes[node as usize].listener = None;
         self.pause_node(node, false)
     }
 
     pub fn start_node(&self, node: NodeId) -> io::Result<()> {
         let mut nodes = lock(&self.nodes);
-        self.change(|cluster| cluster.set_running(node, true))?;
+        self.with_cluster(|cluster| cluster.set_running(node, true))?;
         let Node { listener, port } = &mut nodes[node as usize];
         if listener.is_none() {
             *listener = Some(Listener::start(&self.shared, node, port)?);
@@ -68,7 +68,9 @@ impl Server {
         {
             let port = &mut lock(&self.nodes)[node as usize].port;
             *port = Port::reserve((port.address().ip(), 0).into())?;
-            self.change(|cluster| cluster.advertise(node, &port.address().ip().to_string(), port.address().port()))?;
+            self.with_cluster(|cluster| {
+                cluster.advertise(node, &port.address().ip().to_string(), port.address().port())
+            })?;
         }
         self.start_node(node)
     }

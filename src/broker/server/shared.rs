@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::broker::model::{Checks, Cluster, Millis, limits, millis};
 
-pub(super) struct Shared {
+pub(super) struct SharedCluster {
     pub checks: Checks,
     state: Mutex<State>,
     changed: Condvar,
@@ -17,11 +17,11 @@ pub(super) struct State {
     pub cluster: Cluster,
     /// By node id.
     pub paused: [bool; limits::NODES as usize],
-    /// Threads in [`Shared::wait`]. With none, a request saves the system call that would wake them.
+    /// Threads in [`SharedCluster::wait`]. With none, a request saves the system call that would wake them.
     waiters: usize,
 }
 
-impl Shared {
+impl SharedCluster {
     pub fn new(cluster: Cluster) -> Self {
         Self {
             checks: cluster.checks(),

@@ -4,14 +4,14 @@ use super::*;
 use crate::Acks;
 
 fn freeze_metadata(scene: &mut Scene, span: Duration) {
-    (0..3).for_each(|node| scene.suffer(Trouble::StaleMetadata(node, span)));
+    (0..3).for_each(|node| scene.inject(ClusterFault::StaleMetadata(node, span)));
 }
 
 #[test]
 fn a_hint_finds_the_new_leader_at_once_and_stale_metadata_does_not_undo_it() {
     Plan::unbatched().play(|scene| {
         freeze_metadata(scene, FOR_GOOD);
-        scene.suffer(Trouble::Elect((ORDERS, 0), 2));
+        scene.inject(ClusterFault::Elect((ORDERS, 0), 2));
         assert!(scene.deliver(0, 1) < ms(10), "no backoff");
         scene.run_for(SECOND);
         assert_eq!(scene.cluster.request_count(Api::Metadata), 2);
@@ -24,8 +24,8 @@ fn a_hint_finds_the_new_leader_at_once_and_stale_metadata_does_not_undo_it() {
 fn without_hints_metadata_finds_the_new_leader_past_a_stale_node() {
     for stale in 0..3 {
         Plan { version_caps: vec![(Api::Produce, 9)], ..Plan::default() }.play(|scene| {
-            scene.suffer(Trouble::StaleMetadata(stale, FOR_GOOD));
-            scene.suffer(Trouble::Elect((ORDERS, 0), 2));
+            scene.inject(ClusterFault::StaleMetadata(stale, FOR_GOOD));
+            scene.inject(ClusterFault::Elect((ORDERS, 0), 2));
             assert!(scene.deliver(0, 1) < 5 * SECOND);
         });
     }
@@ -35,10 +35,10 @@ fn without_hints_metadata_finds_the_new_leader_past_a_stale_node() {
 fn records_outlast_a_rolling_restart() {
     Plan::default().play(|scene| {
         for node in 0..3 {
-            (0..3).for_each(|partition| _ = scene.post_to(partition, 5));
+            (0..3).for_each(|partition| _ = scene.produce_to(partition, 5));
             scene.run_for(ms(6));
-            scene.suffer(Trouble::Stop(node, 3 * SECOND));
-            (0..3).for_each(|partition| _ = scene.post_to(partition, 5));
+            scene.inject(ClusterFault::Stop(node, 3 * SECOND));
+            (0..3).for_each(|partition| _ = scene.produce_to(partition, 5));
             scene.run_for(4 * SECOND);
         }
         scene.await_delivery(&Vec::from_iter(0..90));
@@ -49,7 +49,7 @@ fn records_outlast_a_rolling_restart() {
 fn a_node_is_found_at_its_new_address() {
     for advertises_names in [false, true] {
         Plan { advertises_names, ..Plan::default() }.play(|scene| {
-            scene.suffer(Trouble::Relocate(1));
+            scene.inject(ClusterFault::Relocate(1));
             assert!(scene.deliver(1, 1) < SECOND);
         });
     }
@@ -58,7 +58,7 @@ fn a_node_is_found_at_its_new_address() {
 #[test]
 fn the_bootstrap_servers_are_asked_again_when_every_node_has_moved() {
     Plan::default().play(|scene| {
-        (0..3).for_each(|node| scene.suffer(Trouble::Relocate(node)));
+        (0..3).for_each(|node| scene.inject(ClusterFault::Relocate(node)));
         assert!(scene.deliver(1, 1) < 2 * SECOND);
     });
 }
@@ -67,7 +67,7 @@ fn the_bootstrap_servers_are_asked_again_when_every_node_has_moved() {
 fn a_broker_can_demand_a_new_bootstrap() {
     Plan::default().play(|scene| {
         let handshakes = scene.cluster.request_count(Api::ApiVersions);
-        scene.suffer(Trouble::Request(Api::Metadata, Fault::Error(129), 1));
+        scene.inject(ClusterFault::Request(Api::Metadata, Fault::Error(129), 1));
         scene.cluster.create_topic("other", crate::broker::TopicConfig::new(1)).unwrap();
         scene.open("other").unwrap();
         assert_eq!(scene.cluster.request_count(Api::ApiVersions), handshakes + 1);
@@ -78,8 +78,8 @@ fn a_broker_can_demand_a_new_bootstrap() {
 #[test]
 fn added_partitions_are_used_after_the_next_refresh() {
     Plan::default().with(|producer| producer.shards(2)).play(|scene| {
-        (0..2).for_each(|_| scene.suffer(Trouble::AddPartition(ORDERS)));
-        let age = scene.config.metadata_max_age;
+        (0..2).for_each(|_| scene.inject(ClusterFault::AddPartition(ORDERS)));
+        let age = scene.settings.client.metadata_max_age;
         scene.run_for(age + SECOND);
         assert_eq!(scene.orders.partition_count(), 5);
         (0..5).for_each(|partition| _ = scene.deliver(partition, 1));
@@ -94,10 +94,10 @@ fn a_topic_that_is_made_again_is_found_despite_its_lower_epochs() {
             let version_caps = vec![(Api::Produce, produce), (Api::Metadata, metadata)];
             Plan { version_caps, ..Plan::default() }.with(|producer| producer.acks(acks)).play(|scene| {
                 for remake in [false, true] {
-                    scene.suffer(if remake {
-                        Trouble::Remake(ORDERS, ms(0), 3)
+                    scene.inject(if remake {
+                        ClusterFault::Remake(ORDERS, ms(0), 3)
                     } else {
-                        Trouble::Elect((ORDERS, 0), 1)
+                        ClusterFault::Elect((ORDERS, 0), 1)
                     });
                     scene.deliver(0, 1);
                     scene.run_for(SECOND);
@@ -115,7 +115,7 @@ fn a_topic_that_is_made_again_is_found_despite_its_lower_epochs() {
 fn a_topic_that_is_made_again_may_have_fewer_partitions() {
     Plan::default().play(|scene| {
         scene.deliver(0, 1);
-        scene.suffer(Trouble::Remake(ORDERS, SECOND, 1));
+        scene.inject(ClusterFault::Remake(ORDERS, SECOND, 1));
         scene.deliver(0, 1);
         assert_eq!(scene.orders.partition_count(), 1);
     });

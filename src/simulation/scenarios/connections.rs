@@ -7,8 +7,8 @@ use crate::simulation::world::{Damage, Sites};
 fn a_throttled_connection_pauses_without_timing_out() {
     Plan::unbatched().with(|producer| producer.request_timeout(SECOND)).play(|scene| {
         scene.deliver(0, 1);
-        scene.suffer(Trouble::Throttle(3 * SECOND, ms(100)));
-        let numbers = scene.post_to(0, 8);
+        scene.inject(ClusterFault::Throttle(3 * SECOND, ms(100)));
+        let numbers = scene.produce_to(0, 8);
         scene.run_for(2 * SECOND);
         assert_eq!(scene.producer.metrics().total().requests, 1 + 5, "nothing is sent during the pause");
         scene.await_delivery(&numbers);
@@ -22,7 +22,7 @@ fn a_throttled_connection_pauses_without_timing_out() {
 #[test]
 fn an_absurd_throttle_time_does_not_silence_a_broker_for_good() {
     Plan::unbatched().with(|producer| producer.request_timeout(SECOND).delivery_timeout(5 * SECOND)).play(|scene| {
-        scene.suffer(Trouble::Throttle(ms(i32::MAX as u64), ms(100)));
+        scene.inject(ClusterFault::Throttle(ms(i32::MAX as u64), ms(100)));
         scene.deliver(0, 1);
         scene.run_for(5 * SECOND);
         scene.deliver(0, 1);
@@ -32,11 +32,11 @@ fn an_absurd_throttle_time_does_not_silence_a_broker_for_good() {
 #[test]
 fn an_idle_producer_closes_its_connections_and_sleeps() {
     let mut plan = Plan::default();
-    plan.producer.config.metadata_max_age = FOR_GOOD;
+    plan.producer.settings.client.metadata_max_age = FOR_GOOD;
     plan.play(|scene| {
         scene.deliver(0, 1);
         assert_eq!(scene.network.open_sockets(), 4);
-        let (turns, idle) = (scene.turns, scene.config.connection_max_idle);
+        let (turns, idle) = (scene.turns, scene.settings.client.connection.max_idle);
         scene.run_for(2 * idle);
         assert_eq!(scene.network.open_sockets(), 0);
         assert!(scene.turns - turns < 10, "{} wake-ups", scene.turns - turns);
@@ -48,8 +48,8 @@ fn an_idle_producer_closes_its_connections_and_sleeps() {
 #[test]
 fn a_half_open_connection_is_replaced_after_the_request_timeout() {
     Plan::default().play(|scene| {
-        scene.suffer(Trouble::HalfOpen(0));
-        let timeout = scene.config.request_timeout;
+        scene.inject(ClusterFault::HalfOpen(0));
+        let timeout = scene.settings.client.connection.request_timeout;
         assert!((timeout..timeout + SECOND).contains(&scene.deliver(0, 1)));
     });
 }
@@ -60,9 +60,9 @@ fn every_address_of_a_name_is_tried() {
         scene.sites.decoys = vec![Sites::REFUSING, Sites::SILENT];
         // Node 0 is on IPv4, and node 1 on IPv6.
         for node in 0..2 {
-            scene.suffer(Trouble::Reset(node));
+            scene.inject(ClusterFault::Reset(node));
             scene.run_for(SECOND);
-            assert!(scene.deliver(node, 1) < scene.config.connection_setup_timeout + SECOND);
+            assert!(scene.deliver(node, 1) < scene.settings.client.connection.setup_timeout + SECOND);
         }
         assert_eq!(scene.producer.metrics().total().connection_errors, 2, "only the resets count");
     });
@@ -71,7 +71,7 @@ fn every_address_of_a_name_is_tried() {
 #[test]
 fn an_ipv6_address_can_be_the_bootstrap_server() {
     let mut plan = Plan::default();
-    plan.producer.config.bootstrap_servers = "[2001:db8::1]:9092".into();
+    plan.producer.settings.client.bootstrap_servers = "[2001:db8::1]:9092".into();
     plan.play(|scene| {
         assert_eq!(scene.seen[0].node, 1);
         scene.deliver(1, 1);
@@ -84,8 +84,8 @@ fn a_bad_reply_closes_its_connection_with_a_clear_error() {
         ["is malformed", "bytes after its end", "answers another request", "limit is 16777216", "request.timeout.ms"];
     for (damage, words) in Damage::NOTICEABLE.into_iter().zip(words) {
         Plan::default().with(|producer| producer.retries(0)).play(|scene| {
-            scene.suffer(Trouble::Reply(Api::Produce, damage));
-            scene.post_to(0, 1);
+            scene.inject(ClusterFault::Reply(Api::Produce, damage));
+            scene.produce_to(0, 1);
             let error = scene.await_failure(0);
             assert!(error.possibly_written() && error.to_string().contains(words), "{damage:?}: {error}");
             assert_eq!(scene.network.open_sockets(), 3);

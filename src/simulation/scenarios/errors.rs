@@ -3,7 +3,7 @@
 use super::*;
 use crate::ErrorCode;
 use crate::broker::model::TopicConfig;
-use crate::simulation::trouble::{DUPLICATE_SEQUENCE, LAST_CODE, PASSING_CODES, PASSING_CODES_AFTER_APPEND};
+use crate::simulation::faults::{DUPLICATE_SEQUENCE, LAST_CODE, PASSING_CODES, PASSING_CODES_AFTER_APPEND};
 
 #[test]
 fn every_error_code_gets_its_action() {
@@ -13,7 +13,7 @@ fn every_error_code_gets_its_action() {
     for code in (-1..=LAST_CODE).filter(|code| ![0, DUPLICATE_SEQUENCE].contains(code)) {
         Plan::default().play(|scene| {
             scene.script(&[Fault::Error(code)]);
-            let numbers = scene.post_to(0, 2);
+            let numbers = scene.produce_to(0, 2);
             if PASSING_CODES.contains(&code) || also_overcome.contains(&code) {
                 scene.await_delivery(&numbers);
             } else {
@@ -30,7 +30,7 @@ fn an_error_that_can_follow_the_append_says_possibly_written() {
     Plan::default().with(|producer| producer.retries(0)).play(|scene| {
         for code in PASSING_CODES_AFTER_APPEND.into_iter().chain([-1, 999]) {
             scene.script(&[Fault::ErrorAfter(code)]);
-            let number = scene.post_to(0, 1)[0];
+            let number = scene.produce_to(0, 1)[0];
             assert!(scene.await_failure(number).possibly_written(), "{code}");
         }
     });
@@ -40,7 +40,7 @@ fn an_error_that_can_follow_the_append_says_possibly_written() {
 fn a_later_refusal_does_not_clear_an_earlier_doubt() {
     Plan::default().play(|scene| {
         scene.script(&[Fault::ErrorAfter(7), Fault::Error(29)]);
-        let number = scene.post_to(0, 1)[0];
+        let number = scene.produce_to(0, 1)[0];
         assert!(scene.await_failure(number).possibly_written());
     });
 }
@@ -48,8 +48,8 @@ fn a_later_refusal_does_not_clear_an_earlier_doubt() {
 #[test]
 fn an_expired_record_names_what_stood_in_its_way() {
     Plan::default().with(|producer| producer.delivery_timeout(2 * SECOND)).play(|scene| {
-        scene.suffer(Trouble::Request(Api::Produce, Fault::Error(19), usize::MAX));
-        let number = scene.post_to(0, 1)[0];
+        scene.inject(ClusterFault::Request(Api::Produce, Fault::Error(19), usize::MAX));
+        let number = scene.produce_to(0, 1)[0];
         assert_eq!(
             scene.await_failure(number).to_string(),
             "not written: delivery.timeout.ms passed after 2s; the last problem: the broker answered NOT_ENOUGH_REPLICAS"
@@ -70,9 +70,9 @@ fn an_absent_topic_fails_to_open_and_says_why() {
 fn a_batch_that_is_too_large_is_halved_until_it_fits_and_a_huge_record_fails_alone() {
     let topics = vec![(ORDERS, TopicConfig::new(1).max_message_bytes(1000))];
     Plan { topics, ..Plan::default() }.play(|scene| {
-        let mut fitting = scene.post_to(0, 200);
-        let huge = scene.post(Letter::to(ORDERS, 0).of_size(2000));
-        fitting.extend(scene.post_to(0, 200));
+        let mut fitting = scene.produce_to(0, 200);
+        let huge = scene.produce(RecordSpec::to(ORDERS, 0).of_size(2000));
+        fitting.extend(scene.produce_to(0, 200));
         scene.await_delivery(&fitting);
         let error = scene.await_failure(huge);
         assert_eq!((error.cause().code(), error.possibly_written()), (Some(ErrorCode::MESSAGE_TOO_LARGE), false));
@@ -86,7 +86,9 @@ fn only_the_culprits_of_a_refused_batch_fail() {
     for version in [7, 13] {
         let topics = vec![(ORDERS, TopicConfig::new(1).compacted(true))];
         Plan { topics, version_caps: vec![(Api::Produce, version)], ..Plan::default() }.play(|scene| {
-            (0..8).for_each(|number| _ = scene.post(Letter { has_key: number % 3 != 2, ..Letter::to(ORDERS, 0) }));
+            (0..8).for_each(|number| {
+                _ = scene.produce(RecordSpec { has_key: number % 3 != 2, ..RecordSpec::to(ORDERS, 0) })
+            });
             scene.await_delivery(&[0, 1, 3, 4, 6, 7]);
             for culprit in [2, 5] {
                 let error = scene.await_failure(culprit);

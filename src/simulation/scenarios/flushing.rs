@@ -6,14 +6,14 @@ use crate::Error;
 impl Scene {
     pub(super) fn fail_one(&mut self) {
         self.script(&[Fault::Error(29)]);
-        let number = self.post_to(0, 1)[0];
+        let number = self.produce_to(0, 1)[0];
         self.await_failure(number);
     }
 
     pub(super) fn flushed(&mut self) -> Result<(), Error> {
         let flush = self.flush();
         self.run_until(FOR_GOOD, |world| world.is_finished(flush));
-        self.ledger.borrow().flushes.last().unwrap().answer.clone().unwrap().0
+        self.history.borrow().flushes.last().unwrap().answer.clone().unwrap().0
     }
 }
 
@@ -21,10 +21,10 @@ impl Scene {
 fn flush_and_close_do_not_linger() {
     Plan::default().with(|producer| producer.linger(60 * SECOND)).play(|scene| {
         let start = scene.now();
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         scene.flushed().unwrap();
         assert!(scene.now() - start < ms(5));
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         scene.close(ms(5)).unwrap();
     });
 }
@@ -33,9 +33,9 @@ fn flush_and_close_do_not_linger() {
 fn with_the_cluster_gone_a_record_fails_on_time_and_close_ends() {
     Plan::default().with(|producer| producer.delivery_timeout(3 * SECOND)).play(|scene| {
         scene.deliver(0, 1);
-        (0..3).for_each(|node| scene.suffer(Trouble::Stop(node, 20 * SECOND)));
+        (0..3).for_each(|node| scene.inject(ClusterFault::Stop(node, 20 * SECOND)));
         scene.run_for(ms(10));
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         let message = scene.close(60 * SECOND).unwrap_err().to_string();
         assert!(
             message.contains("not written: delivery.timeout.ms") && message.contains("cannot connect"),
@@ -48,7 +48,7 @@ fn with_the_cluster_gone_a_record_fails_on_time_and_close_ends() {
 fn a_failure_is_told_until_someone_has_heard_it() {
     Plan::default().with(|producer| producer.shards(2)).play(|scene| {
         scene.fail_one();
-        scene.post_to(1, 1);
+        scene.produce_to(1, 1);
         // It is dropped only after the next flush has begun.
         let dropped = scene.flush();
         scene.after(ms(1) / 2, move |world| world.cancel(dropped));

@@ -18,10 +18,10 @@ fn a_batch_whose_acknowledgement_was_lost_is_written_once() {
 fn the_first_batch_goes_alone_and_then_five_are_in_flight() {
     Plan { latency: ms(20), ..Plan::unbatched() }.play(|scene| {
         scene.script(&[Fault::Error(6)]);
-        let numbers = scene.post_to(0, 10);
+        let numbers = scene.produce_to(0, 10);
         scene.await_delivery(&numbers[..1]);
-        assert_eq!(scene.stamps(), [(0, 0), (0, 0)]);
-        scene.suffer(Trouble::Slow(0, ms(100), ms(1000)));
+        assert_eq!(scene.sequences(), [(0, 0), (0, 0)]);
+        scene.inject(ClusterFault::Slow(0, ms(100), ms(1000)));
         scene.run_for(ms(100));
         assert_eq!(scene.producer.metrics().total().requests, 2 + 5);
         scene.await_delivery(&numbers);
@@ -42,10 +42,10 @@ fn a_refused_batch_makes_its_successors_start_a_new_epoch() {
     Plan::unbatched().play(|scene| {
         scene.deliver(0, 1);
         scene.script(&[Fault::Error(29)]);
-        scene.post_to(0, 3);
+        scene.produce_to(0, 3);
         scene.await_delivery(&[2, 3]);
         assert!(!scene.await_failure(1).possibly_written());
-        assert_eq!(scene.stamps(), [(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 1)]);
+        assert_eq!(scene.sequences(), [(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 1)]);
     });
 }
 
@@ -67,7 +67,7 @@ fn sequences_wrap_inside_a_batch_that_is_retried() {
         scene.script(&[Fault::DropReply]);
         scene.deliver(0, 5);
         scene.deliver(0, 1);
-        assert_eq!(scene.stamps(), [i32::MAX - 3, i32::MAX - 1, i32::MAX - 1, 3].map(|sequence| (0, sequence)));
+        assert_eq!(scene.sequences(), [i32::MAX - 3, i32::MAX - 1, i32::MAX - 1, 3].map(|sequence| (0, sequence)));
     });
 }
 
@@ -76,9 +76,9 @@ fn a_batch_that_expires_in_flight_is_possibly_written_and_its_successor_is_deliv
     Plan::unbatched().with(|producer| producer.delivery_timeout(SECOND)).play(|scene| {
         scene.deliver(0, 1);
         scene.script(&[Fault::Delay(ms(1200))]);
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         scene.run_for(ms(500));
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         assert!(scene.await_failure(1).possibly_written());
         scene.await_delivery(&[2]);
         scene.deliver(0, 1);
@@ -90,7 +90,7 @@ fn a_batch_that_expires_in_flight_is_possibly_written_and_its_successor_is_deliv
 fn a_possibly_written_batch_is_never_resent_under_a_new_epoch() {
     Plan::unbatched().play(|scene| {
         scene.script(&[Fault::DropReply, Fault::Error(45)]);
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         assert!(scene.await_failure(0).possibly_written());
         scene.deliver(0, 1);
         assert_eq!(scene.numbers_in(0), [0, 1]);
@@ -101,10 +101,10 @@ fn a_possibly_written_batch_is_never_resent_under_a_new_epoch() {
 fn the_sequences_of_a_batch_that_was_given_up_are_not_used_again() {
     Plan::unbatched().with(|producer| producer.delivery_timeout(ms(50))).play(|scene| {
         scene.script(&[Fault::ErrorAfter(7)]);
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         assert!(scene.await_failure(0).possibly_written());
         scene.deliver(0, 1);
-        assert_eq!((scene.stamps(), scene.numbers_in(0)), (vec![(0, 0), (1, 0)], vec![0, 1]));
+        assert_eq!((scene.sequences(), scene.numbers_in(0)), (vec![(0, 0), (1, 0)], vec![0, 1]));
     });
 }
 
@@ -112,13 +112,13 @@ fn the_sequences_of_a_batch_that_was_given_up_are_not_used_again() {
 fn sequences_survive_a_reply_that_denies_the_topic() {
     Plan::unbatched().play(|scene| {
         scene.deliver(0, 2);
-        scene.suffer(Trouble::Request(Api::Metadata, Fault::Error(3), 1));
-        scene.suffer(Trouble::Reset(0));
+        scene.inject(ClusterFault::Request(Api::Metadata, Fault::Error(3), 1));
+        scene.inject(ClusterFault::Reset(0));
         scene.run_for(SECOND);
         let asked = scene.cluster.request_count(Api::Metadata);
         scene.deliver(0, 2);
         assert!(scene.cluster.request_count(Api::Metadata) > asked, "the topic had been denied");
-        assert_eq!(scene.stamps(), [(0, 0), (0, 1), (0, 2), (0, 3)]);
+        assert_eq!(scene.sequences(), [(0, 0), (0, 1), (0, 2), (0, 3)]);
     });
 }
 
@@ -127,10 +127,10 @@ fn an_old_leader_that_has_forgotten_the_producer_gets_a_new_epoch() {
     let cluster = Settings { release: Release::Kafka2_1, ..Settings::default() };
     Plan { cluster, ..Plan::unbatched() }.play(|scene| {
         scene.deliver(0, 2);
-        scene.suffer(Trouble::Forget((ORDERS, 0), 0));
+        scene.inject(ClusterFault::Forget((ORDERS, 0), 0));
         scene.deliver(0, 3);
         assert_eq!(scene.numbers_in(0), [0, 1, 2, 3, 4]);
-        assert_eq!(scene.stamps().last(), Some(&(1, 2)));
+        assert_eq!(scene.sequences().last(), Some(&(1, 2)));
     });
 }
 
@@ -139,9 +139,9 @@ fn a_batch_that_an_election_cut_from_the_log_is_written_again() {
     Plan::unbatched().play(|scene| {
         scene.deliver(0, 1);
         scene.script(&[Fault::ErrorAfter(6)]);
-        scene.post_to(0, 1);
+        scene.produce_to(0, 1);
         scene.run_until(SECOND, |world| world.cluster.counts().records == 2);
-        scene.suffer(Trouble::FailOver((ORDERS, 0), 1, 0));
+        scene.inject(ClusterFault::FailOver((ORDERS, 0), 1, 0));
         assert_eq!(scene.numbers_in(0), [0]);
         scene.deliver(0, 1);
         assert_eq!(scene.numbers_in(0), [0, 1, 2]);
@@ -154,9 +154,9 @@ fn without_idempotence_a_retry_is_not_overtaken() {
         Plan::unbatched().with(|producer| producer.idempotence(false).max_in_flight(in_flight)).play(|scene| {
             scene.deliver(0, 1);
             scene.script(&[Fault::ErrorAfter(6)]);
-            let numbers = scene.post_to(0, 3);
+            let numbers = scene.produce_to(0, 3);
             scene.run_until(SECOND, |world| world.cluster.counts().records == 2);
-            scene.suffer(Trouble::Elect((ORDERS, 0), 1));
+            scene.inject(ClusterFault::Elect((ORDERS, 0), 1));
             scene.await_delivery(&numbers);
             assert_eq!(scene.numbers_in(0), [0, 1, 1, 2, 3]);
         });

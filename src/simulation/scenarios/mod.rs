@@ -11,17 +11,17 @@ mod transactions;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use super::ledger::Fate;
-use super::letter::{Letter, number_of};
+use super::faults::ClusterFault;
+use super::history::RecordOutcome;
 use super::plan::{ORDERS, Plan};
-use super::trouble::Trouble;
+use super::record::{RecordSpec, number_of};
 use super::world::{SeenBatch, World};
 use super::{check, ms};
 use crate::broker::model::{Api, Fault};
 use crate::{Builder, DeliveryError, Topic};
 
 const SECOND: Duration = ms(1000);
-/// Longer than any run, for a trouble that does not pass.
+/// Longer than any run, for a fault that does not pass.
 const FOR_GOOD: Duration = Duration::from_secs(3600);
 
 /// A world with `ORDERS` open. Partition `n` starts on node `n`.
@@ -45,7 +45,7 @@ impl Plan {
         let mut world = World::new(&self, fastrand::Rng::with_seed(1));
         let mut scene = Scene { orders: world.open(ORDERS).unwrap(), world, plan: self };
         script(&mut scene);
-        scene.troubled_until = Duration::ZERO;
+        scene.faults_until = Duration::ZERO;
         _ = scene.close(SECOND);
         check::all(&mut scene.world, &scene.plan);
         assert_eq!(scene.bytes_in_use(), 0);
@@ -53,44 +53,44 @@ impl Plan {
 }
 
 impl Scene {
-    fn post(&mut self, letter: Letter) -> usize {
-        self.world.send(&self.orders, letter)
+    fn produce(&mut self, spec: RecordSpec) -> usize {
+        self.world.send(&self.orders, spec)
     }
 
-    fn post_to(&mut self, partition: u32, records: usize) -> Vec<usize> {
-        (0..records).map(|_| self.post(Letter::to(ORDERS, partition))).collect()
+    fn produce_to(&mut self, partition: u32, records: usize) -> Vec<usize> {
+        (0..records).map(|_| self.produce(RecordSpec::to(ORDERS, partition))).collect()
     }
 
     /// Sends records, and returns how long it took until all were delivered.
     fn deliver(&mut self, partition: u32, records: usize) -> Duration {
-        let (start, numbers) = (self.now(), self.post_to(partition, records));
+        let (start, numbers) = (self.now(), self.produce_to(partition, records));
         self.await_delivery(&numbers);
         self.now() - start
     }
 
     fn await_delivery(&mut self, numbers: &[usize]) {
         for &number in numbers {
-            let fate = self.fate(number);
-            assert!(matches!(fate, Fate::Delivered { .. }), "record {number}: {fate:?}");
+            let outcome = self.outcome(number);
+            assert!(matches!(outcome, RecordOutcome::Delivered { .. }), "record {number}: {outcome:?}");
         }
     }
 
     fn await_failure(&mut self, number: usize) -> DeliveryError {
-        match self.fate(number) {
-            Fate::Failed(error) => error,
-            fate => panic!("record {number}: {fate:?}"),
+        match self.outcome(number) {
+            RecordOutcome::Failed(error) => error,
+            outcome => panic!("record {number}: {outcome:?}"),
         }
     }
 
-    fn fate(&mut self, number: usize) -> Fate {
-        let fate = |world: &World| world.ledger.borrow().entries[number].fate.clone();
-        self.run_until(FOR_GOOD, |world| fate(world).is_some());
-        fate(self).unwrap_or_else(|| panic!("{:?}", self.ledger.borrow().entries[number])).0
+    fn outcome(&mut self, number: usize) -> RecordOutcome {
+        let outcome = |world: &World| world.history.borrow().records[number].outcome.clone();
+        self.run_until(FOR_GOOD, |world| outcome(world).is_some());
+        outcome(self).unwrap_or_else(|| panic!("{:?}", self.history.borrow().records[number])).0
     }
 
     /// The next batches of partition 0 meet these faults, one each.
     fn script(&mut self, faults: &[Fault]) {
-        faults.iter().for_each(|&fault| self.suffer(Trouble::Batch((ORDERS, 0), fault, 1)));
+        faults.iter().for_each(|&fault| self.inject(ClusterFault::Batch((ORDERS, 0), fault, 1)));
     }
 
     fn numbers_in(&self, partition: u32) -> Vec<usize> {
@@ -102,7 +102,7 @@ impl Scene {
     }
 
     /// The epoch and sequence of each batch that a node has read.
-    fn stamps(&self) -> Vec<(i16, i32)> {
+    fn sequences(&self) -> Vec<(i16, i32)> {
         self.batches().iter().map(|batch| (batch.epoch, batch.sequence)).collect()
     }
 

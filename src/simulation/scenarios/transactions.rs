@@ -3,7 +3,7 @@
 use super::*;
 use crate::Recovery;
 use crate::broker::model::Isolation;
-use crate::simulation::transactions::{CoordinatorTrouble, Ending};
+use crate::simulation::transactions::{CoordinatorFault, Ending};
 
 fn under_both_protocols(settings: impl Fn(Builder) -> Builder, script: impl Fn(&mut Scene)) {
     for v2 in [false, true] {
@@ -35,12 +35,12 @@ fn a_late_end_does_not_touch_the_next_transaction() {
             |producer| producer.request_timeout(SECOND),
             |scene| {
                 // The reset of the first copy's connection stops it only now and then.
-                while !scene.ledger.borrow().late_requests.contains(&Api::EndTxn) {
+                while !scene.history.borrow().late_requests.contains(&Api::EndTxn) {
                     scene.begin_written();
-                    scene.suffer(Trouble::Request(Api::EndTxn, Fault::Delay(3 * SECOND), 1));
+                    scene.inject(ClusterFault::Request(Api::EndTxn, Fault::Delay(3 * SECOND), 1));
                     scene.end_and_wait(first).unwrap();
                     scene.begin_written();
-                    assert!(scene.ledger.borrow().late_requests.is_empty(), "the copy is still under way");
+                    assert!(scene.history.borrow().late_requests.is_empty(), "the copy is still under way");
                     scene.run_for(3 * SECOND);
                     scene.deliver(2, 1);
                     scene.end_and_wait(second).unwrap();
@@ -56,7 +56,7 @@ fn an_unanswered_commit_is_unknown_and_the_next_begin_proves_it() {
         |producer| producer.max_block(SECOND),
         |scene| {
             scene.begin_written();
-            scene.suffer(Trouble::Request(Api::EndTxn, Fault::DropRequest, usize::MAX));
+            scene.inject(ClusterFault::Request(Api::EndTxn, Fault::DropRequest, usize::MAX));
             assert_eq!(scene.recovery_of(Ending::Commit), Some(Recovery::OutcomeUnknown));
             assert_eq!(scene.begin().unwrap_err().recovery(), Some(Recovery::Retry));
             assert!(scene.visible_in(0).is_empty());
@@ -89,7 +89,7 @@ fn a_producer_that_was_fenced_does_not_ask_for_the_id_again() {
         |producer| producer,
         |scene| {
             scene.begin_written();
-            scene.suffer(Trouble::Coordinator(CoordinatorTrouble::Rival));
+            scene.inject(ClusterFault::Coordinator(CoordinatorFault::Rival));
             let asked = scene.cluster.request_count(Api::InitProducerId);
             assert_eq!(scene.recovery_of(Ending::Commit), Some(Recovery::GiveUp));
             assert_eq!(scene.begin().unwrap_err().recovery(), Some(Recovery::GiveUp));

@@ -1,12 +1,12 @@
-//! What transactions add to a run: their calls, the coordinator's troubles, their checks and a random run of their own.
+//! What transactions add to a run: their calls, the coordinator's faults, their checks and a random run of their own.
 
 pub(super) mod check;
-mod trouble;
+mod faults;
 mod user;
 mod workload;
 
-pub(super) use trouble::CoordinatorTrouble;
-pub(super) use user::{Ending, TransactionEntry};
+pub(super) use faults::CoordinatorFault;
+pub(super) use user::{Ending, TransactionHistory};
 
 pub(super) const TRANSACTIONAL_ID: &str = "simulation";
 /// The topic whose offsets are committed. Transaction `n` sets that of partition `n`, so each can be told apart.

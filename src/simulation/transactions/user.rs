@@ -17,7 +17,7 @@ pub(in crate::simulation) enum Ending {
 
 /// A transaction that began.
 #[derive(Debug, Default)]
-pub(in crate::simulation) struct TransactionEntry {
+pub(in crate::simulation) struct TransactionHistory {
     pub began_at: Duration,
     /// The group that it has an offset for.
     pub group: Option<&'static str>,
@@ -33,17 +33,17 @@ impl World {
         let begun = self.block_on(self.producer.begin());
         self.trace(format_args!("begin: {begun:?}"));
         assert!(self.now() <= deadline, "begin is overdue");
-        let ledger = &mut *self.ledger.borrow_mut();
-        self.transaction = Some(Rc::new(begun.inspect_err(|error| ledger.failed_begins.push(error.clone()))?));
-        ledger.open_transaction = Some(ledger.transactions.len());
-        ledger.transactions.push(TransactionEntry { began_at: ledger.now, ..TransactionEntry::default() });
+        let history = &mut *self.history.borrow_mut();
+        self.transaction = Some(Rc::new(begun.inspect_err(|error| history.failed_begins.push(error.clone()))?));
+        history.open_transaction = Some(history.transactions.len());
+        history.transactions.push(TransactionHistory { began_at: history.now, ..TransactionHistory::default() });
         Ok(())
     }
 
     pub fn add_offsets(&mut self, group: &'static str) -> TaskId {
-        let index = self.ledger.borrow().open_transaction.unwrap();
+        let index = self.history.borrow().open_transaction.unwrap();
         self.trace(format_args!("add offsets of {group}"));
-        self.ledger.borrow_mut().transactions[index].group = Some(group);
+        self.history.borrow_mut().transactions[index].group = Some(group);
         let offsets = GroupOffsets::new(group).offset(INPUT, index as u32, 1);
         let pending = self.transaction.as_ref().unwrap().add_offsets(offsets);
         self.follow_call(index, pending, |entry| &mut entry.offsets_answer)
@@ -52,11 +52,11 @@ impl World {
     /// Sends borrow the transaction, so this first waits for those that wait for memory.
     pub fn end(&mut self, ending: Ending) -> TaskId {
         let transaction = self.transaction.take().unwrap();
-        self.run_until(self.config.max_block + SLACK, |_| Rc::strong_count(&transaction) == 1);
+        self.run_until(self.settings.max_block + SLACK, |_| Rc::strong_count(&transaction) == 1);
         let transaction = Rc::into_inner(transaction).expect("a send waits for ever");
-        let index = self.ledger.borrow_mut().open_transaction.take().unwrap();
+        let index = self.history.borrow_mut().open_transaction.take().unwrap();
         self.trace(format_args!("{ending:?} transaction {index}"));
-        self.ledger.borrow_mut().transactions[index].ending = Some((ending, self.now()));
+        self.history.borrow_mut().transactions[index].ending = Some((ending, self.now()));
         match ending {
             Ending::Commit => self.follow_call(index, transaction.commit(), |entry| &mut entry.answer),
             Ending::Abort => self.follow_call(index, transaction.abort(), |entry| &mut entry.answer),
@@ -68,26 +68,26 @@ impl World {
     pub fn end_and_wait(&mut self, ending: Ending) -> Result<(), Error> {
         let task = self.end(ending);
         self.run_until(self.call_deadline() - self.now(), |world| world.is_finished(task));
-        self.ledger.borrow().transactions.last().unwrap().answer.clone().expect("the end is overdue")
+        self.history.borrow().transactions.last().unwrap().answer.clone().expect("the end is overdue")
     }
 
     fn follow_call(
         &mut self,
         index: usize,
         pending: Pending<()>,
-        place: fn(&mut TransactionEntry) -> &mut Option<Result<(), Error>>,
+        place: fn(&mut TransactionHistory) -> &mut Option<Result<(), Error>>,
     ) -> TaskId {
-        let (ledger, deadline) = (self.ledger.clone(), self.call_deadline());
+        let (history, deadline) = (self.history.clone(), self.call_deadline());
         self.spawn(async move {
             let result = pending.await;
-            let ledger = &mut *ledger.borrow_mut();
-            assert!(ledger.now <= deadline, "a call of transaction {index} is overdue: {result:?}");
-            *place(&mut ledger.transactions[index]) = Some(result);
+            let history = &mut *history.borrow_mut();
+            assert!(history.now <= deadline, "a call of transaction {index} is overdue: {result:?}");
+            *place(&mut history.transactions[index]) = Some(result);
         })
     }
 
     fn call_deadline(&self) -> Duration {
-        let max_block = Some(self.config.max_block).filter(|max_block| !max_block.is_zero());
-        self.now() + max_block.unwrap_or(Duration::MAX).min(self.config.delivery_timeout) + SLACK
+        let max_block = Some(self.settings.max_block).filter(|max_block| !max_block.is_zero());
+        self.now() + max_block.unwrap_or(Duration::MAX).min(self.settings.delivery_timeout) + SLACK
     }
 }

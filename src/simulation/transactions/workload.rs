@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use super::{Ending, check::visibility};
 use crate::Recovery;
 use crate::broker::model::Api;
-use crate::simulation::letter::Letter;
-use crate::simulation::plan::{Plan, Weather};
+use crate::simulation::plan::{Plan, Severity};
+use crate::simulation::record::RecordSpec;
 use crate::simulation::workload::{RECOVERY, Workload};
 use crate::simulation::world::World;
 use crate::simulation::{check, ms, one_in, pick, seeds};
@@ -27,17 +27,17 @@ fn every_transaction_is_all_or_nothing_in_random_runs() {
 }
 
 fn hard_cases(world: &World, plan: &Plan) -> Vec<&'static str> {
-    let ledger = world.ledger.borrow();
-    let told = ledger.transactions.iter().enumerate().filter_map(|(index, transaction)| {
+    let history = world.history.borrow();
+    let told = history.transactions.iter().enumerate().filter_map(|(index, transaction)| {
         match (transaction.answer.as_ref()?.as_ref().err()?.recovery()?, *visibility(world, plan, index).first()?) {
             (Recovery::OutcomeUnknown, true) => Some("unknown, and committed"),
             (Recovery::OutcomeUnknown, false) => Some("unknown, and not committed"),
             (Recovery::Abort, _) => Some("a failed commit"),
-            (Recovery::GiveUp, _) if !ledger.takeovers.is_empty() => Some("a zombie"),
+            (Recovery::GiveUp, _) if !history.takeovers.is_empty() => Some("a zombie"),
             _ => None,
         }
     });
-    told.chain(ledger.late_requests.contains(&Api::EndTxn).then_some("a late EndTxn")).collect()
+    told.chain(history.late_requests.contains(&Api::EndTxn).then_some("a late EndTxn")).collect()
 }
 
 fn run(seed: u64) -> (World, Plan) {
@@ -50,13 +50,13 @@ fn run(seed: u64) -> (World, Plan) {
         }
     }
 
-    if plan.weather > Weather::Benign && one_in(&mut world.rng, 3) {
+    if plan.severity > Severity::Benign && one_in(&mut world.rng, 3) {
         close_in_haste(&mut workload, &mut world);
     } else {
         world.heal();
         world.settle();
         see_recovery(&workload, &mut world);
-        _ = world.close(world.config.delivery_timeout);
+        _ = world.close(world.settings.delivery_timeout);
     }
     check::all(&mut world, &plan);
     (world, plan)
@@ -122,7 +122,7 @@ fn see_recovery(workload: &Workload<'_>, world: &mut World) {
     loop {
         let committed = world.begin().and_then(|()| {
             for (name, topic) in &workload.topics {
-                world.send_waiting(topic, Letter::to(name, 0));
+                world.send_waiting(topic, RecordSpec::to(name, 0));
             }
             world.end_and_wait(Ending::Commit)
         });

@@ -9,20 +9,18 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::World;
-use crate::control::{self, Control};
-use crate::handoff::Doorbell;
-use crate::machine::{Event, Io, Machine, SocketId};
-use crate::shard::{self, Shard};
+use crate::runtime::sync::Doorbell;
+use crate::runtime::{Event, Io, Machine, MakeMachine, SocketId};
 
 /// A machine that asks this often in a row to be polled at once, with nothing new to look at, is spinning.
 const SPINS_MAX: u32 = 20;
 
-pub(super) struct Bell {
+pub(super) struct HostDoorbell {
     pub doorbell: Arc<Doorbell>,
     has_rung: Arc<AtomicBool>,
 }
 
-impl Bell {
+impl HostDoorbell {
     pub fn new() -> Self {
         let has_rung = Arc::new(AtomicBool::new(false));
         let flag = has_rung.clone();
@@ -31,55 +29,45 @@ impl Bell {
 }
 
 /// An [`Event`] that owns its bytes.
-pub(super) enum News {
+pub(super) enum OwnedEvent {
     Received(Bytes),
     Other(Event<'static>),
 }
 
-enum Role {
-    Control(Box<Control>),
-    Shard(Box<Shard>),
-}
-
 pub(super) struct Host {
     /// `None` once it has stopped.
-    role: Option<Role>,
-    bell: Bell,
-    news: Vec<(SocketId, News)>,
+    machine: Option<Box<dyn Machine>>,
+    bell: HostDoorbell,
+    events: Vec<(SocketId, OwnedEvent)>,
     spins: u32,
     pub io: Io,
     pub due: Option<Duration>,
 }
 
 impl Host {
-    pub fn all(control: control::Seed, shards: Vec<shard::Seed>, bells: Vec<Bell>) -> Vec<Self> {
-        let shards = shards.into_iter().map(|seed| Role::Shard(Box::new(Shard::new(seed))));
-        let roles = [Role::Control(Box::new(Control::new(control)))].into_iter().chain(shards).map(Some);
-        let due = Some(Duration::ZERO);
-        roles
-            .zip(bells)
-            .map(|(role, bell)| Self { role, bell, news: Vec::new(), spins: 0, io: Io::default(), due })
-            .collect()
+    pub fn new((make_machine, bell): (MakeMachine, HostDoorbell)) -> Self {
+        let (machine, due) = (Some(make_machine()), Some(Duration::ZERO));
+        Self { machine, bell, events: Vec::new(), spins: 0, io: Io::default(), due }
     }
 }
 
 impl World {
     pub fn has_stopped(&self) -> bool {
-        self.hosts.iter().all(|host| host.role.is_none())
+        self.hosts.iter().all(|host| host.machine.is_none())
     }
 
-    pub(super) fn tell(&mut self, host: usize, socket: SocketId, news: News) {
-        self.hosts[host].news.push((socket, news));
+    pub(super) fn tell(&mut self, host: usize, socket: SocketId, event: OwnedEvent) {
+        self.hosts[host].events.push((socket, event));
         self.wake(host);
     }
 
     pub(super) fn wake(&mut self, host: usize) {
         let at = self.now + self.jitter();
         let host = &mut self.hosts[host];
-        host.due = host.role.as_ref().map(|_| host.due.map_or(at, |due| due.min(at)));
+        host.due = host.machine.as_ref().map(|_| host.due.map_or(at, |due| due.min(at)));
     }
 
-    pub(super) fn hear_bells(&mut self) {
+    pub(super) fn check_doorbells(&mut self) {
         for host in 0..self.hosts.len() {
             if self.hosts[host].bell.has_rung.swap(false, Relaxed) {
                 self.wake(host);
@@ -91,44 +79,39 @@ impl World {
         self.turns += 1;
         let (now, jitter) = (self.start + self.now, self.jitter());
         let host = &mut self.hosts[index];
-        let machine: &mut dyn Machine = match host.role.as_mut().expect("a stopped host is never due") {
-            Role::Control(control) => &mut **control,
-            Role::Shard(shard) => &mut **shard,
-        };
-        let had_news = host.bell.doorbell.rise() || !host.news.is_empty();
-        for (socket, news) in host.news.drain(..) {
-            match news {
-                News::Received(bytes) => machine.handle(socket, Event::Received(&bytes), now, &mut host.io),
-                News::Other(event) => machine.handle(socket, event, now, &mut host.io),
+        let machine = host.machine.as_mut().expect("a stopped host is never due");
+        let had_work = host.bell.doorbell.reset() || !host.events.is_empty();
+        for (socket, event) in host.events.drain(..) {
+            match event {
+                OwnedEvent::Received(bytes) => machine.handle(socket, Event::Received(&bytes), now, &mut host.io),
+                OwnedEvent::Other(event) => machine.handle(socket, event, now, &mut host.io),
             }
         }
-        let rest = machine.poll(now, &mut host.io);
-        let is_impatient = rest.is_some_and(|rest| rest.until.is_some_and(|until| until <= now));
-        host.spins = if is_impatient && !had_news { host.spins + 1 } else { 0 };
+        let sleep = machine.poll(now, &mut host.io);
+        let is_impatient = sleep.is_some_and(|sleep| sleep.until.is_some_and(|until| until <= now));
+        host.spins = if is_impatient && !had_work { host.spins + 1 } else { 0 };
         assert!(host.spins < SPINS_MAX, "thread {index} spins");
-        host.due = rest.and_then(|rest| rest.until).map(|until| until.max(now) - self.start + jitter);
+        host.due = sleep.and_then(|sleep| sleep.until).map(|until| until.max(now) - self.start + jitter);
 
         while let Some((socket, action)) = self.hosts[index].io.pop() {
             self.perform(index, socket, action);
         }
-        match rest {
-            Some(rest) if self.hosts[index].bell.doorbell.try_sleep(rest.sleep) => {}
+        match sleep {
+            Some(sleep) if self.hosts[index].bell.doorbell.try_sleep(sleep.wake_on) => {}
             Some(_) => self.wake(index),
             None => self.stop(index),
         }
         while let Ok(report) = self.reports.try_recv() {
             self.trace(format_args!("{report:?}"));
-            self.ledger.borrow_mut().note_report(report);
+            self.history.borrow_mut().note_report(report);
         }
     }
 
     fn stop(&mut self, index: usize) {
         self.drop_sockets_of(index);
         self.hosts[index].due = None;
-        match self.hosts[index].role.take() {
-            Some(Role::Control(control)) => control.stop(true),
-            Some(Role::Shard(shard)) => shard.stop(true, self.start + self.now),
-            None => {}
+        if let Some(mut machine) = self.hosts[index].machine.take() {
+            machine.stop(true, self.start + self.now);
         }
     }
 }

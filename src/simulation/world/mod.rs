@@ -11,12 +11,12 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use host::{Bell, Host};
+use host::{Host, HostDoorbell};
 pub(super) use network::Network;
 pub(super) use server::Damage;
 pub(super) use sites::{BOOTSTRAP, Sites};
@@ -25,13 +25,12 @@ use tasks::Tasks;
 use traffic::Seen;
 pub(super) use traffic::SeenBatch;
 
-use super::ledger::{Ledger, Reported};
+use super::history::{History, Reported};
 use super::plan::Plan;
 use super::transactions::{INPUT, INPUT_PARTITIONS};
-use crate::accumulator::Pool;
 use crate::broker::model::{Api, Cluster, TopicConfig};
-use crate::config::Config;
-use crate::producer::Assembly;
+use crate::producer::api::Assembly;
+use crate::producer::settings::ProducerSettings;
 use crate::{Producer, Transaction};
 
 /// The longest that a thread takes to wake.
@@ -46,27 +45,26 @@ pub(super) struct World {
     pub producer: Producer,
     /// The one that is open. Sends that wait for memory share it.
     pub transaction: Option<Rc<Transaction>>,
-    pub config: Arc<Config>,
+    pub settings: ProducerSettings,
     pub cluster: Cluster,
     pub sites: Sites,
     pub network: Network,
-    pub ledger: Rc<RefCell<Ledger>>,
+    pub history: Rc<RefCell<History>>,
     /// Every request that a node has read.
     pub seen: Vec<Seen>,
     /// Every reply's kind, version and frame, before any damage.
     pub replies: Vec<(Api, i16, Bytes)>,
     /// How often the producer's threads have woken.
     pub turns: u64,
-    /// When the last trouble will be over.
-    pub troubled_until: Duration,
+    /// When the last fault will be over.
+    pub faults_until: Duration,
 
     start: Instant,
     now: Duration,
-    agenda: BTreeMap<(Duration, u64), Step>,
+    planned_steps: BTreeMap<(Duration, u64), Step>,
     steps: u64,
     /// The control thread, then the shards.
     hosts: Vec<Host>,
-    pools: Vec<Arc<Pool>>,
     tasks: Tasks,
     reports: mpsc::Receiver<Reported>,
 }
@@ -74,7 +72,7 @@ pub(super) struct World {
 impl World {
     pub fn new(plan: &Plan, mut rng: fastrand::Rng) -> Self {
         crate::runtime::context::set_thread_number(0);
-        crate::shard::FIRST_SEQUENCE.set(plan.first_sequence);
+        crate::producer::shard::FIRST_SEQUENCE.set(plan.first_sequence);
         let sites = Sites::new(plan.nodes, plan.advertises_names);
         let mut cluster = Cluster::new(plan.cluster.clone(), sites.advertised());
         plan.topics.iter().for_each(|&(name, config)| cluster.create_topic(name, config).unwrap());
@@ -85,30 +83,29 @@ impl World {
 
         let (reporter, reports) = mpsc::channel();
         let builder = plan.producer.clone().on_delivery(move |report| _ = reporter.send(Reported::from(report)));
-        builder.config.validate().unwrap();
-        let bells: Vec<_> = (0..=builder.config.shard_count()).map(|_| Bell::new()).collect();
-        let shard_doorbells = bells[1..].iter().map(|bell| bell.doorbell.clone());
-        let Assembly { producer, control, shards } =
-            Assembly::new(builder, bells[0].doorbell.clone(), shard_doorbells, rng.fork()).unwrap();
+        builder.settings.validate().unwrap();
+        let bells: Vec<_> = (0..=builder.settings.runtime.shard_count()).map(|_| HostDoorbell::new()).collect();
+        let doorbells: Vec<_> = bells.iter().map(|bell| bell.doorbell.clone()).collect();
+        let settings = builder.settings.clone();
+        let Assembly { producer, control, shards } = Assembly::new(builder, 0, &doorbells, rng.fork()).unwrap();
         Self {
             rng,
             producer,
             transaction: None,
-            config: control.config.clone(),
+            settings,
             cluster,
             sites,
             network: Network::new(plan),
-            ledger: Rc::default(),
+            history: Rc::default(),
             seen: Vec::new(),
             replies: Vec::new(),
             turns: 0,
-            troubled_until: Duration::ZERO,
+            faults_until: Duration::ZERO,
             start: Instant::now(),
             now: Duration::ZERO,
-            agenda: BTreeMap::new(),
+            planned_steps: BTreeMap::new(),
             steps: 0,
-            pools: shards.iter().map(|shard| shard.port.pool.clone()).collect(),
-            hosts: Host::all(control, shards, bells),
+            hosts: [control].into_iter().chain(shards).zip(bells).map(Host::new).collect(),
             tasks: Tasks::default(),
             reports,
         }
@@ -121,7 +118,7 @@ impl World {
 
     pub fn after(&mut self, delay: Duration, step: impl FnOnce(&mut Self) + 'static) {
         self.steps += 1;
-        self.agenda.insert((self.now + delay, self.steps), Box::new(step));
+        self.planned_steps.insert((self.now + delay, self.steps), Box::new(step));
     }
 
     pub fn run_for(&mut self, span: Duration) {
@@ -141,7 +138,7 @@ impl World {
     }
 
     pub fn bytes_in_use(&self) -> usize {
-        self.pools.iter().map(|pool| pool.used_bytes()).sum()
+        self.producer.metrics().total().buffer_bytes_used as usize
     }
 
     pub fn trace(&self, line: fmt::Arguments<'_>) {
@@ -153,23 +150,23 @@ impl World {
 
     /// Does the next thing that is due by `end`, if there is one.
     fn step(&mut self, end: Duration) -> bool {
-        self.hear_bells();
+        self.check_doorbells();
         self.wake_tasks();
         let host = self.hosts.iter().enumerate().filter_map(|(index, host)| Some((host.due?, Some(index)))).min();
-        let planned = self.agenda.first_key_value().map(|(&(at, _), _)| (at, None));
+        let planned = self.planned_steps.first_key_value().map(|(&(at, _), _)| (at, None));
         let Some((at, host)) = host.into_iter().chain(planned).min().filter(|&(at, _)| at <= end) else { return false };
         assert!(self.steps + self.turns < STEPS_MAX, "the run does not come to rest");
         self.set_time(at);
         match host {
             Some(host) => self.turn(host),
-            None => self.agenda.pop_first().unwrap().1(self),
+            None => self.planned_steps.pop_first().unwrap().1(self),
         }
         true
     }
 
     fn set_time(&mut self, now: Duration) {
         self.now = now;
-        self.ledger.borrow_mut().now = now;
+        self.history.borrow_mut().now = now;
     }
 
     fn jitter(&mut self) -> Duration {

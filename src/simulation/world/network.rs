@@ -1,5 +1,5 @@
-//! The producer's kernel, and the wires. The kernel takes a frame piece by piece, as the socket has room, and reads each
-//! piece from its slabs only then.
+//! The producer's kernel, and the wires. The kernel takes a frame segment by segment, as the socket has room, and reads
+//! each segment from its slabs only then.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -9,16 +9,16 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::World;
-use super::host::News;
+use super::host::OwnedEvent;
 use super::server::{Damage, Server};
 use crate::broker::model::{Api, NodeId};
-use crate::machine::{Action, Event, SocketId};
+use crate::runtime::Frame;
+use crate::runtime::{Action, Event, SocketId};
 use crate::simulation::one_in;
 use crate::simulation::plan::Plan;
-use crate::wire::Frame;
 
 pub(in crate::simulation) struct Network {
-    /// One way. Each piece takes from half of this to all of it.
+    /// One way. Each segment takes from half of this to all of it.
     pub latency: Duration,
     /// How many bytes a socket holds that its node has not read.
     pub window: usize,
@@ -40,7 +40,7 @@ pub(super) struct Socket {
     is_half_open: bool,
     write: Option<Write>,
     bytes_under_way: usize,
-    /// When the last piece arrives at the node, and at the producer. Later ones cannot pass it.
+    /// When the last segment arrives at the node, and at the producer. Later ones cannot pass it.
     arrivals: [Duration; 2],
 }
 
@@ -83,11 +83,11 @@ impl Network {
 impl World {
     pub(super) fn perform(&mut self, host: usize, id: SocketId, action: Action) {
         let answer = |world: &mut Self, event| {
-            world.after(world.network.latency, move |world| world.tell(host, id, News::Other(event)));
+            world.after(world.network.latency, move |world| world.tell(host, id, OwnedEvent::Other(event)));
         };
         match action {
-            Action::Resolve(address) => answer(self, Event::Resolved(self.sites.resolve(&address))),
-            Action::Run(errand) => answer(self, Event::Answered(errand())),
+            Action::Resolve(name, port) => answer(self, Event::Resolved(self.sites.resolve(&name, port))),
+            Action::Run(task) => answer(self, Event::TaskDone(task())),
             Action::Connect(address) => self.connect(host, id, address),
             Action::Send(frame) => {
                 let socket = self.network.open[&(host, id)];
@@ -108,7 +108,7 @@ impl World {
     /// The node's side goes away, and the producer hears of it after all that was sent before.
     pub fn reset(&mut self, socket: usize) {
         if self.network.sockets[socket].server.take().is_some() {
-            self.send_down(socket, News::Other(Event::Broken(io::ErrorKind::ConnectionReset.into())));
+            self.send_down(socket, OwnedEvent::Other(Event::Broken(io::ErrorKind::ConnectionReset.into())));
         }
     }
 
@@ -118,17 +118,17 @@ impl World {
             let socket = &mut self.network.sockets[index];
             if std::mem::take(&mut socket.is_half_open) || socket.server.as_ref().is_some_and(Server::is_hung) {
                 socket.server = None;
-                self.send_down(index, News::Other(Event::Broken(io::ErrorKind::TimedOut.into())));
+                self.send_down(index, OwnedEvent::Other(Event::Broken(io::ErrorKind::TimedOut.into())));
             }
         }
     }
 
-    pub(super) fn send_down(&mut self, socket: usize, news: News) {
+    pub(super) fn send_down(&mut self, socket: usize, event: OwnedEvent) {
         let delay = self.delay(socket, 1);
         self.after(delay, move |world| {
             let Socket { host, id, is_half_open, .. } = world.network.sockets[socket];
             if !is_half_open {
-                world.tell(host, id, news);
+                world.tell(host, id, event);
             }
         });
     }
@@ -143,7 +143,7 @@ impl World {
             return;
         }
         assert!(gather(&write.frame) == write.promised, "a frame changed while the kernel held it");
-        let piece = write.promised.slice(write.taken..write.taken + length);
+        let segment = write.promised.slice(write.taken..write.taken + length);
         write.taken += length;
         socket.bytes_under_way += length;
         if write.taken == write.promised.len() {
@@ -155,8 +155,8 @@ impl World {
         self.after(delay, move |world| {
             let socket = &mut world.network.sockets[index];
             if let Some(server) = socket.server.as_mut().filter(|_| !socket.is_half_open) {
-                socket.bytes_under_way -= piece.len();
-                server.receive(&piece);
+                socket.bytes_under_way -= segment.len();
+                server.receive(&segment);
                 world.serve(index);
             }
         });
@@ -167,7 +167,7 @@ impl World {
         if let Some(Write { frame, promised, .. }) = write.take() {
             assert!(gather(&frame) == promised, "a frame changed while the kernel held it");
             self.hosts[host].io.recycle(frame);
-            self.tell(host, id, News::Other(Event::Sent));
+            self.tell(host, id, OwnedEvent::Other(Event::Sent));
         }
     }
 
@@ -180,7 +180,7 @@ impl World {
         self.network.sockets.push(socket);
         assert!(self.network.open.insert((host, id), index).is_none(), "{id:?} was connected twice");
         if let Some(dialled) = dialled {
-            self.send_down(index, News::Other(dialled.map_or_else(Event::Broken, |_| Event::Connected)));
+            self.send_down(index, OwnedEvent::Other(dialled.map_or_else(Event::Broken, |_| Event::Connected)));
         }
     }
 

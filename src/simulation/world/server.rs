@@ -4,7 +4,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use kafka_protocol::messages::ApiKey;
 
 use super::World;
-use super::host::News;
+use super::host::OwnedEvent;
 use super::traffic::{Exchange, Seen};
 use crate::broker::model::{Api, NodeId, Outcome, Request, millis};
 use crate::simulation::{ms, one_in};
@@ -118,7 +118,7 @@ impl World {
             server.state = State::Hung;
         }
         if !matches!(outcome, Outcome::Wait { .. }) && !self.network.is_open(socket) {
-            self.ledger.borrow_mut().late_requests.push(seen.api);
+            self.history.borrow_mut().late_requests.push(seen.api);
         }
         self.trace(format_args!("node {} socket {socket}: {}", seen.node, Exchange(&seen, &outcome)));
         match outcome {
@@ -156,8 +156,8 @@ impl World {
         let mut reply = Bytes::from(reply);
         if one_in(&mut self.rng, 8) {
             let first = reply.split_to(self.rng.usize(1..reply.len()));
-            self.send_down(socket, News::Received(first));
+            self.send_down(socket, OwnedEvent::Received(first));
         }
-        self.send_down(socket, News::Received(reply));
+        self.send_down(socket, OwnedEvent::Received(reply));
     }
 }

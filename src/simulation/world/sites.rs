@@ -5,7 +5,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::broker::model::NodeId;
-use crate::config::Address;
 
 /// A name that always resolves to every node.
 pub(in crate::simulation) const BOOTSTRAP: &str = "kafka";
@@ -68,13 +67,13 @@ impl Sites {
         self.node(node).number = self.nodes.iter().map(|site| site.number + 1).max().unwrap();
     }
 
-    pub(super) fn resolve(&self, Address { host, port }: &Address) -> io::Result<Vec<SocketAddr>> {
-        let named = self.nodes.iter().filter(|site| host == BOOTSTRAP || *host == site.name());
+    pub(super) fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+        let named = self.nodes.iter().filter(|site| host == BOOTSTRAP || host == site.name());
         let ips: Vec<_> = named.map(Site::ip).collect();
         if ips.is_empty() || self.is_dns_down {
             return Err(io::Error::other("no such name"));
         }
-        Ok(self.decoys.iter().chain(&ips).map(|&ip| SocketAddr::new(ip, *port)).collect())
+        Ok(self.decoys.iter().chain(&ips).map(|&ip| SocketAddr::new(ip, port)).collect())
     }
 
     /// What comes of connecting: a node, a refusal, or nothing at all.

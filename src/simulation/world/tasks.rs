@@ -28,9 +28,9 @@ pub(super) struct Tasks {
     woken: Woken,
 }
 
-struct Alarm(TaskId, Woken);
+struct TaskWaker(TaskId, Woken);
 
-impl Wake for Alarm {
+impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
         self.1.lock().unwrap().push(self.0);
     }
@@ -40,7 +40,7 @@ impl World {
     /// Polls the future once, at once.
     pub fn spawn(&mut self, future: impl Future<Output = ()> + 'static) -> TaskId {
         let id = TaskId(self.tasks.tasks.len());
-        let waker = Arc::new(Alarm(id, self.tasks.woken.clone())).into();
+        let waker = Arc::new(TaskWaker(id, self.tasks.woken.clone())).into();
         self.tasks.tasks.push(Some(Task { future: Box::pin(future), waker }));
         self.poll_task(id);
         id

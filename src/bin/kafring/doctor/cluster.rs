@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use kafring::{BrokerProbe, Builder, ConnectionErrorKind as Kind};
 
-use super::{Check, Verdict};
+use super::{Check, Status};
 use crate::settings::in_effect;
 
 pub fn check(builder: &Builder) -> Vec<Check> {
     let probes = match builder.probe() {
         Ok(probes) => probes,
         Err(error) => {
-            let verdict = Verdict::Failure("mend this; no broker was tried".into());
-            return vec![Check { subject: "settings".into(), finding: error.to_string(), verdict }];
+            let status = Status::Failure("mend this; no broker was tried".into());
+            return vec![Check { subject: "settings".into(), finding: error.to_string(), status }];
         }
     };
     let protocol = in_effect(builder, "security.protocol").unwrap_or_default();
@@ -24,28 +24,28 @@ pub fn check(builder: &Builder) -> Vec<Check> {
 
     let ids = probes.iter().filter_map(|probe| probe.outcome.as_ref().ok()?.cluster_id.as_deref());
     let ids = Vec::from_iter(ids.collect::<BTreeSet<_>>());
-    let verdict = match ids.len() {
+    let status = match ids.len() {
         0 => return checks,
-        1 => Verdict::Fine,
-        _ => Verdict::Failure("these are different clusters; check bootstrap.servers and advertised.listeners".into()),
+        1 => Status::Ok,
+        _ => Status::Failure("these are different clusters; check bootstrap.servers and advertised.listeners".into()),
     };
-    checks.push(Check { subject: "cluster id".into(), finding: ids.join(", "), verdict });
+    checks.push(Check { subject: "cluster id".into(), finding: ids.join(", "), status });
     checks
 }
 
 fn broker(probe: &BrokerProbe, security: &str) -> Check {
-    let (finding, verdict) = match &probe.outcome {
+    let (finding, status) = match &probe.outcome {
         Ok(info) => {
             let (version, round_trip) = (info.produce_version, info.round_trip);
-            (format!("{security}, Produce v{version}, answers in {round_trip:.1?}"), Verdict::Fine)
+            (format!("{security}, Produce v{version}, answers in {round_trip:.1?}"), Status::Ok)
         }
         Err(error) => {
             let finding = error.to_string().replacen(&format!("broker {}: ", error.address()), "", 1);
-            (finding, Verdict::Failure(advice(error.kind(), probe.node_id).into()))
+            (finding, Status::Failure(advice(error.kind(), probe.node_id).into()))
         }
     };
     let subject = probe.node_id.map_or("bootstrap".into(), |id| format!("broker {id}"));
-    Check { subject, finding: format!("{}: {finding}", probe.address), verdict }
+    Check { subject, finding: format!("{}: {finding}", probe.address), status }
 }
 
 fn advice(kind: Kind, node_id: Option<i32>) -> &'static str {

@@ -9,7 +9,7 @@ use kafring::Builder;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use super::{Check, Verdict};
+use super::{Check, Status};
 use crate::cores::{cpuset, list};
 use crate::settings::{cores_in_effect, in_effect, number_in_effect};
 
@@ -21,7 +21,7 @@ const LOCKED_BYTES_PER_SHARD: u64 = 64 << 10;
 
 pub fn check(builder: &Builder) -> Result<[Check; 5]> {
     let shards = number_in_effect(builder, "shards")?;
-    let obstacles = Obstacles {
+    let restrictions = Restrictions {
         is_disabled: numbers_in("/proc/sys/kernel/io_uring_disabled").first().is_some_and(|&level| level > 0),
         has_seccomp: fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2")),
     };
@@ -36,7 +36,7 @@ pub fn check(builder: &Builder) -> Result<[Check; 5]> {
     let send_buffer = number_in_effect(builder, "send.buffer.bytes").ok();
     Ok([
         kernel(&rustix::system::uname().release().to_string_lossy()),
-        io_uring(probe_ring(), obstacles, in_effect(builder, "io.driver").as_deref() == Some("io_uring")),
+        io_uring(probe_ring(), restrictions, in_effect(builder, "io.driver").as_deref() == Some("io_uring")),
         locked_memory(getrlimit(Resource::Memlock).current, shards as u64),
         cores(&cpuset(), quota, &cores_in_effect(builder)?, shards),
         socket_buffers(socket_limits, send_buffer, number_in_effect(builder, "max.request.size")?),
@@ -52,15 +52,15 @@ fn kernel(release: &str) -> Check {
     let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|part| part.parse().unwrap_or(0));
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
     let (major, minor) = KERNEL_MIN;
-    let verdict = match version < KERNEL_MIN {
-        true => Verdict::Warning(format!("use Linux {major}.{minor} or later; before that, shards run on epoll")),
-        false => Verdict::Fine,
+    let status = match version < KERNEL_MIN {
+        true => Status::Warning(format!("use Linux {major}.{minor} or later; before that, shards run on epoll")),
+        false => Status::Ok,
     };
-    Check { subject: "kernel".into(), finding: format!("Linux {release}"), verdict }
+    Check { subject: "kernel".into(), finding: format!("Linux {release}"), status }
 }
 
 #[derive(Clone, Copy, Default)]
-struct Obstacles {
+struct Restrictions {
     is_disabled: bool,
     has_seccomp: bool,
 }
@@ -76,69 +76,60 @@ fn probe_ring() -> io::Result<bool> {
     Ok(probe.is_supported(opcode::SendMsgZc::CODE))
 }
 
-fn io_uring(ring: io::Result<bool>, obstacles: Obstacles, is_demanded: bool) -> Check {
+fn io_uring(ring: io::Result<bool>, restrictions: Restrictions, is_demanded: bool) -> Check {
     let subject = "io_uring".into();
     let error = match ring {
         Ok(has_zero_copy) => {
             let finding = format!("available, {} zero-copy sends", if has_zero_copy { "with" } else { "without" });
-            return Check { subject, finding, verdict: Verdict::Fine };
+            return Check { subject, finding, status: Status::Ok };
         }
         Err(error) => error,
     };
     let advice = match Errno::from_io_error(&error) {
         Some(Errno::NOMEM) => "raise the limit on locked memory",
-        Some(Errno::PERM) if obstacles.is_disabled => "run sysctl -w kernel.io_uring_disabled=0",
-        Some(Errno::PERM | Errno::NOSYS) if obstacles.has_seccomp => {
+        Some(Errno::PERM) if restrictions.is_disabled => "run sysctl -w kernel.io_uring_disabled=0",
+        Some(Errno::PERM | Errno::NOSYS) if restrictions.has_seccomp => {
             "allow io_uring_setup, io_uring_enter and io_uring_register in the seccomp profile; Docker's default forbids them"
         }
         Some(Errno::PERM | Errno::ACCESS) => "allow io_uring in the SELinux or AppArmor policy",
         _ => "use a recent kernel that was built with CONFIG_IO_URING",
     };
-    match is_demanded {
-        true => Check {
-            subject,
-            finding: format!("{error}, but io.driver demands it"),
-            verdict: Verdict::Failure(advice.into()),
-        },
-        false => Check {
-            subject,
-            finding: format!("{error}, so shards run on epoll"),
-            verdict: Verdict::Warning(advice.into()),
-        },
-    }
+    let (finding, status) = match is_demanded {
+        true => (format!("{error}, but io.driver demands it"), Status::Failure(advice.into())),
+        false => (format!("{error}, so shards run on epoll"), Status::Warning(advice.into())),
+    };
+    Check { subject, finding, status }
 }
 
 fn locked_memory(limit: Option<u64>, shards: u64) -> Check {
     let needed = LOCKED_BYTES_MIN.max(shards * LOCKED_BYTES_PER_SHARD);
     let roomy = (2 * needed).max(8 << 20);
-    let verdict = match limit.is_some_and(|limit| limit < needed) {
-        true => Verdict::Warning(format!(
+    let status = match limit.is_some_and(|limit| limit < needed) {
+        true => Status::Warning(format!(
             "glommio's executors need {}: run ulimit -l {}, or set LimitMEMLOCK={roomy} in systemd or \
              --ulimit memlock={roomy} in Docker",
             HumanBytes(needed),
             roomy >> 10
         )),
-        false => Verdict::Fine,
+        false => Status::Ok,
     };
     let finding = limit.map_or("no limit".into(), |bytes| format!("at most {}", HumanBytes(bytes)));
-    Check { subject: "locked memory".into(), finding, verdict }
+    Check { subject: "locked memory".into(), finding, status }
 }
 
 /// `quota` is how many cores' worth of time the cgroup may use.
 fn cores(cpuset: &[usize], quota: Option<f64>, chosen: &[usize], shards: usize) -> Check {
-    let verdict = if let Some(core) = chosen.iter().find(|core| !cpuset.contains(core)) {
-        Verdict::Failure(format!("the setting cores names {core}; choose among these, or widen the cpuset"))
+    let status = if let Some(core) = chosen.iter().find(|core| !cpuset.contains(core)) {
+        Status::Failure(format!("the setting cores names {core}; choose among these, or widen the cpuset"))
     } else if shards > cpuset.len() {
-        Verdict::Warning(format!("{shards} shards would share cores; set shards={}, or widen the cpuset", cpuset.len()))
+        Status::Warning(format!("{shards} shards would share cores; set shards={}, or widen the cpuset", cpuset.len()))
     } else if quota.is_some_and(|quota| quota < shards as f64) {
-        Verdict::Warning(format!(
-            "a throttled shard stalls all its partitions; raise the CPU limit to {shards} or more"
-        ))
+        Status::Warning(format!("a throttled shard stalls all its partitions; raise the CPU limit to {shards} or more"))
     } else {
-        Verdict::Fine
+        Status::Ok
     };
     let quota = quota.map_or(String::new(), |quota| format!(", with a CPU limit of {quota:.2}"));
-    Check { subject: "cpuset".into(), finding: format!("{}{quota}", list(cpuset)), verdict }
+    Check { subject: "cpuset".into(), finding: format!("{}{quota}", list(cpuset)), status }
 }
 
 /// How large a send buffer may become by the kernel's own tuning, and by request.
@@ -171,7 +162,7 @@ fn socket_buffers(limits: SocketLimits, requested: Option<usize>, request_bytes:
         ),
         (None, _, None) => ("the kernel tunes them, and does not show its limit".into(), None),
     };
-    Check { subject: "socket buffers".into(), finding, verdict: advice.map_or(Verdict::Fine, Verdict::Warning) }
+    Check { subject: "socket buffers".into(), finding, status: advice.map_or(Status::Ok, Status::Warning) }
 }
 
 #[cfg(test)]
@@ -192,10 +183,14 @@ mod tests {
 
     #[test]
     fn a_refused_ring_names_what_refused_it() {
-        let refused = |errno: Errno, obstacles, is_demanded| io_uring(Err(errno.into()), obstacles, is_demanded);
-        let none = Obstacles::default();
-        assert_says(refused(Errno::PERM, Obstacles { has_seccomp: true, ..none }, false), "WARN", "seccomp");
-        assert_says(refused(Errno::PERM, Obstacles { is_disabled: true, ..none }, true), "FAIL", "io_uring_disabled=0");
+        let refused = |errno: Errno, restrictions, is_demanded| io_uring(Err(errno.into()), restrictions, is_demanded);
+        let none = Restrictions::default();
+        assert_says(refused(Errno::PERM, Restrictions { has_seccomp: true, ..none }, false), "WARN", "seccomp");
+        assert_says(
+            refused(Errno::PERM, Restrictions { is_disabled: true, ..none }, true),
+            "FAIL",
+            "io_uring_disabled=0",
+        );
         assert_says(refused(Errno::NOMEM, none, false), "WARN", "locked memory");
         assert_says(refused(Errno::NOSYS, none, false), "WARN", "CONFIG_IO_URING");
     }

@@ -20,8 +20,8 @@ pub struct Args {
 }
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
-    Fine,
+enum Status {
+    Ok,
     /// Each with what to change.
     Warning(String),
     Failure(String),
@@ -31,15 +31,15 @@ enum Verdict {
 struct Check {
     subject: String,
     finding: String,
-    verdict: Verdict,
+    status: Status,
 }
 
 impl Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mark, advice) = match &self.verdict {
-            Verdict::Fine => ("ok", None),
-            Verdict::Warning(advice) => ("WARN", Some(advice)),
-            Verdict::Failure(advice) => ("FAIL", Some(advice)),
+        let (mark, advice) = match &self.status {
+            Status::Ok => ("ok", None),
+            Status::Warning(advice) => ("WARN", Some(advice)),
+            Status::Failure(advice) => ("FAIL", Some(advice)),
         };
         write!(f, "{mark:<6}{:<16}{}", self.subject, self.finding)?;
         advice.map_or(Ok(()), |advice| write!(f, "\n{:22}-> {advice}", ""))
@@ -63,5 +63,5 @@ pub fn run(args: &Args) -> Result<()> {
 /// Returns how many failed.
 fn print(checks: &[Check]) -> Result<usize> {
     checks.iter().try_for_each(say)?;
-    Ok(checks.iter().filter(|check| matches!(check.verdict, Verdict::Failure(_))).count())
+    Ok(checks.iter().filter(|check| matches!(check.status, Status::Failure(_))).count())
 }

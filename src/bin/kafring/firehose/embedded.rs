@@ -7,12 +7,12 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 /// Dropping it ends the broker, and so does this process's death.
-pub struct Embedded {
+pub struct EmbeddedBroker {
     child: Child,
     pub address: String,
 }
 
-impl Embedded {
+impl EmbeddedBroker {
     /// It discards what it gets, unless it has to keep `retention_bytes`.
     pub fn start(partitions: u32, retention_bytes: Option<u64>) -> Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)
@@ -32,7 +32,7 @@ impl Embedded {
     }
 }
 
-impl Drop for Embedded {
+impl Drop for EmbeddedBroker {
     fn drop(&mut self) {
         // `wait` closes the child's stdin first.
         let _ = self.child.wait();

@@ -1,10 +1,12 @@
-//! From tracked sends to latency samples.
+//! Measures latency: a sender keeps the `Delivery` of each sampled record, and reads from it when it was acknowledged.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use kafring::Delivery;
+
+use crate::lock;
 
 /// Nanoseconds, to three digits.
 pub type Histogram = hdrhistogram::Histogram<u64>;
@@ -19,13 +21,9 @@ pub struct Samples(Mutex<Vec<u64>>);
 
 impl Samples {
     pub fn take(&self) -> Vec<u64> {
-        let mut samples = self.lock();
+        let mut samples = lock(&self.0);
         let room = Vec::with_capacity(samples.capacity());
         std::mem::replace(&mut samples, room)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<u64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -33,7 +31,7 @@ impl Samples {
 #[derive(Default)]
 pub struct Tracked {
     waiting: VecDeque<(Instant, Delivery)>,
-    sweep_at: usize,
+    collect_all_above: usize,
 }
 
 impl Tracked {
@@ -41,29 +39,30 @@ impl Tracked {
         self.waiting.push_back((since, delivery));
     }
 
-    /// Hands over the oldest records that have an outcome. A receipt carries its own time, so being late does no harm.
+    /// Takes samples from the oldest records, up to the first that has no outcome. A receipt holds the time of the
+    /// acknowledgement, so a late call does not add to the latency.
     pub fn collect(&mut self, samples: &Samples) {
         if self.waiting.front().is_some_and(|(_, delivery)| delivery.outcome().is_some()) {
-            let mut samples = samples.lock();
-            while self.waiting.front().is_some_and(|tracked| settle(tracked, &mut samples)) {
+            let mut samples = lock(&samples.0);
+            while self.waiting.front().is_some_and(|tracked| sample_if_done(tracked, &mut samples)) {
                 self.waiting.pop_front();
             }
         }
         // A stalled partition must not make the other partitions' records pile up behind its own.
-        if self.waiting.len() > self.sweep_at {
-            self.sweep(samples);
+        if self.waiting.len() > self.collect_all_above {
+            self.collect_all(samples);
         }
     }
 
-    /// Hands over every record that has an outcome.
-    pub fn sweep(&mut self, samples: &Samples) {
-        let mut samples = samples.lock();
-        self.waiting.retain(|tracked| !settle(tracked, &mut samples));
-        self.sweep_at = (2 * self.waiting.len()).max(1 << 14);
+    /// Takes a sample from every record that has an outcome.
+    pub fn collect_all(&mut self, samples: &Samples) {
+        let mut samples = lock(&samples.0);
+        self.waiting.retain(|tracked| !sample_if_done(tracked, &mut samples));
+        self.collect_all_above = (2 * self.waiting.len()).max(1 << 14);
     }
 }
 
-fn settle((since, delivery): &(Instant, Delivery), samples: &mut Vec<u64>) -> bool {
+fn sample_if_done((since, delivery): &(Instant, Delivery), samples: &mut Vec<u64>) -> bool {
     let outcome = delivery.outcome();
     if let Some(Ok(receipt)) = &outcome {
         samples.push(receipt.acknowledged_at.saturating_duration_since(*since).as_nanos() as u64);

@@ -33,7 +33,7 @@ use kafring::Properties;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub use args::Args;
-use embedded::Embedded;
+use embedded::EmbeddedBroker;
 use plan::Plan;
 use run::Run;
 
@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.settings.print_if_asked(&builder)? {
         return Ok(());
     }
-    let plan = Plan::new(args, &properties, &builder)?;
+    let plan = Arc::new(Plan::new(args, &properties, &builder)?);
     // A path that cannot be written should show now, not after an hour's run.
     let report_file = args.report.as_deref().map(create).transpose()?;
     let log_file = args.hdr_log.as_deref().map(create).transpose()?;
@@ -75,7 +75,7 @@ pub fn run(args: &Args) -> Result<()> {
     let stop = stop_on_signal()?;
     let mut runs = Vec::new();
     for &shards in &plan.shard_counts {
-        let run = Run::perform(&plan, builder.clone(), shards, embedded.is_some(), &stop)?;
+        let run = Run::execute(&plan, builder.clone(), shards, embedded.is_some(), &stop)?;
         if !args.json {
             say(text::of_run(&run.summary))?;
         }
@@ -100,7 +100,7 @@ pub fn run(args: &Args) -> Result<()> {
     if let Some(file) = log_file {
         hdr_log::write(BufWriter::new(file), &runs).context("cannot write the HdrHistogram log")?;
     }
-    runs.iter().try_for_each(Run::judge)?;
+    runs.iter().try_for_each(Run::check)?;
     ensure!(runs.len() == plan.shard_counts.len(), "interrupted before the end of the sweep");
     Ok(())
 }
@@ -109,7 +109,7 @@ fn create(path: &Path) -> Result<File> {
     File::create(path).with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn start_embedded(args: &Args, plan: &Plan) -> Result<Embedded> {
+fn start_embedded(args: &Args, plan: &Plan) -> Result<EmbeddedBroker> {
     let partitions = plan.shard_counts.iter().copied().fold(EMBEDDED_PARTITIONS, usize::max) as u32;
     // Room for a key, the header, and a batch of its own for each record.
     let bytes = plan.records as f64 * (plan.values.mean_size() + 200.0);
@@ -117,8 +117,10 @@ fn start_embedded(args: &Args, plan: &Plan) -> Result<Embedded> {
         !plan.verifies || bytes <= EMBEDDED_BYTES_MAX,
         "with --verify the embedded broker keeps the run in memory, at most 4 GB; send fewer records, or use a cluster"
     );
-    let broker =
-        Embedded::start(args.partitions.unwrap_or(partitions), plan.verifies.then_some(2 * bytes as u64 + (1 << 20)))?;
+    let broker = EmbeddedBroker::start(
+        args.partitions.unwrap_or(partitions),
+        plan.verifies.then_some(2 * bytes as u64 + (1 << 20)),
+    )?;
     let fate = if plan.verifies { "keeps records in memory" } else { "discards records" };
     note(format_args!("No --bootstrap-server: started the embedded broker at {}, which {fate}.", broker.address));
     Ok(broker)

@@ -12,7 +12,7 @@ use super::plan::Plan;
 use super::text::short_time;
 use crate::output::{is_quiet, note, say};
 
-/// A long run thins its timeline out to stay below this.
+/// When the timeline has more points than this, every other one is dropped.
 const POINTS_MAX: usize = 600;
 
 /// How many records had been acknowledged at some time since the start.
@@ -74,7 +74,7 @@ impl<'a> Monitor<'a> {
         self.extend_timeline();
         if !self.bar.is_hidden() {
             let recent = &self.history.timeline[self.history.timeline.len().saturating_sub(20)];
-            self.bar.set_message(pace(self.latest.rate_since(recent), &self.latency));
+            self.bar.set_message(rate_and_p99(self.latest.rate_since(recent), &self.latency));
             self.bar.set_position(records);
         }
         if self.latest.at - self.interval_start.at >= self.plan.reporting_interval {
@@ -125,8 +125,8 @@ impl<'a> Monitor<'a> {
             // If stdout is broken, the summary will say so.
             let _ = self.bar.suspend(|| say(line));
         } else if self.bar.is_hidden() {
-            let pace = pace(self.latest.rate_since(&self.interval_start), &self.interval_latency);
-            note(format_args!("{}/{}  {pace}", HumanCount(self.latest.records), HumanCount(self.plan.records)));
+            let figures = rate_and_p99(self.latest.rate_since(&self.interval_start), &self.interval_latency);
+            note(format_args!("{}/{}  {figures}", HumanCount(self.latest.records), HumanCount(self.plan.records)));
         }
     }
 
@@ -140,7 +140,7 @@ impl<'a> Monitor<'a> {
     }
 }
 
-fn pace(records_per_second: f64, latency: &Histogram) -> String {
+fn rate_and_p99(records_per_second: f64, latency: &Histogram) -> String {
     let p99 = short_time(latency.value_at_quantile(0.99) as f64 / 1e3);
     format!("{} records/s, p99 {p99}", HumanCount(records_per_second as u64))
 }

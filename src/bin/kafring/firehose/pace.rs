@@ -8,7 +8,7 @@ const SAMPLES_PER_SECOND_MAX: f64 = 200_000.0;
 const SAMPLES_WANTED: u64 = 20_000;
 const STRIDE_MAX: u64 = 1024;
 
-/// A fixed timetable. A stall does not move it, so the records that the stall held back count their whole wait.
+/// When each record is due. A stall does not move these times, so the records that it held back count their whole wait.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     pub start: Instant,
@@ -28,9 +28,9 @@ impl Schedule {
     }
 }
 
-/// Waking costs a sender far more than sending does. Where records linger anyway, it sends a few for each wake-up, at
-/// the price of at most 2% of the linger, which counts as latency.
-pub fn shortest_nap(linger: Duration) -> Duration {
+/// Waking up costs a sender far more CPU than a send does, so it sleeps at least this long and then sends all that is
+/// due. That adds at most 2% of the linger to the measured latency.
+pub fn shortest_sleep(linger: Duration) -> Duration {
     (linger / 50).min(Duration::from_millis(1))
 }
 

@@ -10,14 +10,14 @@ use fastrand::Rng;
 use regex_lite::Regex;
 
 /// Several times the largest usual batch, so that a codec does not meet the same value again and again.
-const POOL_BYTES: usize = 4 << 20;
-const POOL_VALUES_MAX: usize = 1 << 18;
+const PREPARED_BYTES: usize = 4 << 20;
+const PREPARED_VALUES_MAX: usize = 1 << 18;
 pub const PAYLOAD_BYTES_MAX: usize = 256 << 20;
 
 #[derive(Debug)]
 pub enum Values {
-    /// Senders go round these spans of `bytes`.
-    Pool { bytes: Vec<u8>, spans: Vec<Range<u32>> },
+    /// Each span of `bytes` is one value. A sender takes them in order, and starts again after the last.
+    Prepared { bytes: Vec<u8>, spans: Vec<Range<u32>> },
     /// The record's number, in decimal.
     Monotonic,
 }
@@ -44,25 +44,25 @@ impl Values {
         rng.shuffle(&mut payloads);
         let (mut bytes, mut spans) = (Vec::new(), Vec::new());
         // Every payload once, then random ones, so that a short file does not repeat in a fixed order.
-        while spans.len() < payloads.len() || (bytes.len() < POOL_BYTES && spans.len() < POOL_VALUES_MAX) {
+        while spans.len() < payloads.len() || (bytes.len() < PREPARED_BYTES && spans.len() < PREPARED_VALUES_MAX) {
             let payload = payloads.get(spans.len()).unwrap_or_else(|| &payloads[rng.usize(..payloads.len())]);
             spans.push(bytes.len() as u32..(bytes.len() + payload.len()) as u32);
             bytes.extend(payload.as_bytes());
         }
-        Ok(Self::Pool { bytes, spans })
+        Ok(Self::Prepared { bytes, spans })
     }
 
     fn generate(size: usize, mut append: impl FnMut(&mut Vec<u8>)) -> Self {
-        let count = POOL_BYTES.div_ceil(size.max(1)).min(POOL_VALUES_MAX);
+        let count = PREPARED_BYTES.div_ceil(size.max(1)).min(PREPARED_VALUES_MAX);
         let mut bytes = Vec::with_capacity(count * size);
         (0..count).for_each(|_| append(&mut bytes));
-        Self::Pool { bytes, spans: (0..count).map(|i| (i * size) as u32..((i + 1) * size) as u32).collect() }
+        Self::Prepared { bytes, spans: (0..count).map(|i| (i * size) as u32..((i + 1) * size) as u32).collect() }
     }
 
     /// Roughly, for a monotonic payload.
     pub fn mean_size(&self) -> f64 {
         match self {
-            Self::Pool { bytes, spans } => bytes.len() as f64 / spans.len() as f64,
+            Self::Prepared { bytes, spans } => bytes.len() as f64 / spans.len() as f64,
             Self::Monotonic => 7.0,
         }
     }
@@ -100,12 +100,12 @@ fn write_json(out: &mut Vec<u8>, size: usize, rng: &mut Rng) {
 #[derive(Clone, Copy, Debug)]
 pub enum Keys {
     None,
-    InTurn(u32),
+    Sequential(u32),
     Random(u32),
 }
 
-/// One sender's way through the keys and values.
-pub struct Source<'a> {
+/// Gives one sender its keys and values.
+pub struct RecordGenerator<'a> {
     values: &'a Values,
     keys: Keys,
     next_span: usize,
@@ -114,9 +114,9 @@ pub struct Source<'a> {
     value_digits: itoa::Buffer,
 }
 
-impl<'a> Source<'a> {
+impl<'a> RecordGenerator<'a> {
     pub fn new(values: &'a Values, keys: Keys, mut rng: Rng) -> Self {
-        let next_span = if let Values::Pool { spans, .. } = values { rng.usize(..spans.len()) } else { 0 };
+        let next_span = if let Values::Prepared { spans, .. } = values { rng.usize(..spans.len()) } else { 0 };
         Self { values, keys, next_span, rng, key_digits: itoa::Buffer::new(), value_digits: itoa::Buffer::new() }
     }
 
@@ -124,11 +124,11 @@ impl<'a> Source<'a> {
     pub fn key_and_value(&mut self, number: u64) -> (Option<&[u8]>, &[u8]) {
         let key = match self.keys {
             Keys::None => None,
-            Keys::InTurn(range) => Some((number % u64::from(range)) as u32),
+            Keys::Sequential(range) => Some((number % u64::from(range)) as u32),
             Keys::Random(range) => Some(self.rng.u32(..range)),
         };
         let value = match self.values {
-            Values::Pool { bytes, spans } => {
+            Values::Prepared { bytes, spans } => {
                 let span = &spans[self.next_span];
                 self.next_span = if self.next_span + 1 == spans.len() { 0 } else { self.next_span + 1 };
                 &bytes[span.start as usize..span.end as usize]

@@ -15,8 +15,8 @@ use super::latency::{Histogram, histogram};
 use super::monitor::Monitor;
 use super::pace::Schedule;
 use super::placement::Placement;
-use super::plan::{Plan, SendersOn};
-use super::sender::{Host, Sent, Work};
+use super::plan::SendersOn;
+use super::sender::{Sent, Workload};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -50,10 +50,9 @@ impl Measurement {
 }
 
 pub struct Phase<'a> {
-    pub plan: &'a Plan,
     pub placement: &'a Placement,
     pub producer: &'a Producer,
-    pub work: &'a Arc<Work>,
+    pub workload: &'a Arc<Workload>,
 }
 
 impl Phase<'_> {
@@ -67,15 +66,15 @@ impl Phase<'_> {
             loop {
                 match finished.recv_timeout(TICK) {
                     Ok(result) => break result,
-                    Err(RecvTimeoutError::Timeout) => monitor.tick(delivered(), &self.work.samples.take()),
+                    Err(RecvTimeoutError::Timeout) => monitor.tick(delivered(), &self.workload.samples.take()),
                     Err(RecvTimeoutError::Disconnected) => break Err(anyhow!("the senders ended without a result")),
                 }
             }
         })?;
         let cpu = cpu_of_other_threads().saturating_sub(cpu_before);
 
-        sent.iter_mut().for_each(|sender| sender.tracked.sweep(&self.work.samples));
-        monitor.tick(delivered(), &self.work.samples.take());
+        sent.iter_mut().for_each(|sender| sender.tracked.collect_all(&self.workload.samples));
+        monitor.tick(delivered(), &self.workload.samples.take());
         let records = delivered() - delivered_before;
         let (accepted, bytes) = sent.iter().fold((0, 0), |sum, it| (sum.0 + it.records, sum.1 + it.value_bytes));
         let value_bytes = bytes as f64 * (records as f64 / accepted.max(1) as f64);
@@ -83,17 +82,18 @@ impl Phase<'_> {
     }
 
     fn send_and_flush(&self, numbers: Range<u64>) -> Result<(Vec<Sent>, Duration)> {
-        // The timetable starts a little later, or the first records would count the start of their thread as latency.
-        let lead = if self.plan.records_per_second.is_some() { Duration::from_millis(10) } else { Duration::ZERO };
+        let rate = self.workload.plan.records_per_second;
+        // The schedule starts a little later, or the first records would count the start of their thread as latency.
+        let lead = if rate.is_some() { Duration::from_millis(10) } else { Duration::ZERO };
         let start = Instant::now() + lead;
-        let schedule = self.plan.records_per_second.map(|records_per_second| Schedule { start, records_per_second });
-        let send = || match self.plan.senders_on {
+        let schedule = rate.map(|records_per_second| Schedule { start, records_per_second });
+        let send = || match self.workload.plan.senders_on {
             SendersOn::Threads => self.send_from_threads(&numbers, schedule),
             #[cfg(feature = "glommio")]
             SendersOn::Shards => self.send_from_shards(&numbers, schedule),
         };
         let sent =
-            self.work.transactions.as_ref().map_or_else(send, |transactions| transactions.commit_around(send))?;
+            self.workload.transactions.as_ref().map_or_else(send, |transactions| transactions.commit_around(send))?;
         // The delivery callback has counted whatever makes this fail.
         let _ = self.producer.flush().wait();
         Ok((sent, start.elapsed()))
@@ -101,28 +101,29 @@ impl Phase<'_> {
 
     fn send_from_threads(&self, numbers: &Range<u64>, schedule: Option<Schedule>) -> Result<Vec<Sent>> {
         let start = |sender| {
-            let (work, numbers, core) = (self.work.clone(), numbers.clone(), self.placement.core_of_sender(sender));
+            let (workload, numbers, core) =
+                (self.workload.clone(), numbers.clone(), self.placement.core_of_sender(sender));
             thread::Builder::new().name(format!("sender-{sender}")).spawn(move || {
                 if let Some(id) = core {
                     core_affinity::set_for_current(core_affinity::CoreId { id });
                 }
                 // By default the kernel may end a sleep 50 µs late, which would count as latency.
                 let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN));
-                block_on(work.send(sender, numbers, schedule, Host::Thread))
+                block_on(workload.send(sender, numbers, schedule))
             })
         };
-        let threads = (0..self.work.senders).map(start).collect::<Result<Vec<_>, _>>()?;
+        let threads = (0..self.workload.senders).map(start).collect::<Result<Vec<_>, _>>()?;
         threads.into_iter().map(|thread| thread.join().map_err(|_| anyhow!("a sender panicked"))).collect()
     }
 
     #[cfg(feature = "glommio")]
     fn send_from_shards(&self, numbers: &Range<u64>, schedule: Option<Schedule>) -> Result<Vec<Sent>> {
         let start = |sender| {
-            let (work, numbers) = (self.work.clone(), numbers.clone());
-            let task = move || async move { work.send(sender, numbers, schedule, Host::Shard).await };
+            let (workload, numbers) = (self.workload.clone(), numbers.clone());
+            let task = move || async move { workload.send(sender, numbers, schedule).await };
             self.producer.spawn(sender % self.producer.shard_count(), task)
         };
-        let tasks: Vec<_> = (0..self.work.senders).map(start).collect();
+        let tasks: Vec<_> = (0..self.workload.senders).map(start).collect();
         tasks.into_iter().map(|task| Ok(task.wait()?)).collect()
     }
 }

@@ -1,6 +1,5 @@
 //! The flags, checked and with their defaults filled in.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -38,7 +37,7 @@ pub struct Plan {
     pub records: u64,
     pub warmup_records: u64,
     pub records_per_second: Option<f64>,
-    pub values: Arc<Values>,
+    pub values: Values,
     pub keys: Keys,
     pub seed: u64,
     /// One run for each.
@@ -88,7 +87,7 @@ impl Plan {
             records,
             warmup_records: args.warmup_records,
             records_per_second,
-            values: Arc::new(values),
+            values,
             keys: keys(args)?,
             seed,
             shard_counts: if args.shards.is_empty() {
@@ -132,7 +131,7 @@ fn keys(args: &Args) -> Result<Keys> {
     let range = args.record_key_range.unwrap_or(KEY_RANGE);
     Ok(match if args.keyed { KeyDistribution::Random } else { args.key_distribution } {
         KeyDistribution::Random => Keys::Random(range),
-        KeyDistribution::Range => Keys::InTurn(range),
+        KeyDistribution::Range => Keys::Sequential(range),
         KeyDistribution::None => {
             ensure!(args.record_key_range.is_none(), "--record-key-range needs --keyed or --key-distribution");
             Keys::None

@@ -10,10 +10,10 @@ use kafring::Builder;
 
 use super::latency::Samples;
 use super::monitor::{History, Monitor};
-use super::pace::{sample_stride, shortest_nap};
+use super::pace::{sample_stride, shortest_sleep};
 use super::phase::{Measurement, Phase};
 use super::plan::{Plan, SendersOn};
-use super::sender::Work;
+use super::sender::Workload;
 use super::summary::{Commits, Setup, Summary};
 use super::text;
 use super::transactions::Transactions;
@@ -35,8 +35,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn perform(
-        plan: &Plan,
+    pub fn execute(
+        plan: &Arc<Plan>,
         builder: Builder,
         shards: usize,
         is_embedded: bool,
@@ -62,21 +62,19 @@ impl Run {
         }
 
         let begin = |duration| Transactions::begin(&producer, duration, stop.clone());
-        let work = Arc::new(Work {
+        let workload = Arc::new(Workload {
+            plan: plan.clone(),
             topic,
             transactions: plan.transaction_duration.map(begin).transpose()?,
             senders: plan.senders.unwrap_or(shards),
-            values: plan.values.clone(),
-            keys: plan.keys,
-            seed: plan.seed,
             sample_stride: sample_stride(plan.records - plan.warmup_records, plan.records_per_second),
-            nap_min: shortest_nap(Duration::from_secs_f64(linger_ms / 1e3)),
+            sleep_min: shortest_sleep(Duration::from_secs_f64(linger_ms / 1e3)),
             run_id: verifier.as_ref().map(|verifier| verifier.run_id),
             samples: Samples::default(),
             failures: failures.clone(),
             stop: stop.clone(),
         });
-        let phase = Phase { plan, placement: &placement, producer: &producer, work: &work };
+        let phase = Phase { placement: &placement, producer: &producer, workload: &workload };
         let mut monitor = Monitor::new(plan);
         let (mut measured, mut sent, mut whole) = (Measurement::new(), Vec::new(), Measurement::new());
         for numbers in [0..plan.warmup_records, plan.warmup_records..plan.records] {
@@ -93,7 +91,7 @@ impl Run {
             unsent => failures.add(unsent, "not sent, since the run was stopped"),
         }
 
-        let senders_have_cores = plan.senders_on == SendersOn::Threads;
+        let sender_threads = if plan.senders_on == SendersOn::Threads { workload.senders } else { 0 };
         let setup = Setup {
             brokers,
             embedded_broker: is_embedded,
@@ -102,40 +100,34 @@ impl Run {
             io_driver: if producer.io_driver() == kafring::IoDriver::IoUring { "io_uring" } else { "epoll" },
             shards,
             shard_cores: placement.shard_cores.clone(),
-            senders: work.senders,
+            senders: workload.senders,
             senders_on: plan.senders_on,
-            sender_cores: placement
-                .sender_cores
-                .iter()
-                .copied()
-                .filter(|_| senders_have_cores)
-                .take(work.senders)
-                .collect(),
+            sender_cores: placement.sender_cores.iter().copied().take(sender_threads).collect(),
             target_records_per_second: plan.records_per_second,
             warmup_records: plan.warmup_records,
         };
         let mut summary =
-            Summary::new(plan, setup, whole.records, &measured, work.sample_stride, &producer.metrics().total());
+            Summary::new(plan, setup, whole.records, &measured, workload.sample_stride, &producer.metrics().total());
 
-        summary.transactions = work.transactions.as_ref().map(|it| Commits::new(&it.commit_latency()));
-        let transaction_error = work.transactions.as_ref().and_then(Transactions::failure).cloned();
+        summary.transactions = workload.transactions.as_ref().map(|it| Commits::new(&it.commit_latency()));
+        let transaction_error = workload.transactions.as_ref().and_then(Transactions::failure).cloned();
 
-        let check = verifier.zip(failed_records).map(|(verifier, failed)| {
+        let findings = verifier.zip(failed_records).map(|(verifier, failed)| {
             note("Reading the run back.");
             verifier.check(sent.iter().map(|sender| sender.next_number).collect(), &failed)
         });
         let mut verify_error = None;
-        summary.verify = check.and_then(|findings| findings.map_err(|error| verify_error = Some(error)).ok());
+        summary.verify = findings.and_then(|findings| findings.map_err(|error| verify_error = Some(error)).ok());
         Ok(Self { summary, whole, measured, history, failures, transaction_error, verify_error })
     }
 
     /// Fails unless every record was delivered and committed, and `--verify` found nothing wrong.
-    pub fn judge(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let Summary { records, failed, verify, .. } = self.summary;
         if let Some(error) = &self.transaction_error {
             bail!("{error}");
         }
-        ensure!(failed == 0, "{}", self.failures.among(records));
+        ensure!(failed == 0, "{}", self.failures.describe(records));
         if let Some(error) = &self.verify_error {
             bail!("{error:#}");
         }

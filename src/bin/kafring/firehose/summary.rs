@@ -23,7 +23,7 @@ pub struct Summary {
     /// Of values, in millions of bytes.
     pub megabytes_per_second: f64,
     pub cpu_ns_per_record: f64,
-    pub latency_us: Spread,
+    pub latency_us: Percentiles,
     pub latency_samples: u64,
     pub latency_sampled_one_in: u64,
     pub stages_us: Stages,
@@ -58,7 +58,7 @@ pub struct Setup {
 
 /// Microseconds.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Spread {
+pub struct Percentiles {
     pub mean: f64,
     pub p50: f64,
     pub p90: f64,
@@ -70,30 +70,30 @@ pub struct Spread {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Commits {
     pub commits: u64,
-    pub commit_latency_us: Spread,
+    pub commit_latency_us: Percentiles,
 }
 
 impl Commits {
     pub fn new(nanos: &Histogram) -> Self {
-        Self { commits: nanos.len(), commit_latency_us: Spread::of_samples(nanos) }
+        Self { commits: nanos.len(), commit_latency_us: Percentiles::of_samples(nanos) }
     }
 }
 
 /// Where the latency went, as the shards saw it.
 #[derive(Debug, Serialize)]
 pub struct Stages {
-    pub batching: Spread,
-    pub queued: Spread,
-    pub on_wire: Spread,
+    pub batching: Percentiles,
+    pub queued: Percentiles,
+    pub on_wire: Percentiles,
 }
 
 impl Stages {
-    pub fn named(&self) -> [(&'static str, Spread); 3] {
+    pub fn named(&self) -> [(&'static str, Percentiles); 3] {
         [("batching", self.batching), ("queued", self.queued), ("on the wire", self.on_wire)]
     }
 }
 
-impl Spread {
+impl Percentiles {
     fn new(mean: f64, max: f64, at: impl Fn(f64) -> f64) -> Self {
         Self { mean, p50: at(0.5), p90: at(0.9), p99: at(0.99), p999: at(0.999), max }
     }
@@ -135,13 +135,13 @@ impl Summary {
             } else {
                 measured.cpu.as_nanos() as f64 / measured.records as f64
             },
-            latency_us: Spread::of_samples(&measured.latency),
+            latency_us: Percentiles::of_samples(&measured.latency),
             latency_samples: measured.latency.len(),
             latency_sampled_one_in: stride,
             stages_us: Stages {
-                batching: Spread::of_stage(&shards.batching_us),
-                queued: Spread::of_stage(&shards.queued_us),
-                on_wire: Spread::of_stage(&shards.on_wire_us),
+                batching: Percentiles::of_stage(&shards.batching_us),
+                queued: Percentiles::of_stage(&shards.queued_us),
+                on_wire: Percentiles::of_stage(&shards.on_wire_us),
             },
             mean_batch_bytes: shards.batch_bytes.mean(),
             compression_ratio: shards.compression_ratio(),
@@ -162,7 +162,7 @@ fn counters(shards: &ShardMetrics) -> BTreeMap<&'static str, u64> {
         throttle_ms short_sends wakeups buffer_bytes)
 }
 
-/// One object in either case. That of a sweep has the totals, and each run's own under `runs`.
+/// Always one object. A sweep over several shard counts gives the totals, and each run's figures under `runs`.
 pub fn to_json(runs: &[&Summary], is_sweep: bool) -> Result<String> {
     #[derive(Serialize)]
     struct Sweep<'a> {

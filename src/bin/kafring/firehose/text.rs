@@ -3,7 +3,7 @@
 use indicatif::{HumanBytes, HumanCount};
 
 use super::plan::SendersOn;
-use super::summary::{Commits, Setup, Spread, Summary};
+use super::summary::{Commits, Percentiles, Setup, Summary};
 use super::verify::Findings;
 
 pub fn of_run(run: &Summary) -> String {
@@ -32,7 +32,7 @@ pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
             format!("{} records/s, {:.1} MB/s, for {:.2} s{warmup}", rate(run), run.megabytes_per_second, run.seconds),
         ),
         ("CPU", format!("{} ns a record, for senders and shards, user and system", cpu(run))),
-        ("Latency", of_spread(&run.latency_us)),
+        ("Latency", of_percentiles(&run.latency_us)),
         ("", latency_method(run)),
         ("Stages", format!("of the average batch: {}", stages.join(", "))),
         (
@@ -46,14 +46,14 @@ pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
         ),
     ];
     rows.extend(run.transactions.map(|Commits { commits, commit_latency_us }| {
-        ("Commits", format!("{}, which took: {}", HumanCount(commits), of_spread(&commit_latency_us)))
+        ("Commits", format!("{}, which took: {}", HumanCount(commits), of_percentiles(&commit_latency_us)))
     }));
     rows.extend(run.verify.map(|findings| ("Verify", of_findings(&findings))));
     rows
 }
 
-fn of_spread(spread: &Spread) -> String {
-    spread.named().map(|(name, micros)| format!("{name} {}", short_time(micros))).join(", ")
+fn of_percentiles(percentiles: &Percentiles) -> String {
+    percentiles.named().map(|(name, micros)| format!("{name} {}", short_time(micros))).join(", ")
 }
 
 pub fn of_findings(&Findings { found, lost, repeated, reordered }: &Findings) -> String {

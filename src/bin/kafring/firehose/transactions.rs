@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,11 +11,12 @@ use async_lock::{RwLock, RwLockReadGuard};
 use kafring::{Error, Producer, Transaction};
 
 use super::latency::{Histogram, histogram};
+use crate::lock;
 
 pub struct Transactions {
     producer: Producer,
     duration: Duration,
-    /// A sender holds this for a burst. It is asynchronous, because one on a shard must not block. `None` after a failure.
+    /// `None` after a failure. The lock is asynchronous, because a sender that runs on a shard must not block it.
     open: RwLock<Option<Transaction>>,
     has_records: AtomicBool,
     commit_latency: Mutex<Histogram>,
@@ -37,8 +38,8 @@ impl Transactions {
         })
     }
 
-    /// For sending at least one record.
-    pub async fn borrow(&self) -> RwLockReadGuard<'_, Option<Transaction>> {
+    /// The open transaction, which is not committed while the guard lives. The caller must send at least one record.
+    pub async fn current(&self) -> RwLockReadGuard<'_, Option<Transaction>> {
         let open = self.open.read().await;
         self.has_records.store(true, Relaxed);
         open
@@ -62,7 +63,7 @@ impl Transactions {
 
     /// Of each commit that succeeded, in nanoseconds.
     pub fn commit_latency(&self) -> Histogram {
-        self.commit_latency.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.commit_latency).clone()
     }
 
     pub fn failure(&self) -> Option<&Error> {
@@ -75,7 +76,7 @@ impl Transactions {
         let started = Instant::now();
         let next = transaction.commit().wait().and_then(|()| {
             let nanos = started.elapsed().as_nanos() as u64;
-            *self.commit_latency.lock().unwrap_or_else(PoisonError::into_inner) += nanos;
+            *lock(&self.commit_latency) += nanos;
             self.producer.begin().wait()
         });
         match next {

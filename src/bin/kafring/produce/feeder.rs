@@ -1,4 +1,4 @@
-//! From input to sends.
+//! Reads the input, and sends each record in it.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -14,23 +14,22 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures_lite::future::block_on;
 use kafring::{Error, Header, Record, Topic, Transaction};
 
-use super::splitter::{Piece, Splitter};
+use super::splitter::{RawRecord, Splitter};
 use super::{Args, Event};
-use crate::back_pressure::resend_when_room;
+use crate::destination::Destination;
 use crate::failures::Failures;
-use crate::outlet::Outlet;
 use crate::output::{complain, unless_closed};
 
-/// The first few refused records are named as they come. All are counted.
-const NAMED_REFUSALS_MAX: u32 = 10;
+/// The first few skipped records are named on stderr as they come. All are counted.
+const NAMED_SKIPS_MAX: u32 = 10;
 const STDIN: &str = "-";
 
-/// What the feeder shares with the thread that reports.
+/// What the feeder shares with the main thread, which reports the result.
 #[derive(Default)]
-pub struct Tally {
+pub struct FeederState {
     pub failures: Failures,
     /// Why nothing more can be sent.
-    pub obstacle: OnceLock<String>,
+    pub fatal_error: OnceLock<String>,
     pub stop: AtomicBool,
 }
 
@@ -45,15 +44,15 @@ pub fn check_files(files: &[PathBuf]) -> Result<()> {
 
 pub struct Feeder<'a> {
     args: &'a Args,
-    /// `None` once there is an obstacle. Records are then only counted.
+    /// `None` once there is a fatal error. Records are then only counted.
     topic: Option<Topic>,
     transaction: Option<&'a Transaction>,
     headers: Vec<Header<'a>>,
     bytes_max: usize,
     records_left: u64,
-    named_refusals: u32,
+    named_skips: u32,
     tee: Option<BufWriter<Stdout>>,
-    tally: &'a Tally,
+    state: &'a FeederState,
     events: &'a Sender<Event>,
 }
 
@@ -63,7 +62,7 @@ impl<'a> Feeder<'a> {
         topic: Result<Topic, Error>,
         transaction: Option<&'a Transaction>,
         bytes_max: usize,
-        tally: &'a Tally,
+        state: &'a FeederState,
         events: &'a Sender<Event>,
     ) -> Self {
         let header = |text: &'a String| match text.split_once('=') {
@@ -77,9 +76,9 @@ impl<'a> Feeder<'a> {
             headers: args.header.iter().map(header).collect(),
             bytes_max,
             records_left: args.count.unwrap_or(u64::MAX),
-            named_refusals: 0,
+            named_skips: 0,
             tee: args.tee.then(|| BufWriter::new(io::stdout())),
-            tally,
+            state,
             events,
         };
         match topic {
@@ -102,28 +101,28 @@ impl<'a> Feeder<'a> {
         }
         self.write_tee(|tee| tee.flush())?;
         // Even without a record to fail, a topic that could not be opened is no success.
-        let unreported = self.tally.obstacle.get().filter(|_| self.tally.failures.count() == 0);
-        unreported.map_or(Ok(()), |obstacle| Err(anyhow!("{obstacle}")))
+        let unreported = self.state.fatal_error.get().filter(|_| self.state.failures.count() == 0);
+        unreported.map_or(Ok(()), |fatal_error| Err(anyhow!("{fatal_error}")))
     }
 
     fn wants_more(&self) -> bool {
-        self.records_left > 0 && !self.tally.stop.load(Relaxed)
+        self.records_left > 0 && !self.state.stop.load(Relaxed)
     }
 
     fn feed_whole(&mut self, file: File, name: &str) -> Result<()> {
         let mut bytes = Vec::new();
         file.take(self.bytes_max as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
-        let piece = if bytes.len() > self.bytes_max { Piece::TooLong } else { Piece::Whole(&bytes) };
-        self.feed(piece, false, &format_args!("{name} (as one record, since -l was not given)"))
+        let record = if bytes.len() > self.bytes_max { RawRecord::TooLong } else { RawRecord::Bytes(&bytes) };
+        self.feed(record, false, &format_args!("{name} (as one record, since -l was not given)"))
     }
 
     fn feed_split(&mut self, input: impl Read, name: &str) -> Result<()> {
         let mut splitter = Splitter::new(input, &self.args.delimiter, self.bytes_max);
         let mut number = 0_u64;
         while self.wants_more() {
-            if let Some(piece) = splitter.next_piece() {
+            if let Some(record) = splitter.next_record() {
                 number += 1;
-                self.feed(piece, true, &format_args!("record {number} of {name}"))?;
+                self.feed(record, true, &format_args!("record {number} of {name}"))?;
                 continue;
             }
             // The next read may take a long time.
@@ -135,8 +134,8 @@ impl<'a> Feeder<'a> {
         Ok(())
     }
 
-    fn feed(&mut self, piece: Piece<'_>, may_have_key: bool, place: &dyn Display) -> Result<()> {
-        if piece == Piece::Whole(b"") {
+    fn feed(&mut self, record: RawRecord<'_>, may_have_key: bool, origin: &dyn Display) -> Result<()> {
+        if record == RawRecord::Bytes(b"") {
             return Ok(());
         }
         self.records_left -= 1;
@@ -144,8 +143,8 @@ impl<'a> Feeder<'a> {
             self.count_as_unsent();
             return Ok(());
         };
-        let Piece::Whole(bytes) = piece else {
-            self.refuse(place, format!("longer than max.request.size ({} bytes)", self.bytes_max));
+        let RawRecord::Bytes(bytes) = record else {
+            self.skip(origin, format!("longer than max.request.size ({} bytes)", self.bytes_max));
             return Ok(());
         };
         match self.send(topic, bytes, may_have_key) {
@@ -153,7 +152,7 @@ impl<'a> Feeder<'a> {
                 let delimiter = self.args.delimiter.bytes();
                 self.write_tee(|tee| tee.write_all(bytes).and_then(|()| tee.write_all(delimiter)))?;
             }
-            Err(error @ Error::RecordTooLarge { .. }) => self.refuse(place, error),
+            Err(error @ Error::RecordTooLarge { .. }) => self.skip(origin, error),
             Err(error) => {
                 self.give_up(error);
                 self.count_as_unsent();
@@ -164,45 +163,45 @@ impl<'a> Feeder<'a> {
 
     fn send(&self, topic: &Topic, bytes: &[u8], may_have_key: bool) -> Result<(), Error> {
         let Args { key_delimiter, key: fixed_key, null_empty, partition, .. } = self.args;
-        let stays = |part: &&[u8]| !(*null_empty && part.is_empty());
+        let is_not_null = |part: &&[u8]| !(*null_empty && part.is_empty());
         let (key, value) = match key_delimiter.as_ref().filter(|_| may_have_key).and_then(|it| it.split_once(bytes)) {
-            Some((key, value)) => (Some(key).filter(stays), Some(value).filter(stays)),
+            Some((key, value)) => (Some(key).filter(is_not_null), Some(value).filter(is_not_null)),
             None => (None, Some(bytes)),
         };
         let mut record = Record::new(value).key(key.or(fixed_key.as_deref().map(OsStrExt::as_bytes)));
         if let Ok(partition) = u32::try_from(*partition) {
             record = record.partition(partition);
         }
-        let outlet = Outlet { topic, transaction: self.transaction };
-        let tried = outlet.try_send(record.headers(&self.headers));
-        tried.or_else(|refusal| block_on(resend_when_room(outlet, refusal, &self.tally.failures)).map(drop))
+        let destination = Destination { topic, transaction: self.transaction };
+        let tried = destination.try_send(record.headers(&self.headers));
+        tried.or_else(|refusal| block_on(destination.resend_when_room(refusal, &self.state.failures)).map(drop))
     }
 
     /// This record fails alone, unless the input is one transaction.
-    fn refuse(&mut self, place: &dyn Display, cause: impl Display) {
+    fn skip(&mut self, origin: &dyn Display, cause: impl Display) {
         if self.transaction.is_some() {
-            return self.give_up(format_args!("{place}: {cause}"));
+            return self.give_up(format_args!("{origin}: {cause}"));
         }
-        if self.named_refusals < NAMED_REFUSALS_MAX {
-            self.named_refusals += 1;
-            complain(format_args!("skipping {place}: {cause}"));
+        if self.named_skips < NAMED_SKIPS_MAX {
+            self.named_skips += 1;
+            complain(format_args!("skipping {origin}: {cause}"));
         }
-        self.tally.failures.add(1, cause);
+        self.state.failures.add(1, cause);
     }
 
     fn give_up(&mut self, cause: impl Display) {
         self.topic = None;
-        self.tally.obstacle.get_or_init(|| format!("not sent: {cause}"));
+        self.state.fatal_error.get_or_init(|| format!("not sent: {cause}"));
         let _ = self.events.send(Event::GaveUp);
     }
 
     fn count_as_unsent(&self) {
-        if let Some(obstacle) = self.tally.obstacle.get() {
-            self.tally.failures.add(1, obstacle);
+        if let Some(fatal_error) = self.state.fatal_error.get() {
+            self.state.failures.add(1, fatal_error);
         }
     }
 
-    /// If the reader goes away, the copying ends and the sending goes on.
+    /// Writes the copy that `-T` asks for. If the reader of stdout goes away, the copying ends and the sending goes on.
     fn write_tee(&mut self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> Result<()> {
         let written = self.tee.as_mut().map_or(Ok(()), write);
         if written.is_err() {

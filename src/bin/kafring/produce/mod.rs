@@ -20,13 +20,13 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 pub use args::Args;
-use feeder::{Feeder, Tally};
+use feeder::{Feeder, FeederState};
 
 use crate::settings;
 
 /// After Ctrl-C, the records that were read still get this long.
-const INTERRUPTED_CLOSE: Duration = Duration::from_secs(5);
-/// When nothing more can be sent, the rest of the input is counted. It may be endless, so only for this long.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+/// After a fatal error the rest of the input is read, to count the unsent records. It may be endless, hence this limit.
 const COUNTING_TIME: Duration = Duration::from_secs(1);
 
 enum Event {
@@ -47,15 +47,14 @@ pub fn run(args: Args) -> Result<()> {
     let topic = args.topic.clone().context("name the topic with -t")?;
     feeder::check_files(&args.files)?;
     let bytes_max = settings::number_in_effect(&builder, "max.request.size")?;
-
     let is_transactional = settings::is_transactional(&builder);
 
-    let tally = Arc::new(Tally::default());
-    let reported = tally.clone();
-    let producer = builder.on_delivery(move |report| reported.failures.add_if_failed(report)).build()?;
+    let state = Arc::new(FeederState::default());
+    let callback_state = state.clone();
+    let producer = builder.on_delivery(move |report| callback_state.failures.add_if_failed(report)).build()?;
 
-    // A read from stdin cannot be called off, so it gets a thread that this one need not wait for.
-    let (events, inbox) = mpsc::channel();
+    // A read from stdin cannot be cancelled, so it gets a thread that this one need not wait for.
+    let (events, received) = mpsc::channel();
     let is_interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, is_interrupted.clone())?;
@@ -66,44 +65,45 @@ pub fn run(args: Args) -> Result<()> {
         signals.next().map(|_| interrupts.send(Event::Interrupted));
         signals.next().map(signal_hook::low_level::emulate_default_handler);
     });
-    let (sending, counting) = (producer.clone(), tally.clone());
+    let (feeder_producer, feeder_state) = (producer.clone(), state.clone());
     thread::spawn(move || {
-        let topic = sending.topic(&topic).wait();
-        let transaction = match (is_transactional && topic.is_ok()).then(|| sending.begin().wait()).transpose() {
+        let topic = feeder_producer.topic(&topic).wait();
+        let transaction = match (is_transactional && topic.is_ok()).then(|| feeder_producer.begin().wait()).transpose()
+        {
             Ok(transaction) => transaction,
             Err(error) => return events.send(Event::Finished(Err(error.into()), None)),
         };
-        let result = Feeder::new(&args, topic, transaction.as_ref(), bytes_max, &counting, &events).feed_all();
+        let result = Feeder::new(&args, topic, transaction.as_ref(), bytes_max, &feeder_state, &events).feed_all();
         // The delivery callback has counted whatever makes this fail.
-        let _ = sending.flush().wait();
+        let _ = feeder_producer.flush().wait();
         events.send(Event::Finished(result, transaction))
     });
     if is_transactional {
-        transaction::conclude(&producer, &tally, inbox.recv()?, &is_interrupted)
+        transaction::finish(&producer, &state, received.recv()?, &is_interrupted)
     } else {
-        conclude(&producer, &tally, &inbox)
+        finish(&producer, &state, &received)
     }
 }
 
-fn conclude(producer: &Producer, tally: &Tally, inbox: &Receiver<Event>) -> Result<()> {
-    let event = match inbox.recv()? {
-        Event::GaveUp => inbox.recv_timeout(COUNTING_TIME).unwrap_or(Event::GaveUp),
+fn finish(producer: &Producer, state: &FeederState, received: &Receiver<Event>) -> Result<()> {
+    let event = match received.recv()? {
+        Event::GaveUp => received.recv_timeout(COUNTING_TIME).unwrap_or(Event::GaveUp),
         other => other,
     };
-    tally.stop.store(true, Relaxed);
-    let _ = producer.close(INTERRUPTED_CLOSE).wait();
+    state.stop.store(true, Relaxed);
+    let _ = producer.close(CLOSE_TIMEOUT).wait();
 
     let delivered = producer.metrics().total().records_delivered;
-    let failed = tally.failures.count();
+    let failed = state.failures.count();
     let outcome = match failed {
         0 => format!("{} records were delivered", HumanCount(delivered)),
-        _ => tally.failures.among(delivered),
+        _ => state.failures.describe(delivered),
     };
     match event {
         Event::Finished(Ok(()), _) if failed == 0 => Ok(()),
         Event::Finished(Ok(()), _) => bail!("{outcome}"),
         Event::Finished(Err(error), _) => bail!("{error:#}; {outcome}"),
-        Event::GaveUp if failed == 0 => bail!("{}", tally.obstacle.get().map_or("", String::as_str)),
+        Event::GaveUp if failed == 0 => bail!("{}", state.fatal_error.get().map_or("", String::as_str)),
         Event::GaveUp => bail!("stopped before the end of the input; {outcome}"),
         Event::Interrupted => bail!("interrupted; {outcome}"),
     }

@@ -7,13 +7,13 @@ use super::delimiter::Delimiter;
 const READ_BYTES: usize = 64 << 10;
 
 #[derive(Debug, PartialEq)]
-pub enum Piece<'a> {
-    Whole(&'a [u8]),
-    /// Told as soon as the limit is passed. The rest of the record is then skipped, not kept.
+pub enum RawRecord<'a> {
+    Bytes(&'a [u8]),
+    /// Given as soon as the limit is passed. The rest of the record is then skipped, not kept.
     TooLong,
 }
 
-/// Call `next_piece` until it gives `None`, then `fill`, until that gives `false`. Only `fill` can block.
+/// Call `next_record` until it gives `None`, then `fill`, until that gives `false`. Only `fill` can block.
 pub struct Splitter<'a, R> {
     input: R,
     delimiter: &'a Delimiter,
@@ -29,12 +29,11 @@ pub struct Splitter<'a, R> {
 
 impl<'a, R: Read> Splitter<'a, R> {
     pub fn new(input: R, delimiter: &'a Delimiter, bytes_max: usize) -> Self {
-        let buffer = Vec::new();
         Self {
             input,
             delimiter,
             bytes_max,
-            buffer,
+            buffer: Vec::new(),
             start: 0,
             searched: 0,
             end: 0,
@@ -44,7 +43,7 @@ impl<'a, R: Read> Splitter<'a, R> {
     }
 
     /// The next record among the bytes that were read. Input need not end with a delimiter.
-    pub fn next_piece(&mut self) -> Option<Piece<'_>> {
+    pub fn next_record(&mut self) -> Option<RawRecord<'_>> {
         let width = self.delimiter.bytes().len();
         loop {
             let (stop, next) = match self.delimiter.find(&self.buffer[self.searched..self.end]) {
@@ -56,9 +55,9 @@ impl<'a, R: Read> Splitter<'a, R> {
             (self.start, self.searched) = (next, next);
             if !std::mem::take(&mut self.is_skipping) {
                 return Some(if record.len() > self.bytes_max {
-                    Piece::TooLong
+                    RawRecord::TooLong
                 } else {
-                    Piece::Whole(&self.buffer[record])
+                    RawRecord::Bytes(&self.buffer[record])
                 });
             }
         }
@@ -69,10 +68,10 @@ impl<'a, R: Read> Splitter<'a, R> {
         if self.is_skipping {
             self.start = self.searched;
         }
-        has_passed_limit.then_some(Piece::TooLong)
+        has_passed_limit.then_some(RawRecord::TooLong)
     }
 
-    /// Reads more. Gives `false` once there is nothing left for `next_piece`.
+    /// Reads more. Gives `false` once there is nothing left for `next_record`.
     pub fn fill(&mut self) -> io::Result<bool> {
         if self.is_at_eof {
             return Ok(false);
@@ -120,13 +119,13 @@ mod tests {
 
             let delimiter = Delimiter::parse(delimiter.into()).unwrap();
             let mut splitter = Splitter::new(Trickle(input.as_bytes(), rng), &delimiter, bytes_max);
-            let mut pieces = Vec::new();
+            let mut records = Vec::new();
             while splitter.fill().unwrap() {
-                while let Some(piece) = splitter.next_piece() {
-                    pieces.push(if let Piece::Whole(record) = piece { Some(record.to_vec()) } else { None });
+                while let Some(record) = splitter.next_record() {
+                    records.push(if let RawRecord::Bytes(bytes) = record { Some(bytes.to_vec()) } else { None });
                 }
             }
-            assert_eq!(pieces, expected, "seed {seed}");
+            assert_eq!(records, expected, "seed {seed}");
         }
     }
 
@@ -134,7 +133,8 @@ mod tests {
     fn an_endless_record_is_refused_at_the_limit_and_not_kept() {
         let delimiter = Delimiter::parse(r"\n".into()).unwrap();
         let mut splitter = Splitter::new(io::repeat(b'x'), &delimiter, READ_BYTES);
-        let refusals = (1..100).filter(|_| splitter.fill().unwrap() && splitter.next_piece() == Some(Piece::TooLong));
+        let refusals =
+            (1..100).filter(|_| splitter.fill().unwrap() && splitter.next_record() == Some(RawRecord::TooLong));
         assert_eq!(refusals.collect::<Vec<_>>(), [2]);
         assert_eq!(splitter.buffer.len(), 2 * READ_BYTES);
     }

@@ -7,15 +7,15 @@ use anyhow::{Result, anyhow, bail};
 use indicatif::HumanCount;
 use kafring::{Producer, Recovery};
 
-use super::feeder::Tally;
-use super::{Event, INTERRUPTED_CLOSE};
+use super::feeder::FeederState;
+use super::{CLOSE_TIMEOUT, Event};
 
 /// Commits if all went well. Otherwise the close aborts.
 ///
-/// Ctrl-C also ends the process that writes our input, and the end of that input can be the first event. So
-/// `is_interrupted` is set by the signal handler itself.
-pub fn conclude(producer: &Producer, tally: &Tally, event: Event, is_interrupted: &AtomicBool) -> Result<()> {
-    tally.stop.store(true, Relaxed);
+/// Ctrl-C also ends the process that writes our input, so the input may end before [`Event::Interrupted`] comes. That
+/// must not commit half the input, so the signal handler itself sets `is_interrupted`.
+pub fn finish(producer: &Producer, state: &FeederState, event: Event, is_interrupted: &AtomicBool) -> Result<()> {
+    state.stop.store(true, Relaxed);
     let cause = match event {
         Event::Finished(Ok(()), Some(transaction)) if !is_interrupted.load(Relaxed) => {
             match transaction.commit().wait() {
@@ -27,10 +27,10 @@ pub fn conclude(producer: &Producer, tally: &Tally, event: Event, is_interrupted
             }
         }
         Event::Finished(Err(error), _) => error,
-        Event::GaveUp => anyhow!("{}", tally.obstacle.get().map_or("", String::as_str)),
+        Event::GaveUp => anyhow!("{}", state.fatal_error.get().map_or("", String::as_str)),
         Event::Finished(Ok(()), _) | Event::Interrupted => anyhow!("interrupted"),
     };
-    match producer.close(INTERRUPTED_CLOSE).wait() {
+    match producer.close(CLOSE_TIMEOUT).wait() {
         Ok(()) => bail!("{cause:#}; nothing was committed"),
         Err(_) => bail!("{cause:#}; nothing was committed, and the cluster will abort after transaction.timeout.ms"),
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use bytes::Buf;
 use kafka_protocol::ResponseError;
 
-use super::Refusal;
+use super::BatchError;
 use crate::broker::model::limits::PLAIN_BATCH_BYTES;
 
 const NONE: i16 = 0;
@@ -19,26 +19,26 @@ const XERIAL_HEADER_LENGTH: usize = 16;
 const LZ4_FLAGS_AT: usize = 4;
 const LZ4_INDEPENDENT_BLOCKS: u8 = 0x20;
 
-pub(super) fn decompress<'a>(codec: i16, input: &'a [u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], Refusal> {
+pub(super) fn decompress<'a>(codec: i16, input: &'a [u8], out: &'a mut Vec<u8>) -> Result<&'a [u8], BatchError> {
     out.clear();
     let result = match codec {
         NONE => return Ok(input),
         GZIP => drain(flate2::bufread::MultiGzDecoder::new(input), out),
         SNAPPY => snappy(input, out),
         LZ4 if input.get(LZ4_FLAGS_AT).is_some_and(|flags| flags & LZ4_INDEPENDENT_BLOCKS == 0) => {
-            return Err(Refusal::invalid("lz4 blocks must be independent"));
+            return Err(BatchError::invalid("lz4 blocks must be independent"));
         }
         LZ4 => drain(lz4_flex::frame::FrameDecoder::new(input), out),
         ZSTD => zstd::Decoder::with_buffer(input).and_then(|decoder| drain(decoder, out)),
-        _ => return Err(Refusal::invalid("the codec is unknown")),
+        _ => return Err(BatchError::invalid("the codec is unknown")),
     };
     match result {
         Ok(()) => Ok(out),
-        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(Refusal {
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(BatchError {
             message: Some("the batch is too large once decompressed"),
             ..ResponseError::MessageTooLarge.into()
         }),
-        Err(_) => Err(Refusal::invalid("the records cannot be decompressed")),
+        Err(_) => Err(BatchError::invalid("the records cannot be decompressed")),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use bytes::Buf;
 
-use super::Refusal;
-use crate::broker::model::transactions::Producer;
+use super::BatchError;
+use crate::broker::model::transactions::ProducerEpoch;
 
 pub(super) const LENGTH: usize = 61;
 /// The base offset and the length itself are not counted in the length field.
@@ -28,20 +28,20 @@ pub(in crate::broker::model) struct Header {
 
 impl Header {
     /// Reads the header of `bytes`, which must be exactly one batch from a client.
-    pub(super) fn read(bytes: &[u8], check_crc: bool) -> Result<Self, Refusal> {
+    pub(super) fn read(bytes: &[u8], check_crc: bool) -> Result<Self, BatchError> {
         if bytes.get(MAGIC_AT) != Some(&2) || bytes.len() < LENGTH {
-            return Err(Refusal::invalid("a partition needs one record batch with magic 2"));
+            return Err(BatchError::invalid("a partition needs one record batch with magic 2"));
         }
         let mut rest = bytes;
         let base_offset = rest.get_i64();
         let length = rest.get_u32() as usize + LENGTH_END;
         let (_leader_epoch, _magic, crc) = (rest.get_i32(), rest.get_i8(), rest.get_u32());
         if length < LENGTH {
-            return Err(Refusal::corrupt("the batch is shorter than its header"));
+            return Err(BatchError::corrupt("the batch is shorter than its header"));
         } else if length != bytes.len() {
-            return Err(Refusal::invalid("a partition needs exactly one whole record batch"));
+            return Err(BatchError::invalid("a partition needs exactly one whole record batch"));
         } else if check_crc && crc32c::crc32c(rest) != crc {
-            return Err(Refusal::corrupt("the batch's CRC is wrong"));
+            return Err(BatchError::corrupt("the batch's CRC is wrong"));
         }
         let (attributes, last_offset_delta) = (rest.get_i16(), rest.get_i32());
         let header = Self {
@@ -53,7 +53,7 @@ impl Header {
             base_sequence: rest.get_i32(),
             count: rest.get_i32(),
         };
-        Err(Refusal::invalid(if base_offset != 0 {
+        Err(BatchError::invalid(if base_offset != 0 {
             "the base offset must be 0"
         } else if header.count < 1 || last_offset_delta != header.count - 1 {
             "the record count must be positive, and one more than the last offset delta"
@@ -68,7 +68,7 @@ impl Header {
         }))
     }
 
-    pub(super) fn of_marker(producer: Producer, timestamp: i64) -> Self {
+    pub(super) fn of_marker(producer: ProducerEpoch, timestamp: i64) -> Self {
         Self {
             attributes: TRANSACTIONAL | CONTROL,
             base_timestamp: timestamp,
@@ -80,8 +80,8 @@ impl Header {
         }
     }
 
-    pub fn producer(&self) -> Producer {
-        Producer { id: self.producer_id, epoch: self.epoch }
+    pub fn producer(&self) -> ProducerEpoch {
+        ProducerEpoch { id: self.producer_id, epoch: self.epoch }
     }
 
     pub(super) fn codec(&self) -> i16 {
@@ -107,7 +107,7 @@ impl Header {
 }
 
 /// Fills in the two fields that belong to the leader. The CRC covers neither.
-pub(super) fn stamp(batch: &mut [u8], base_offset: i64, leader_epoch: i32) {
+pub(super) fn set_offset_and_epoch(batch: &mut [u8], base_offset: i64, leader_epoch: i32) {
     batch[..8].copy_from_slice(&base_offset.to_be_bytes());
     batch[LENGTH_END..MAGIC_AT].copy_from_slice(&leader_epoch.to_be_bytes());
 }

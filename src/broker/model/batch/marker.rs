@@ -4,9 +4,13 @@ use bytes::{Bytes, BytesMut};
 use kafka_protocol::records::{Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType};
 
 use super::Header;
-use crate::broker::model::transactions::{Producer, Verdict};
+use crate::broker::model::transactions::{ProducerEpoch, TxnResult};
 
-pub(in crate::broker::model) fn marker(producer: Producer, verdict: Verdict, timestamp: i64) -> (Header, BytesMut) {
+pub(in crate::broker::model) fn marker(
+    producer: ProducerEpoch,
+    result: TxnResult,
+    timestamp: i64,
+) -> (Header, BytesMut) {
     let record = Record {
         transactional: true,
         control: true,
@@ -19,7 +23,7 @@ pub(in crate::broker::model) fn marker(producer: Producer, verdict: Verdict, tim
         sequence: -1,
         timestamp,
         // Version 0, then the type.
-        key: Some(Bytes::from(vec![0, 0, 0, u8::from(verdict == Verdict::Commit)])),
+        key: Some(Bytes::from(vec![0, 0, 0, u8::from(result == TxnResult::Commit)])),
         // Version 0, then the coordinator's epoch.
         value: Some(Bytes::from_static(&[0; 6])),
         headers: Default::default(),

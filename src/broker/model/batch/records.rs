@@ -1,6 +1,6 @@
 //! Walks the records of a batch without allocating.
 
-use super::{Header, Refusal};
+use super::{BatchError, Header};
 
 /// A record as a consumer would read it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,14 +55,14 @@ impl<'a> Records<'a> {
 }
 
 impl<'a> Iterator for Records<'a> {
-    type Item = Result<RecordView<'a>, Refusal>;
+    type Item = Result<RecordView<'a>, BatchError>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         (!self.0.0.is_empty()).then(|| {
             self.0.record().ok_or_else(|| {
                 self.0 = Fields(&[]);
-                Refusal::invalid("a record is malformed")
+                BatchError::invalid("a record is malformed")
             })
         })
     }

@@ -6,70 +6,73 @@ use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::{AbortedTransaction, FetchableTopicResponse, PartitionData};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
-use super::Call;
-use crate::broker::model::storage::Partition;
-use crate::broker::model::{Cluster, Isolation, Millis, limits};
+use super::Context;
+use crate::broker::model::storage::{Partition, Topics};
+use crate::broker::model::{Isolation, Millis, limits};
 
-impl Cluster {
-    /// The time until which a fetch should wait for more data, if it should.
-    pub(super) fn fetch_wait(&self, call: Call, request: &FetchRequest, arrived: Millis) -> Option<Millis> {
-        let deadline = arrived + Millis::from(request.max_wait_ms).min(limits::FETCH_WAIT_MS);
-        let mut missing = size(request.min_bytes);
-        for topic in &request.topics {
-            for wanted in &topic.partitions {
-                let partition = self.fetchable(call, &topic.topic, wanted).ok()?;
-                for batch in partition.visible_from(wanted.fetch_offset, Isolation::from_level(request.isolation_level))
-                {
-                    missing = missing.checked_sub(batch.bytes.len())?;
-                }
+/// The time until which a fetch should wait for more data, if it should.
+pub(super) fn wait_until(context: Context, request: &FetchRequest, arrived: Millis, topics: &Topics) -> Option<Millis> {
+    let deadline = arrived + Millis::from(request.max_wait_ms).min(limits::FETCH_WAIT_MS);
+    let isolation = Isolation::from_level(request.isolation_level);
+    let mut missing = size(request.min_bytes);
+    for topic in &request.topics {
+        for wanted in &topic.partitions {
+            let partition = fetchable(context, topics, &topic.topic, wanted).ok()?;
+            for batch in partition.visible_from(wanted.fetch_offset, isolation) {
+                missing = missing.checked_sub(batch.bytes.len())?;
             }
         }
-        (missing > 0 && self.now < deadline).then_some(deadline)
     }
+    (missing > 0 && context.now < deadline).then_some(deadline)
+}
 
-    pub(super) fn fetch(&mut self, call: Call, request: &FetchRequest) -> FetchResponse {
-        let isolation = Isolation::from_level(request.isolation_level);
-        let mut budget = Budget { bytes: size(request.max_bytes).min(limits::FETCH_BYTES), untouched: true };
-        let mut response = FetchResponse::default();
-        for topic in &request.topics {
-            let mut answer = FetchableTopicResponse::default().with_topic(topic.topic.clone());
-            for wanted in &topic.partitions {
-                let data = match call.attempt(|| self.fetchable(call, &topic.topic, wanted)) {
-                    Ok(partition) => read(partition, wanted, isolation, &mut budget),
-                    Err(error) => PartitionData::default().with_error_code(error.code()).with_high_watermark(-1),
-                };
-                // A consumer sees only what every replica has, so what it has seen must survive an election.
-                if let Ok(partition) = self.topics.named_partition_mut(&topic.topic, wanted.partition as u32) {
-                    partition.log.replicate(data.high_watermark);
-                }
-                answer.partitions.push(data.with_partition_index(wanted.partition));
+pub(super) fn handle(context: Context, request: &FetchRequest, topics: &mut Topics) -> FetchResponse {
+    let isolation = Isolation::from_level(request.isolation_level);
+    let mut budget = Budget { bytes: size(request.max_bytes).min(limits::FETCH_BYTES), untouched: true };
+    let mut response = FetchResponse::default();
+    for topic in &request.topics {
+        let mut answer = FetchableTopicResponse::default().with_topic(topic.topic.clone());
+        for wanted in &topic.partitions {
+            let data = match context.with_fault(|| fetchable(context, topics, &topic.topic, wanted)) {
+                Ok(partition) => read(partition, wanted, isolation, &mut budget),
+                Err(error) => PartitionData::default().with_error_code(error.code()).with_high_watermark(-1),
+            };
+            // A consumer sees only what every replica has, so what it has seen must survive an election.
+            if let Ok(partition) = topics.named_partition_mut(&topic.topic, wanted.partition as u32) {
+                partition.log.replicate(data.high_watermark);
             }
-            response.responses.push(answer);
+            answer.partitions.push(data.with_partition_index(wanted.partition));
         }
-        response
+        response.responses.push(answer);
     }
+    response
+}
 
-    fn fetchable(&self, call: Call, topic: &str, wanted: &FetchPartition) -> Result<&Partition, ResponseError> {
-        let partition = self.readable(call, topic, wanted.partition, wanted.current_leader_epoch)?;
-        let offsets = partition.log.start_offset()..=partition.log.end_offset();
-        if offsets.contains(&wanted.fetch_offset) { Ok(partition) } else { Err(ResponseError::OffsetOutOfRange) }
-    }
+fn fetchable<'a>(
+    context: Context,
+    topics: &'a Topics,
+    topic: &str,
+    wanted: &FetchPartition,
+) -> Result<&'a Partition, ResponseError> {
+    let partition = readable(context, topics, topic, wanted.partition, wanted.current_leader_epoch)?;
+    let offsets = partition.log.start_offset()..=partition.log.end_offset();
+    if offsets.contains(&wanted.fetch_offset) { Ok(partition) } else { Err(ResponseError::OffsetOutOfRange) }
+}
 
-    /// A partition that this node leads, in the leader epoch that the consumer knows, if it names one.
-    pub(super) fn readable(
-        &self,
-        call: Call,
-        topic: &str,
-        index: i32,
-        epoch: i32,
-    ) -> Result<&Partition, ResponseError> {
-        let partition = self.topics.named(topic).and_then(|topic| topic.partition(index));
-        match partition.ok_or(ResponseError::UnknownTopicOrPartition)? {
-            partition if (0..partition.leader_epoch).contains(&epoch) => Err(ResponseError::FencedLeaderEpoch),
-            partition if epoch > partition.leader_epoch => Err(ResponseError::UnknownLeaderEpoch),
-            partition if partition.leader != call.node => Err(ResponseError::NotLeaderOrFollower),
-            partition => Ok(partition),
-        }
+/// A partition that this node leads, in the leader epoch that the consumer knows, if it names one.
+pub(super) fn readable<'a>(
+    context: Context,
+    topics: &'a Topics,
+    topic: &str,
+    index: i32,
+    epoch: i32,
+) -> Result<&'a Partition, ResponseError> {
+    let partition = topics.named(topic).and_then(|topic| topic.partition(index));
+    match partition.ok_or(ResponseError::UnknownTopicOrPartition)? {
+        partition if (0..partition.leader_epoch).contains(&epoch) => Err(ResponseError::FencedLeaderEpoch),
+        partition if epoch > partition.leader_epoch => Err(ResponseError::UnknownLeaderEpoch),
+        partition if partition.leader != context.node => Err(ResponseError::NotLeaderOrFollower),
+        partition => Ok(partition),
     }
 }
 

@@ -3,35 +3,33 @@
 use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::Call;
-use crate::broker::model::storage::Partition;
-use crate::broker::model::{Cluster, Isolation};
+use super::Context;
+use super::fetch::readable;
+use crate::broker::model::Isolation;
+use crate::broker::model::storage::{Partition, Topics};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const FIRST_VERSION_WITH_EPOCH: i16 = 4;
 
-impl Cluster {
-    pub(super) fn list_offsets(&self, call: Call, request: &ListOffsetsRequest) -> ListOffsetsResponse {
-        let isolation = Isolation::from_level(request.isolation_level);
-        let topics = request.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().map(|wanted| {
-                let answer = ListOffsetsPartitionResponse::default().with_partition_index(wanted.partition_index);
-                match call
-                    .attempt(|| self.readable(call, &topic.name, wanted.partition_index, wanted.current_leader_epoch))
-                {
-                    Ok(partition) => {
-                        let (offset, timestamp) = find(partition, wanted.timestamp, isolation).unwrap_or((-1, -1));
-                        let epoch = if call.version >= FIRST_VERSION_WITH_EPOCH { partition.leader_epoch } else { -1 };
-                        answer.with_offset(offset).with_timestamp(timestamp).with_leader_epoch(epoch)
-                    }
-                    Err(error) => answer.with_error_code(error.code()),
+pub(super) fn handle(context: Context, request: &ListOffsetsRequest, topics: &Topics) -> ListOffsetsResponse {
+    let isolation = Isolation::from_level(request.isolation_level);
+    let results = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|wanted| {
+            let answer = ListOffsetsPartitionResponse::default().with_partition_index(wanted.partition_index);
+            let (index, epoch) = (wanted.partition_index, wanted.current_leader_epoch);
+            match context.with_fault(|| readable(context, topics, &topic.name, index, epoch)) {
+                Ok(partition) => {
+                    let (offset, timestamp) = find(partition, wanted.timestamp, isolation).unwrap_or((-1, -1));
+                    let epoch = if context.version >= FIRST_VERSION_WITH_EPOCH { partition.leader_epoch } else { -1 };
+                    answer.with_offset(offset).with_timestamp(timestamp).with_leader_epoch(epoch)
                 }
-            });
-            ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+                Err(error) => answer.with_error_code(error.code()),
+            }
         });
-        ListOffsetsResponse::default().with_topics(topics.collect())
-    }
+        ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+    });
+    ListOffsetsResponse::default().with_topics(results.collect())
 }
 
 /// An offset, and its timestamp or -1.

@@ -1,18 +1,14 @@
-//! From a request to its outcome. Each kind of request has a file of its own.
+//! From a request to its outcome. Each handler is given only the parts of the cluster that it needs.
 
-mod add_offsets_to_txn;
-mod add_partitions_to_txn;
 mod api_versions;
 mod decode;
-mod end_txn;
 mod fetch;
 mod find_coordinator;
-mod init_producer_id;
 mod list_offsets;
-mod metadata;
+pub(super) mod metadata;
 mod outline;
 mod produce;
-mod txn_offset_commit;
+mod transactions;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::ResponseError;
@@ -22,8 +18,9 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use super::{Api, Cluster, Fault, Injection, Millis, NodeId, millis};
 use decode::Body;
 pub(crate) use decode::Request;
+pub use produce::Counts;
 
-/// What a driver must do with the connection that a request came on.
+/// What the caller must do with the connection that a request came on.
 #[derive(Debug)]
 pub(crate) enum Outcome {
     /// Write the reply, which has its length in front, then leave the connection unread for `mute_ms`. A Produce with
@@ -37,18 +34,19 @@ pub(crate) enum Outcome {
     Close(&'static str),
 }
 
-/// The circumstances of one request.
+/// Where and when a request is handled, and the fault that was injected into it.
 #[derive(Clone, Copy)]
-struct Call {
+struct Context {
     node: NodeId,
     version: i16,
     correlation_id: i32,
+    now: Millis,
     fault: Fault,
 }
 
-impl Call {
-    /// Does a request's work unless an injected error comes first, and hides its success if one comes after.
-    fn attempt<T, E: From<ResponseError>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+impl Context {
+    /// Does a request's work. An injected `Error` takes its place, and an `ErrorAfter` hides its success.
+    fn with_fault<T, E: From<ResponseError>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let inject = |code| ResponseError::try_from_code(code).map_or(Ok(()), Err);
         if let Fault::Error(code) = self.fault {
             inject(code)?;
@@ -62,17 +60,7 @@ impl Call {
 
     /// The injected error of a request that changes nothing, or 0.
     fn injected_code(&self) -> i16 {
-        error_code(&self.attempt(|| Ok(())))
-    }
-
-    /// A coordinator's error code. Before `fenced_since`, a request's version knows fencing only by its older code.
-    fn coordinator_code<T>(&self, result: &Result<T, ResponseError>, fenced_since: i16) -> i16 {
-        match result {
-            Err(ResponseError::ProducerFenced) if self.version < fenced_since => {
-                ResponseError::InvalidProducerEpoch.code()
-            }
-            _ => error_code(result),
-        }
+        error_code(&self.with_fault(|| Ok(())))
     }
 
     fn reply<R: Encodable + HeaderVersion>(&self, response: &R) -> Outcome {
@@ -102,25 +90,28 @@ impl Cluster {
     pub fn handle(&mut self, node: NodeId, request: &mut Request, now: Millis) -> Outcome {
         self.advance(now);
         let Request { api, version, correlation_id, .. } = *request;
-        let mut call = Call { node, version, correlation_id, fault: Fault::Pass };
-        if !self.is_running(node) {
+        let mut context = Context { node, version, correlation_id, now, fault: Fault::Pass };
+        if !self.nodes.is_running(node) {
             return Outcome::Close("the node has stopped");
         }
-        let Some(body) = request.body.as_ref().filter(|_| self.advertised_versions(api).contains(&version)) else {
+        let Some(body) = request.body.as_ref().filter(|_| self.versions.advertised(api).contains(&version)) else {
             return match api {
-                Api::ApiVersions => self.api_versions_fallback(call),
+                Api::ApiVersions => api_versions::unsupported_version(context, &self.versions),
                 _ => Outcome::Close("the request's version is not served"),
             };
         };
-        match request.held_until {
+        match request.delayed_until {
             Some(until) if now < until => return Outcome::Wait { until },
-            Some(_) => return self.dispatch(call, body, None),
+            Some(_) => return self.dispatch(context, body, None),
             None => {}
         }
         if let Body::Fetch(fetch) = body
-            && let Some(until) = self.fetch_wait(call, fetch, request.arrived)
+            && let Some(until) = fetch::wait_until(context, fetch, request.arrived, &self.topics)
         {
-            return Outcome::Wait { until: self.next_deadline().map_or(until, |deadline| deadline.min(until)) };
+            // A transaction that ends meanwhile may make records visible.
+            return Outcome::Wait {
+                until: self.coordinator.next_deadline().map_or(until, |deadline| deadline.min(until)),
+            };
         }
 
         self.request_counts[api as usize] += 1;
@@ -128,13 +119,13 @@ impl Cluster {
             (Some((topic, index)), Body::Produce(produce)) => produce.carries(&self.topics, topic, *index),
             _ => injection.api == api,
         });
-        call.fault = injection.as_ref().map_or(Fault::Pass, |injection| injection.fault);
-        match call.fault {
+        context.fault = injection.as_ref().map_or(Fault::Pass, |injection| injection.fault);
+        match context.fault {
             Fault::DropRequest => Outcome::Close("a fault dropped the request"),
             Fault::Delay(delay) => {
-                Outcome::Wait { until: *request.held_until.insert(now.saturating_add(millis(delay))) }
+                Outcome::Wait { until: *request.delayed_until.insert(now.saturating_add(millis(delay))) }
             }
-            fault => match (fault, self.dispatch(call, body, injection)) {
+            fault => match (fault, self.dispatch(context, body, injection)) {
                 (Fault::DropReply, _) => Outcome::Close("a fault dropped the reply"),
                 (Fault::Hang, _) => Outcome::Hang,
                 (_, outcome) => outcome,
@@ -142,22 +133,31 @@ impl Cluster {
         }
     }
 
-    fn dispatch(&mut self, call: Call, body: &Body, injection: Option<Injection>) -> Outcome {
+    fn dispatch(&mut self, context: Context, body: &Body, injection: Option<Injection>) -> Outcome {
+        let (number, throttle_ms) = (self.request_count(Api::Produce), self.faults.throttle_ms);
+        let Self { settings, nodes, versions, topics, coordinator, counts, .. } = self;
+        let mut txn = transactions::TxnHandler { context, coordinator, nodes, topics };
         let outcome = match body {
-            Body::Produce(produce) => self.produce(call, produce, injection.and_then(|injection| injection.partition)),
-            Body::Fetch(request) => call.reply(&self.fetch(call, request)),
-            Body::ListOffsets(request) => call.reply(&self.list_offsets(call, request)),
-            Body::Metadata(request) => call.reply(&self.metadata(call, request)),
-            Body::ApiVersions(request) => call.reply(&self.api_versions(call, request)),
-            Body::InitProducerId(request) => call.reply(&self.init_producer_id(call, request)),
-            Body::FindCoordinator(request) => call.reply(&self.find_coordinator(call, request)),
-            Body::AddPartitionsToTxn(request) => call.reply(&self.add_partitions_to_txn(call, request)),
-            Body::AddOffsetsToTxn(request) => call.reply(&self.add_offsets_to_txn(call, request)),
-            Body::TxnOffsetCommit(request) => call.reply(&self.txn_offset_commit(call, request)),
-            Body::EndTxn(request) => call.reply(&self.end_txn(call, request)),
+            Body::Produce(request) => {
+                let appender = produce::Appender { topics, coordinator, counts, release: settings.release };
+                let target = injection.and_then(|injection| injection.partition);
+                produce::handle(context, request, appender, nodes, number, throttle_ms, target)
+            }
+            Body::Fetch(request) => context.reply(&fetch::handle(context, request, topics)),
+            Body::ListOffsets(request) => context.reply(&list_offsets::handle(context, request, topics)),
+            Body::Metadata(request) => context.reply(&metadata::handle(context, request, nodes, topics, settings)),
+            Body::ApiVersions(request) => context.reply(&api_versions::handle(context, request, versions, coordinator)),
+            Body::FindCoordinator(request) => {
+                context.reply(&find_coordinator::handle(context, request, coordinator, nodes))
+            }
+            Body::InitProducerId(request) => context.reply(&txn.init_producer_id(request)),
+            Body::AddPartitionsToTxn(request) => context.reply(&txn.add_partitions(request)),
+            Body::AddOffsetsToTxn(request) => context.reply(&txn.add_offsets(request)),
+            Body::TxnOffsetCommit(request) => context.reply(&txn.commit_offsets(request)),
+            Body::EndTxn(request) => context.reply(&txn.end(request)),
         };
         // Markers that have no delay are written before the reply.
-        self.advance(self.now);
+        self.advance(context.now);
         outcome
     }
 }

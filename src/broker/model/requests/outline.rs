@@ -2,10 +2,9 @@
 //! it reads.
 
 use crate::broker::model::{Api, limits};
-use crate::error::Malformed;
-use crate::wire::Reader;
-use crate::wire::shape::Kind::{Fixed, Numbers, Structs, Text};
-use crate::wire::shape::{self, Field};
+use crate::protocol::schema::Kind::{Fixed, Numbers, Structs, Text};
+use crate::protocol::schema::{self, Field};
+use crate::protocol::{Malformed, Reader};
 
 use super::produce::FIRST_VERSION_BY_ID;
 
@@ -51,7 +50,7 @@ const TXN_OFFSET_COMMIT: &[Field] = &[
 
 /// `body` is what follows the request's header.
 pub(super) fn check(api: Api, version: i16, is_flexible: bool, body: &[u8]) -> Result<(), Malformed> {
-    let check = |fields| shape::check(body, fields, version, is_flexible);
+    let check = |fields| schema::check(body, fields, version, is_flexible);
     match api {
         Api::Produce => check_produce(Reader::new(body, is_flexible), version),
         _ if body.len() > limits::SMALL_REQUEST_BYTES => Err(Malformed("it is too large for its kind")),
@@ -74,7 +73,8 @@ fn is_only_spare_bytes(error: Malformed) -> bool {
     Reader::new(&[0], false).finish() == Err(error)
 }
 
-/// A Produce frame may be large, so its entries are counted too: each takes far more memory decoded than it did on the wire.
+/// A Produce frame may be large, so its entries are counted too: each takes far more memory decoded than it did on the
+/// wire.
 fn check_produce(mut reader: Reader<'_>, version: i16) -> Result<(), Malformed> {
     let mut entries = 0;
     let mut count_entry = || {

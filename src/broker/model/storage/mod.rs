@@ -7,5 +7,5 @@ mod topics;
 
 pub(crate) use partition::Isolation;
 pub(super) use partition::Partition;
-pub(super) use producers::{Admission, Newcomer};
+pub(super) use producers::{Admission, UnknownProducer};
 pub(super) use topics::{PartitionId, Topic, Topics, is_topic_name};

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use kafka_protocol::ResponseError;
 
 use super::log::Log;
-use super::producers::{Admission, Newcomer, Producers};
+use super::producers::{Admission, ProducerStates, UnknownProducer};
 use crate::broker::model::batch::{Header, StoredBatch};
-use crate::broker::model::transactions::{Producer, Verdict};
+use crate::broker::model::transactions::{ProducerEpoch, TxnResult};
 use crate::broker::model::{NodeId, StoredRecord};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(in crate::broker::model) struct Partition {
     pub log: Log,
     /// The number of the last Produce request that named this partition.
     pub last_request: u64,
-    producers: Producers,
+    producers: ProducerStates,
     /// By producer id.
     open: BTreeMap<i64, OpenTransaction>,
     /// In the order of their markers.
@@ -57,8 +57,8 @@ impl Partition {
         self.leader_epoch += 1;
     }
 
-    pub fn admit(&self, batch: &Header, newcomer: Newcomer) -> Result<Admission, ResponseError> {
-        match self.producers.admit(batch, newcomer)? {
+    pub fn admit(&self, batch: &Header, if_unknown: UnknownProducer) -> Result<Admission, ResponseError> {
+        match self.producers.admit(batch, if_unknown)? {
             Admission::New if !batch.is_transactional() && self.open.contains_key(&batch.producer_id) => {
                 Err(ResponseError::InvalidTxnState)
             }
@@ -79,15 +79,15 @@ impl Partition {
         base_offset
     }
 
-    pub fn has_open_transaction(&self, producer: Producer) -> bool {
+    pub fn has_open_transaction(&self, producer: ProducerEpoch) -> bool {
         self.open.get(&producer.id).is_some_and(|open| open.epoch == producer.epoch)
     }
 
     /// Follows the append of a marker, which its coordinator repeats until every replica has it.
-    pub fn close_transaction(&mut self, producer_id: i64, verdict: Verdict, marker_offset: i64) {
+    pub fn close_transaction(&mut self, producer_id: i64, result: TxnResult, marker_offset: i64) {
         self.log.replicate(marker_offset + 1);
         if let Some(OpenTransaction { first_offset, .. }) = self.open.remove(&producer_id)
-            && verdict == Verdict::Abort
+            && result == TxnResult::Abort
             && marker_offset >= self.log.start_offset()
         {
             self.aborted.push_back(AbortedTransaction { producer_id, first_offset, marker_offset });
@@ -106,7 +106,7 @@ impl Partition {
     pub fn truncate(&mut self, kept: usize) {
         self.log.truncate(kept);
         self.open.retain(|_, open| open.first_offset < self.log.end_offset());
-        self.producers = Producers::default();
+        self.producers = ProducerStates::default();
         for batch in self.log.batches_from(0) {
             self.producers.note(&batch.header, batch.base_offset);
         }

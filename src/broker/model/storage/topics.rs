@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::Partition;
 use crate::broker::model::batch::Header;
-use crate::broker::model::{ControlError, Settings, TopicConfig, limits};
+use crate::broker::model::{AdminError, Settings, TopicConfig, limits};
 
 /// What a stored batch costs beside its bytes: its places in the log and in the retention queue, with room to grow.
 const BATCH_OVERHEAD_BYTES: usize = 256;
@@ -38,7 +38,7 @@ pub(in crate::broker::model) struct Topics {
     ids: BTreeMap<String, Uuid>,
     next_id: u128,
     partition_count: u32,
-    /// Every stored batch, oldest first. One that was deleted or truncated away is still counted until its turn comes.
+    /// Every stored batch, oldest first. One that was deleted or truncated away still counts until it is the oldest.
     retained: VecDeque<Retained>,
     retained_bytes: usize,
     settings: Settings,
@@ -69,11 +69,11 @@ impl Topics {
         }
     }
 
-    pub fn create(&mut self, name: &str, config: TopicConfig, nodes: u32) -> Result<(), ControlError> {
+    pub fn create(&mut self, name: &str, config: TopicConfig, nodes: u32) -> Result<(), AdminError> {
         if !is_topic_name(name) {
-            return Err(ControlError::InvalidTopicName(name.to_owned()));
+            return Err(AdminError::InvalidTopicName(name.to_owned()));
         } else if self.ids.contains_key(name) {
-            return Err(ControlError::TopicExists(name.to_owned()));
+            return Err(AdminError::TopicExists(name.to_owned()));
         }
         self.check_room(config.partitions)?;
         let id = Uuid::from_u128(self.next_id);
@@ -86,7 +86,7 @@ impl Topics {
         self.grow(name, config.partitions, nodes)
     }
 
-    pub fn grow(&mut self, name: &str, count: u32, nodes: u32) -> Result<(), ControlError> {
+    pub fn grow(&mut self, name: &str, count: u32, nodes: u32) -> Result<(), AdminError> {
         self.check_room(count)?;
         let partitions = &mut self.named_mut(name)?.partitions;
         let first = partitions.len() as u32;
@@ -95,10 +95,9 @@ impl Topics {
         Ok(())
     }
 
-    pub fn delete(&mut self, name: &str) -> Result<(), ControlError> {
+    pub fn delete(&mut self, name: &str) -> Result<(), AdminError> {
         let topic = self.ids.remove(name).and_then(|id| self.by_id.remove(&id.as_u128()));
-        self.partition_count -=
-            topic.ok_or_else(|| ControlError::UnknownTopic(name.to_owned()))?.partitions.len() as u32;
+        self.partition_count -= topic.ok_or_else(|| AdminError::UnknownTopic(name.to_owned()))?.partitions.len() as u32;
         Ok(())
     }
 
@@ -127,9 +126,9 @@ impl Topics {
         self.by_id.get_mut(&id.topic.as_u128())?.partitions.get_mut(usize::try_from(id.index).ok()?)
     }
 
-    pub fn named_partition_mut(&mut self, name: &str, index: u32) -> Result<&mut Partition, ControlError> {
+    pub fn named_partition_mut(&mut self, name: &str, index: u32) -> Result<&mut Partition, AdminError> {
         let partition = self.named_mut(name)?.partitions.get_mut(index as usize);
-        partition.ok_or_else(|| ControlError::UnknownPartition(name.to_owned(), index))
+        partition.ok_or_else(|| AdminError::UnknownPartition(name.to_owned(), index))
     }
 
     /// Gives the base offset, or `None` if the partition is gone.
@@ -155,12 +154,12 @@ impl Topics {
         }
     }
 
-    fn named_mut(&mut self, name: &str) -> Result<&mut Topic, ControlError> {
+    fn named_mut(&mut self, name: &str) -> Result<&mut Topic, AdminError> {
         let topic = self.ids.get(name).and_then(|id| self.by_id.get_mut(&id.as_u128()));
-        topic.ok_or_else(|| ControlError::UnknownTopic(name.to_owned()))
+        topic.ok_or_else(|| AdminError::UnknownTopic(name.to_owned()))
     }
 
-    fn check_room(&self, partitions: u32) -> Result<(), ControlError> {
+    fn check_room(&self, partitions: u32) -> Result<(), AdminError> {
         limits::check("new partitions", partitions, limits::PARTITIONS - self.partition_count)
     }
 }

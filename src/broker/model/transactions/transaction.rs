@@ -1,20 +1,22 @@
 //! The life of one transactional id.
 //!
 //! ```text
-//!        enrol         end, timeout, fence            markers written
+//!         add           end, timeout, fence            markers written
 //! Idle --------> Open ---------------------> Ending -------------------> Idle
 //! ```
+//!
+//! Kafka calls these Empty or Complete, Ongoing, and Prepare. The holder is the producer that has the current epoch.
 
 use std::collections::BTreeSet;
 use std::mem;
 
 use kafka_protocol::ResponseError::{self, *};
 
-use super::{OffsetKey, Offsets, Producer, ProducerIds};
+use super::{OffsetKey, Offsets, ProducerEpoch, ProducerIds, has_room};
 use crate::broker::model::storage::PartitionId;
 use crate::broker::model::{Millis, limits};
 
-/// The last epoch is kept for markers.
+/// A producer never gets `i16::MAX`, so that its last transaction's markers can still raise the epoch.
 const EPOCH_MAX: i16 = i16::MAX - 1;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,7 +28,7 @@ pub(in crate::broker::model) enum Protocol {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::broker::model) enum Verdict {
+pub(in crate::broker::model) enum TxnResult {
     Abort,
     Commit,
 }
@@ -37,65 +39,66 @@ pub(in crate::broker::model) enum Participant<'a> {
     Group(&'a str),
 }
 
+/// What to do with a partition or group that is not in the transaction yet.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::broker::model) enum Enrolment {
+pub(in crate::broker::model) enum IfAbsent {
     Add,
-    /// The participant must have been added before; otherwise the answer is this error.
-    Verify(ResponseError),
+    /// Answer with this error: the client should have added it with a request of its own.
+    Fail(ResponseError),
 }
 
-/// What a transaction has touched.
+/// What has been added to a transaction.
 #[derive(Default)]
-pub(super) struct Work {
+pub(super) struct Contents {
     pub partitions: BTreeSet<PartitionId>,
     groups: BTreeSet<String>,
     pub offsets: Offsets,
 }
 
 /// What the markers must say, and where they go.
-pub(super) struct Ending {
-    pub producer: Producer,
-    pub verdict: Verdict,
-    pub work: Work,
+pub(super) struct Markers {
+    pub producer: ProducerEpoch,
+    pub result: TxnResult,
+    pub contents: Contents,
 }
 
 #[derive(Clone, Copy)]
 enum State {
     /// With how the last transaction ended, unless the id has been initialized since.
-    Idle(Option<Verdict>),
+    Idle(Option<TxnResult>),
     Open {
         deadline: Millis,
     },
     Ending {
-        verdict: Verdict,
-        marker: Producer,
+        result: TxnResult,
+        marker: ProducerEpoch,
         due: Millis,
     },
 }
 
 pub(super) struct Transaction {
-    producer: Producer,
-    /// What the holder had before the last bump, if it may repeat the request that caused it.
-    previous: Option<Producer>,
+    producer: ProducerEpoch,
+    /// The id and epoch before the last bump, kept so that a retry of the request that caused it is recognized.
+    previous: Option<ProducerEpoch>,
     timeout: Millis,
     state: State,
-    work: Work,
+    contents: Contents,
 }
 
 impl Transaction {
-    pub fn new(producer: Producer, timeout: Millis) -> Self {
-        Self { producer, previous: None, timeout, state: State::Idle(None), work: Work::default() }
+    pub fn new(producer: ProducerEpoch, timeout: Millis) -> Self {
+        Self { producer, previous: None, timeout, state: State::Idle(None), contents: Contents::default() }
     }
 
     /// `due` is when markers would be written, here and below.
     pub fn init(
         &mut self,
-        current: Option<Producer>,
+        current: Option<ProducerEpoch>,
         timeout: Millis,
         protocol: Protocol,
         due: Millis,
         ids: &mut ProducerIds,
-    ) -> Result<Producer, ResponseError> {
+    ) -> Result<ProducerEpoch, ResponseError> {
         let is_retry = current.is_some() && current == self.previous;
         if !is_retry && current.is_some_and(|current| current.id != self.producer.id) {
             return Err(ProducerFenced);
@@ -118,26 +121,26 @@ impl Transaction {
         Ok(self.producer)
     }
 
-    pub fn enrol(
+    pub fn add(
         &mut self,
-        producer: Producer,
+        producer: ProducerEpoch,
         participant: Participant<'_>,
-        enrolment: Enrolment,
+        if_absent: IfAbsent,
         now: Millis,
     ) -> Result<(), ResponseError> {
         self.check_holder(producer)?;
         if let State::Ending { .. } = self.state {
             return Err(ConcurrentTransactions);
         }
-        let Work { partitions, groups, .. } = &mut self.work;
-        match (participant, enrolment) {
+        let Contents { partitions, groups, .. } = &mut self.contents;
+        match (participant, if_absent) {
             (Participant::Partition(id), _) if partitions.contains(&id) => {}
             (Participant::Group(group), _) if groups.contains(group) => {}
-            (_, Enrolment::Verify(error)) => return Err(error),
-            (Participant::Partition(id), Enrolment::Add) => _ = partitions.insert(id),
+            (_, IfAbsent::Fail(error)) => return Err(error),
+            (Participant::Partition(id), IfAbsent::Add) => _ = partitions.insert(id),
             (Participant::Group(group), _) if group.len() > limits::NAME_BYTES => return Err(InvalidGroupId),
             (Participant::Group(_), _) if groups.len() == limits::GROUPS => return Err(PolicyViolation),
-            (Participant::Group(group), Enrolment::Add) => _ = groups.insert(group.to_owned()),
+            (Participant::Group(group), IfAbsent::Add) => _ = groups.insert(group.to_owned()),
         }
         if let State::Idle(_) = self.state {
             self.state = State::Open { deadline: now + self.timeout };
@@ -145,18 +148,20 @@ impl Transaction {
         Ok(())
     }
 
-    pub fn hold_offset(&mut self, key: OffsetKey, offset: i64) -> Result<(), ResponseError> {
-        self.work.offsets.has_room_for(&key).then(|| self.work.offsets.set(key, offset)).ok_or(PolicyViolation)
+    pub fn add_offset(&mut self, key: OffsetKey, offset: i64) -> Result<(), ResponseError> {
+        has_room(&self.contents.offsets, &key)
+            .then(|| _ = self.contents.offsets.insert(key, offset))
+            .ok_or(PolicyViolation)
     }
 
     pub fn end(
         &mut self,
-        producer: Producer,
-        verdict: Verdict,
+        producer: ProducerEpoch,
+        result: TxnResult,
         protocol: Protocol,
         due: Millis,
         ids: &mut ProducerIds,
-    ) -> Result<Producer, ResponseError> {
+    ) -> Result<ProducerEpoch, ResponseError> {
         let v2 = protocol == Protocol::V2;
         let has_ended = matches!(self.state, State::Ending { .. } | State::Idle(Some(_)));
         let from_old_epoch = v2 && has_ended && self.previous == Some(producer);
@@ -166,13 +171,13 @@ impl Transaction {
         // The classic protocol keeps the epoch, so it cannot tell a repeated request from a new one.
         let may_be_retry = from_old_epoch || !v2;
         match self.state {
-            State::Ending { verdict: ending, .. } if ending == verdict || !may_be_retry => {
+            State::Ending { result: ending, .. } if ending == result || !may_be_retry => {
                 return Err(ConcurrentTransactions);
             }
-            State::Idle(Some(ended)) if may_be_retry && ended == verdict => {}
-            State::Idle(_) if !may_be_retry && verdict == Verdict::Abort => self.end_epoch(verdict, due, ids),
-            State::Open { .. } if v2 => self.end_epoch(verdict, due, ids),
-            State::Open { .. } => self.state = State::Ending { verdict, marker: self.producer, due },
+            State::Idle(Some(ended)) if may_be_retry && ended == result => {}
+            State::Idle(_) if !may_be_retry && result == TxnResult::Abort => self.end_epoch(result, due, ids),
+            State::Open { .. } if v2 => self.end_epoch(result, due, ids),
+            State::Open { .. } => self.state = State::Ending { result, marker: self.producer, due },
             State::Idle(_) | State::Ending { .. } => return Err(InvalidTxnState),
         }
         Ok(self.producer)
@@ -192,15 +197,15 @@ impl Transaction {
     }
 
     /// Goes back to idle if the markers are due.
-    pub fn finish(&mut self, now: Millis) -> Option<Ending> {
-        let State::Ending { verdict, marker, due } = self.state else { return None };
+    pub fn finish(&mut self, now: Millis) -> Option<Markers> {
+        let State::Ending { result, marker, due } = self.state else { return None };
         (due <= now).then(|| {
-            self.state = State::Idle(Some(verdict));
-            Ending { producer: marker, verdict, work: mem::take(&mut self.work) }
+            self.state = State::Idle(Some(result));
+            Markers { producer: marker, result, contents: mem::take(&mut self.contents) }
         })
     }
 
-    fn check_holder(&self, producer: Producer) -> Result<(), ResponseError> {
+    fn check_holder(&self, producer: ProducerEpoch) -> Result<(), ResponseError> {
         if producer.id != self.producer.id {
             Err(InvalidProducerIdMapping)
         } else if producer.epoch != self.producer.epoch {
@@ -212,14 +217,14 @@ impl Transaction {
 
     /// Aborts against the holder's will. Under v2 that looks like the holder's own abort, which it may then repeat.
     fn fence(&mut self, protocol: Protocol, due: Millis, ids: &mut ProducerIds) {
-        self.end_epoch(Verdict::Abort, due, ids);
+        self.end_epoch(TxnResult::Abort, due, ids);
         self.previous = self.previous.filter(|_| protocol == Protocol::V2);
     }
 
     /// The markers carry the next epoch, so that each partition refuses batches that come late.
-    fn end_epoch(&mut self, verdict: Verdict, due: Millis, ids: &mut ProducerIds) {
+    fn end_epoch(&mut self, result: TxnResult, due: Millis, ids: &mut ProducerIds) {
         self.state =
-            State::Ending { verdict, marker: Producer { epoch: self.producer.epoch + 1, ..self.producer }, due };
+            State::Ending { result, marker: ProducerEpoch { epoch: self.producer.epoch + 1, ..self.producer }, due };
         self.bump(ids);
     }
 
@@ -240,14 +245,14 @@ mod tests {
     #[test]
     fn the_last_epoch_ends_with_a_new_id() {
         let mut ids = ProducerIds::default();
-        let old = Producer { epoch: EPOCH_MAX, ..ids.fresh() };
+        let old = ProducerEpoch { epoch: EPOCH_MAX, ..ids.fresh() };
         let mut transaction = Transaction::new(old, 1000);
-        transaction.enrol(old, Participant::Group("group"), Enrolment::Add, 0).unwrap();
+        transaction.add(old, Participant::Group("group"), IfAbsent::Add, 0).unwrap();
 
-        let new = transaction.end(old, Verdict::Commit, Protocol::V2, 10, &mut ids).unwrap();
+        let new = transaction.end(old, TxnResult::Commit, Protocol::V2, 10, &mut ids).unwrap();
         assert!(new.id != old.id && new.epoch == 0);
         assert!(transaction.finish(9).is_none());
-        assert_eq!(transaction.finish(10).unwrap().producer, Producer { epoch: i16::MAX, ..old });
-        assert_eq!(transaction.end(old, Verdict::Commit, Protocol::V2, 20, &mut ids), Ok(new));
+        assert_eq!(transaction.finish(10).unwrap().producer, ProducerEpoch { epoch: i16::MAX, ..old });
+        assert_eq!(transaction.end(old, TxnResult::Commit, Protocol::V2, 20, &mut ids), Ok(new));
     }
 }

@@ -59,8 +59,8 @@ pub fn draw(title: &str, x_axis: &Axis, y_axis: &Axis, lines: &[Line]) -> String
         format!(r#"<polyline class="series-{}" points="{points}"/>"#, index % COLOURS)
     });
     let shapes: String = columns.chain(rows).chain(curves).collect();
-    let entries = lines.iter().enumerate().filter(|_| lines.len() > 1);
-    let legend: String = entries.map(|(index, line)| legend_entry(index, &line.name)).collect();
+    let named = lines.iter().enumerate().filter(|_| lines.len() > 1);
+    let legend: String = named.map(|(index, line)| legend_item(index, &line.name)).collect();
     let title = encode_double_quoted_attribute(title);
     format!(
         r#"<div class="wide"><svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{title}">{shapes}</svg></div>
@@ -68,7 +68,7 @@ pub fn draw(title: &str, x_axis: &Axis, y_axis: &Axis, lines: &[Line]) -> String
     )
 }
 
-pub fn legend_entry(index: usize, name: &str) -> String {
+pub fn legend_item(index: usize, name: &str) -> String {
     format!(r#"<span><i class="series-{}"></i>{}</span>"#, index % COLOURS, encode_text(name))
 }
 

@@ -6,7 +6,7 @@ use html_escape::encode_text;
 
 use super::monitor::Point;
 use super::run::Run;
-use super::summary::{Spread, Summary};
+use super::summary::{Percentiles, Summary};
 use super::text::{self, counted, short_time};
 use chart::{Axis, Line};
 
@@ -68,7 +68,7 @@ fn cards(run: &Summary) -> String {
 
 fn failures(run: &Run) -> String {
     let text = |error: anyhow::Error| format!(r#"<pre class="failure">{}</pre>"#, encode_text(&error.to_string()));
-    run.judge().err().map(text).unwrap_or_default()
+    run.check().err().map(text).unwrap_or_default()
 }
 
 fn details(run: &Summary) -> String {
@@ -79,11 +79,11 @@ fn details(run: &Summary) -> String {
     let shares = stages.iter().enumerate().map(|(index, (name, stage))| {
         let percent = 100.0 * stage.mean / total.max(f64::EPSILON);
         let bar = format!(r#"<span class="series-{index}" style="width:{percent:.1}%"></span>"#);
-        (bar, chart::legend_entry(index, &format!("{name}, {percent:.0}%")))
+        (bar, chart::legend_item(index, &format!("{name}, {percent:.0}%")))
     });
     let (bar, legend): (String, String) = shares.unzip();
-    let row = |(name, spread): (&str, Spread)| {
-        [name.into()].into_iter().chain(spread.named().map(|it| short_time(it.1))).collect()
+    let row = |(name, percentiles): (&str, Percentiles)| {
+        [name.into()].into_iter().chain(percentiles.named().map(|it| short_time(it.1))).collect()
     };
     let headings = ["stage"].into_iter().chain(run.latency_us.named().map(|it| it.0)).map(String::from).collect();
     let table = table([headings].into_iter().chain(stages.map(row)));

@@ -1,0 +1,192 @@
+//! Batches and requests from the real accumulator and encoder, read back by `kafka-protocol`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::messages::ProduceRequest;
+use kafka_protocol::protocol::Decodable;
+use kafka_protocol::records::RecordBatchDecoder;
+use proptest::collection::{btree_map, vec};
+use proptest::option;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::protocol::batch::*;
+use crate::protocol::produce::{Acks, PRODUCE_VERSIONS, ProduceEncoder, TopicKey};
+use crate::runtime::sync::Doorbell;
+use crate::runtime::{Frame, Spans};
+
+const ID: uuid::Uuid = uuid::Uuid::from_u128(0x0102_0304_0506_0708_090a_0b0c_0d0e_0f10);
+
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// Sizes cluster around those at which a varint grows or a slab ends.
+fn field() -> impl Strategy<Value = Option<Vec<u8>>> {
+    let length =
+        prop_oneof![6 => 0..80usize, 1 => 4_000..4_200usize, 1 => 8_100..8_300usize, 1 => 60_000..140_000usize];
+    option::of((length, any::<u64>(), any::<bool>()).prop_map(|(length, seed, is_random)| {
+        let mut bytes = vec![seed as u8; length];
+        if is_random {
+            fastrand::Rng::with_seed(seed).fill(&mut bytes);
+        }
+        bytes
+    }))
+}
+
+fn records() -> impl Strategy<Value = Vec<FailedRecord>> {
+    // `kafka-protocol` keeps headers in a map, so names do not repeat here.
+    let headers = btree_map("\\PC{0,6}", option::of(vec(any::<u8>(), 0..70)), 0..3);
+    let timestamp = prop_oneof![1_700_000_000_000..1_700_000_010_000i64, 0..i64::MAX];
+    let record = (field(), field(), headers, timestamp).prop_map(|(key, value, headers, timestamp)| FailedRecord {
+        key,
+        value,
+        headers: Vec::from_iter(headers),
+        timestamp,
+    });
+    vec(record, 1..12)
+}
+
+/// Writes `records` into one batch. Every other value is attached instead of copied, if it is long enough.
+fn accumulate(records: &[FailedRecord], is_aborted: impl Fn(usize) -> bool) -> SealedBatch {
+    let pool = Arc::new(Pool::new(4 << 20, Arc::new(Doorbell::new(|| {}))).unwrap());
+    let queue = Arc::new(PartitionQueue::new(pool.clone(), 0, 4 << 20));
+    let mut intake = Intake::new(pool.clone());
+    intake.add(queue.clone());
+    for (position, record) in records.iter().enumerate() {
+        let headers = record.borrowed_headers();
+        let fields = RecordFields {
+            key: record.key.as_deref(),
+            value_bytes: record.value.as_ref().map(Vec::len),
+            headers: &headers,
+        };
+        let request =
+            ClaimRequest { content_bytes: fields.content_bytes(), timestamp: record.timestamp, may_open: true };
+        let mut claim = queue.claim(request, &mut ReservedSlabs::none(&pool)).unwrap();
+        // Holding a slab for a moment leaves the batch's slabs apart in memory.
+        let _gap = pool.grant(position % 3 * 4096 + 1, queue.account());
+        if is_aborted(position) {
+            continue;
+        }
+        let (placement, value) = (claim.placement, Bytes::from(record.value.clone().unwrap_or_default()));
+        let mut out = claim.cursor();
+        fields.put_head(placement, &mut out);
+        if position % 2 == 0 {
+            out.attach(&value)
+        } else {
+            out.put_slice(&value)
+        }
+        fields.put_tail(&mut out);
+        assert_eq!(out.remaining_mut(), 0);
+        claim.commit();
+    }
+    intake.seal_all(0);
+    intake.collect();
+    intake.next_changed(Instant::now());
+    intake.take(0).unwrap()
+}
+
+/// Checks the CRC, and that the offsets count from 0.
+fn decode(mut batch: Bytes) -> Vec<FailedRecord> {
+    let set = RecordBatchDecoder::decode(&mut batch).unwrap();
+    assert!(batch.is_empty() && set.records.iter().zip(0..).all(|(record, offset)| record.offset == offset));
+    let copy = |bytes: Option<Bytes>| bytes.map(Vec::from);
+    let convert = |record: kafka_protocol::records::Record| FailedRecord {
+        key: copy(record.key),
+        value: copy(record.value),
+        headers: record.headers.into_iter().map(|(name, value)| (name.to_string(), copy(value))).collect(),
+        timestamp: record.timestamp,
+    };
+    set.records.into_iter().map(convert).collect()
+}
+
+fn with_header(codec: Codec, records: usize, timestamps: Timestamps, payload: &[u8]) -> Bytes {
+    let header = BatchHeader { codec, records: records as u32, timestamps, sequence: None, transactional: false };
+    [&header.encode(payload.len(), |crc| crc32c::crc32c_append(crc, payload)), payload].concat().into()
+}
+
+fn compression() -> impl Strategy<Value = Compression> {
+    let plain = [Compression::None, Compression::Gzip, Compression::Snappy, Compression::Lz4].to_vec();
+    prop_oneof![4 => proptest::sample::select(plain), 1 => (1..=9).prop_map(Compression::GzipLevel), 2 => (-5..6).prop_map(Compression::ZstdLevel)]
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn a_batch_decodes_to_the_records_that_went_in(records in records(), compression in compression()) {
+        let SealedBatch { mut payload, timestamps, .. } = accumulate(&records, |_| false);
+        prop_assert_eq!(Some(timestamps.max), records.iter().map(|record| record.timestamp).max());
+        let (mut compressor, mut scratch, mut codec) = (Compressor::default(), Vec::new(), Codec::None);
+        let plain = payload.contiguous(&mut scratch).to_vec();
+        // A context that has been used before must not carry anything over.
+        compressor.compress(compression, &[7; 500]);
+        if let Some((used, smaller)) = compressor.compress(compression, &plain) {
+            prop_assert!(payload.shrink_to(smaller));
+            codec = used;
+        }
+        let (stored, mut restored) = (payload.contiguous(&mut scratch), Vec::new());
+        codec.decompress(stored, &mut restored).unwrap();
+        prop_assert!(restored == plain);
+        prop_assert!(decode(with_header(codec, records.len(), timestamps, stored)) == records);
+    }
+
+    #[test]
+    fn a_rewrite_keeps_just_the_chosen_records(records in records(), aborted in any::<u16>(), chosen in any::<u16>()) {
+        let is_aborted = |position: usize| aborted >> position & 3 == 0;
+        let indexes: Vec<u32> = (0..records.len() as u32).filter(|&i| chosen >> i & 1 == 1 && !is_aborted(i as usize)).collect();
+        prop_assume!(!indexes.is_empty());
+        let expected: Vec<_> = indexes.iter().map(|&index| records[index as usize].clone()).collect();
+
+        let (sealed, mut scratch, mut rewritten) = (accumulate(&records, is_aborted), Vec::new(), Vec::new());
+        let plain = sealed.payload.contiguous(&mut scratch);
+        let kept = || RawRecords::new(plain, sealed.timestamps.base).only(&indexes);
+        let timestamps = rewrite(kept(), &mut rewritten);
+        prop_assert!(decode(with_header(Codec::None, indexes.len(), timestamps, &rewritten)) == expected);
+        prop_assert!(kept().map(|record| record.decode().unwrap()).eq(expected));
+    }
+
+    #[test]
+    fn a_request_decodes_to_what_went_in(records in records(), version in PRODUCE_VERSIONS, transactional: bool, sequence in 0..i32::MAX) {
+        let sealed = accumulate(&records, |_| false);
+        let numbered = Some(BatchSequence { producer: ProducerId { id: 77, epoch: 3 }, base: sequence / 2 });
+        let header = BatchHeader { codec: Codec::None, records: sealed.records, timestamps: sealed.timestamps, sequence: numbered, transactional };
+        let header = header.encode(sealed.payload.len(), |crc| sealed.payload.continue_crc(crc));
+        let (encoder, mut frame, mut bytes) = (ProduceEncoder::new(version), Frame::default(), Vec::new());
+        encoder.begin(&mut frame.bytes, transactional.then_some("tx"), Acks::All, Duration::from_secs(30), 1);
+        encoder.begin_topic(&mut frame.bytes, TopicKey::new(version, "orders", ID), 2);
+        encoder.begin_batch(&mut frame.bytes, 4, &header, sealed.payload.len());
+        frame.push_payload(sealed.payload.clone());
+        encoder.end(&mut frame.bytes);
+        encoder.begin_batch(&mut frame.bytes, 9, &header, sealed.payload.len());
+        frame.bytes.put_slice(sealed.payload.contiguous(&mut Vec::new()));
+        (0..3).for_each(|_| encoder.end(&mut frame.bytes));
+        frame.for_each_span(|span| bytes.extend_from_slice(span));
+        prop_assert_eq!(bytes.len(), frame.len());
+
+        let mut bytes = Bytes::from(bytes);
+        let request = ProduceRequest::decode(&mut bytes, version).unwrap();
+        prop_assert_eq!((bytes.len(), request.acks, request.timeout_ms), (0, -1, 30_000));
+        prop_assert_eq!(request.transactional_id.as_ref().map(|id| id.as_str()), transactional.then_some("tx"));
+        let topic = &request.topic_data[0];
+        prop_assert_eq!(TopicKey::new(version, &topic.name, topic.topic_id), TopicKey::new(version, "orders", ID));
+        prop_assert!(topic.partition_data.iter().map(|partition| partition.index).eq([4, 9]));
+        for batch in topic.partition_data.iter().map(|partition| partition.records.clone().unwrap()) {
+            let info = &RecordBatchDecoder::decode_batch_info(&mut batch.clone()).unwrap()[0];
+            prop_assert_eq!((info.producer_id, info.producer_epoch, info.base_sequence, info.transactional), (77, 3, sequence / 2, transactional));
+            prop_assert!(decode(batch) == records);
+        }
+    }
+}
+
+#[test]
+fn records_that_do_not_shrink_are_sent_plain() {
+    let mut noise = vec![0; 100_000];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    for compression in [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd] {
+        assert!(Compressor::default().compress(compression, &noise).is_none(), "{compression:?}");
+    }
+}

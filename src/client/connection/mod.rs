@@ -1,0 +1,367 @@
+//! One connection to one broker, as a state machine: dialling, TLS, versions, SASL, framing, timeouts and backoff.
+//!
+//! ```text
+//! Down --open--> Resolving --> Connecting --> Securing --> Negotiating --> Authenticating --> Ready
+//!  ^---------------------------- any failure, after which requests in flight are lost ---------'
+//! ```
+//!
+//! A method that returns `Err` has closed the socket and gone back to `Down`.
+
+mod channel;
+mod in_flight;
+mod sasl;
+#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
+mod tls;
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::ApiKey;
+
+use channel::Channel;
+use sasl::SaslSession;
+use tls::TlsSession;
+
+use super::security::Credentials;
+use super::settings::{ClientSettings, ConfigError, ConnectionSettings};
+use super::{Cause, ConnectionError};
+use crate::protocol::{Address, ApiRequest, Negotiation, Reply, Versions};
+use crate::runtime::{Action, Event, Frame, Io, SocketId, earliest};
+
+/// A plaintext listener just hangs up on TLS, but so does a proxy whose broker is away for a moment.
+pub(super) const UNANSWERED_HELLOS_MAX: u32 = 5;
+
+/// Makes one client's connections.
+#[derive(Clone)]
+pub(crate) struct Connector {
+    settings: Arc<ConnectionSettings>,
+    pub credentials: Credentials,
+}
+
+impl Connector {
+    pub fn new(settings: &ClientSettings) -> Result<Self, ConfigError> {
+        Ok(Self { settings: Arc::new(settings.connection.clone()), credentials: Credentials::new(settings)? })
+    }
+
+    /// A connection that is down. `index` is what its owner finds it by, in the [`SocketId`] of an event.
+    pub fn connection(&self, index: usize, address: Address, rng: &mut fastrand::Rng) -> Connection {
+        Connection {
+            credentials: self.credentials.clone(),
+            address,
+            state: State::Down { retry_at: None },
+            channel: Channel::new(self.settings.clone(), SocketId { connection: index, attempt: 0 }),
+            sasl: SaslSession::new(self.credentials.login.clone()),
+            deadline: None,
+            failures: 0,
+            hints: ListenerHints::default(),
+            rng: rng.fork(),
+        }
+    }
+}
+
+enum State {
+    Down {
+        retry_at: Option<Instant>,
+    },
+    Resolving,
+    Connecting {
+        untried: VecDeque<SocketAddr>,
+    },
+    /// A blocking task looks for renewed certificates. The TLS handshake itself runs beneath the next state.
+    Securing,
+    Negotiating,
+    Authenticating,
+    Ready,
+}
+
+/// Signs that the listener's protocol is not `security.protocol`. They outlive a socket.
+#[derive(Default)]
+struct ListenerHints {
+    unanswered_hellos: u32,
+    /// Whether the broker has answered one of the owner's requests on this socket.
+    has_served: bool,
+    /// It hung up on the first of them, as a SASL listener does. The next socket asks whether it is one.
+    may_expect_sasl: bool,
+}
+
+pub(crate) struct Connection {
+    credentials: Credentials,
+    address: Address,
+    state: State,
+    channel: Channel,
+    sasl: SaslSession,
+    /// When the current step of the set-up has taken too long; or, once ready, when the connection counts as idle.
+    deadline: Option<Instant>,
+    failures: u32,
+    hints: ListenerHints,
+    rng: fastrand::Rng,
+}
+
+impl Connection {
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Only while the connection is down.
+    pub fn set_address(&mut self, address: Address) {
+        (self.address, self.state) = (address, State::Down { retry_at: None });
+    }
+
+    pub fn versions(&self) -> &Versions {
+        &self.channel.versions
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.state, State::Down { .. })
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.state, State::Ready)
+    }
+
+    pub fn in_flight(&self) -> usize {
+        if self.sasl.awaits_reply() { 0 } else { self.channel.in_flight.len() }
+    }
+
+    pub fn can_send(&self) -> bool {
+        self.is_ready()
+            && self.sasl.admits_requests()
+            && !self.channel.in_flight.is_writing()
+            && self.channel.throttled_until.is_none()
+            && self.in_flight() < self.channel.settings.max_in_flight
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let own = self.deadline.filter(|_| !(self.is_ready() && self.channel.in_flight.is_busy()));
+        earliest([own, self.channel.in_flight.deadline(), self.sasl.deadline(), self.channel.throttled_until])
+    }
+
+    /// Starts to connect, unless that is done or under way. During a backoff it returns when to call again.
+    pub fn open(&mut self, now: Instant, io: &mut Io) -> Option<Instant> {
+        let State::Down { retry_at } = self.state else { return None };
+        if retry_at.is_some_and(|at| now < at) {
+            return retry_at;
+        }
+        let Address { host, port } = &self.address;
+        let (state, action) = match host.parse() {
+            Ok(ip) => (State::Connecting { untried: VecDeque::new() }, Action::Connect(SocketAddr::new(ip, *port))),
+            Err(_) => (State::Resolving, Action::Resolve(host.clone(), *port)),
+        };
+        self.begin_step(state, action, now, io);
+        None
+    }
+
+    /// Closes without counting a failure. Requests in flight are lost.
+    pub fn close(&mut self, io: &mut Io) {
+        self.close_socket(if self.channel.in_flight.is_busy() { Action::Abort } else { Action::Close }, io);
+        self.state = State::Down { retry_at: None };
+    }
+
+    pub fn fail(&mut self, cause: impl Into<Cause>, now: Instant, io: &mut Io) -> ConnectionError {
+        let cause = cause.into();
+        // What goes wrong with a working connection, such as a change of user, may not go wrong with a new one.
+        let is_permanent = matches!(cause, Cause::Unsupported(_)) || cause.is_of_security() && !self.is_ready();
+        self.close_socket(Action::Abort, io);
+        self.failures += 1;
+        let pause = self.channel.settings.reconnect_backoff.pause(self.failures, &mut self.rng);
+        self.state = State::Down { retry_at: Some(now + pause) };
+        ConnectionError::new(&self.address, cause, is_permanent)
+    }
+
+    /// A frame with the request's header. Add the body and pass it to [`Self::send`].
+    pub fn begin_request(&self, key: ApiKey, version: i16, io: &mut Io) -> Frame {
+        self.channel.begin_request(key, version, io)
+    }
+
+    /// This and the next two are only for a connection that [can send](Self::can_send).
+    pub fn send(&mut self, frame: Frame, expects_reply: bool, now: Instant, io: &mut Io) {
+        self.channel.send(frame, expects_reply, now, io);
+        self.restart_idle_timer(now);
+    }
+
+    /// Sends `request` in the newest version that both sides speak.
+    pub fn request<R: ApiRequest>(&mut self, request: &R, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
+        self.request_within(request, R::VERSIONS_SPOKEN, now, io)
+    }
+
+    /// As [`Self::request`], where the version changes the request's meaning.
+    pub fn request_within<R: ApiRequest>(
+        &mut self,
+        request: &R,
+        allowed: RangeInclusive<i16>,
+        now: Instant,
+        io: &mut Io,
+    ) -> Result<(), ConnectionError> {
+        self.restart_idle_timer(now);
+        let version = self.channel.version_of::<R>(allowed);
+        let sent = version.and_then(|version| self.channel.request_in(version, request, now, io));
+        sent.map_err(|cause| self.fail(cause, now, io))
+    }
+
+    /// The broker will not read from this connection for `pause` (KIP-219).
+    pub fn throttle(&mut self, pause: Duration, now: Instant) {
+        self.channel.throttled_until = Some(now + pause);
+        self.channel.in_flight.postpone_deadlines(now + pause + self.channel.settings.request_timeout);
+    }
+
+    /// After this, take the replies with [`Self::next_reply`].
+    pub fn handle(&mut self, id: SocketId, event: Event<'_>, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
+        if id != self.channel.socket {
+            return Ok(());
+        }
+        let step = match (event, &self.state) {
+            (Event::Resolved(Ok(addresses)), State::Resolving) => {
+                self.connect_to_next(addresses.into(), Cause::Resolve(io::ErrorKind::NotFound.into()), now, io)
+            }
+            (Event::Resolved(Err(cause)), _) => Err(Cause::Resolve(cause)),
+            (Event::Resolved(_), _) => Ok(()),
+            (Event::Connected, _) => self.secure(now, io),
+            (Event::TaskDone(certificates), State::Securing) => self.start_tls(certificates, now, io),
+            (Event::TaskDone(message), _) => self.sasl.handle_task(message, &mut self.channel, now, io),
+            (Event::Broken(cause), State::Connecting { untried }) => {
+                self.connect_to_next(untried.clone(), Cause::Connect(cause), now, io)
+            }
+            (Event::Broken(cause), _) => Err(self.explain_hang_up(cause)),
+            (Event::Sent, _) => {
+                self.channel.handle_sent(io);
+                Ok(())
+            }
+            // These bytes came outside TLS, and must not pass for a reply inside it.
+            (Event::Received(_), State::Securing) => Err(Cause::Malformed("it spoke before TLS had begun")),
+            (Event::Received(bytes), _) => self.channel.handle_received(bytes, io),
+        };
+        step.and_then(|()| self.advance(now, io)).map_err(|cause| self.fail(cause, now, io))
+    }
+
+    /// The next of the owner's requests that is over: answered or, if it expects no answer, written.
+    pub fn next_reply(&mut self, now: Instant, io: &mut Io) -> Result<Option<Reply>, ConnectionError> {
+        if !self.is_ready() || self.sasl.awaits_reply() {
+            return Ok(None);
+        }
+        let reply = match self.channel.in_flight.next_reply() {
+            // A renewal of the SASL session may have been waiting for the last of them.
+            Ok(None) => self.advance(now, io).map(|()| None),
+            reply => reply.inspect(|_| self.hints.has_served = true),
+        };
+        reply.map_err(|cause| self.fail(cause, now, io))
+    }
+
+    pub fn handle_time(&mut self, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
+        self.channel.throttled_until.take_if(|until| *until <= now);
+        self.sasl.handle_time(&self.channel, now, io);
+        self.sasl.advance(&mut self.channel, &mut self.rng, now, io).map_err(|cause| self.fail(cause, now, io))?;
+        if self.deadline().is_none_or(|deadline| now < deadline) {
+            return Ok(());
+        }
+        let too_slow = Cause::SetupTimeout(self.channel.settings.setup_timeout);
+        let step = match &self.state {
+            _ if self.channel.in_flight.deadline().is_some_and(|deadline| deadline <= now) => {
+                Err(Cause::RequestTimeout(self.channel.settings.request_timeout))
+            }
+            State::Ready => {
+                self.close(io);
+                Ok(())
+            }
+            State::Connecting { untried } => self.connect_to_next(untried.clone(), too_slow, now, io),
+            _ => Err(too_slow),
+        };
+        step.map_err(|cause| self.fail(cause, now, io))
+    }
+
+    fn begin_step(&mut self, state: State, action: Action, now: Instant, io: &mut Io) {
+        (self.state, self.deadline) = (state, Some(now + self.channel.settings.setup_timeout));
+        io.push(self.channel.socket, action);
+    }
+
+    /// Fails with `cause` if no address is left.
+    fn connect_to_next(
+        &mut self,
+        mut untried: VecDeque<SocketAddr>,
+        cause: Cause,
+        now: Instant,
+        io: &mut Io,
+    ) -> Result<(), Cause> {
+        let next = untried.pop_front().ok_or(cause)?;
+        self.close_socket(Action::Abort, io);
+        self.begin_step(State::Connecting { untried }, Action::Connect(next), now, io);
+        Ok(())
+    }
+
+    fn secure(&mut self, now: Instant, io: &mut Io) -> Result<(), Cause> {
+        let Some(task) = TlsSession::load_certificates(&self.credentials) else {
+            return self.ask_for_versions(now, io);
+        };
+        self.state = State::Securing;
+        io.push(self.channel.socket, Action::Run(task));
+        Ok(())
+    }
+
+    fn start_tls(&mut self, certificates: Box<dyn Any + Send>, now: Instant, io: &mut Io) -> Result<(), Cause> {
+        self.channel.tls = Some(TlsSession::start(certificates, &self.address.host)?);
+        self.ask_for_versions(now, io)
+    }
+
+    fn ask_for_versions(&mut self, now: Instant, io: &mut Io) -> Result<(), Cause> {
+        self.state = State::Negotiating;
+        self.channel.request_in(Versions::FIRST_TRY, &Versions::request(), now, io)
+    }
+
+    /// Goes as far with the set-up, or with a renewal of the SASL session, as what has arrived allows.
+    fn advance(&mut self, now: Instant, io: &mut Io) -> Result<(), Cause> {
+        if matches!(self.state, State::Negotiating) && !self.channel.in_flight.is_writing() {
+            self.negotiate(now, io)?;
+        }
+        self.sasl.advance(&mut self.channel, &mut self.rng, now, io)?;
+        if matches!(self.state, State::Authenticating) && self.sasl.admits_requests() {
+            (self.state, self.failures) = (State::Ready, 0);
+            self.restart_idle_timer(now);
+        }
+        Ok(())
+    }
+
+    fn negotiate(&mut self, now: Instant, io: &mut Io) -> Result<(), Cause> {
+        let reply = self.channel.in_flight.next_reply().map_err(|cause| match cause {
+            // What was read as a length is the start of a TLS alert: its type and major version.
+            Cause::Oversized(length) if length >> 16 == 0x1503 => Cause::ExpectsTls,
+            other => other,
+        });
+        match reply?.map(Versions::negotiate).transpose()? {
+            Some(Negotiation::TryVersion(version)) => self.channel.request_in(version, &Versions::request(), now, io),
+            Some(Negotiation::Refused(unsupported)) => Err(unsupported.into()),
+            Some(Negotiation::Done(versions)) => {
+                (self.channel.versions, self.state) = (versions, State::Authenticating);
+                let should_probe = std::mem::take(&mut self.hints).may_expect_sasl;
+                self.sasl.begin(should_probe, self.deadline.unwrap_or(now), &mut self.channel, now, io)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn explain_hang_up(&mut self, cause: io::Error) -> Cause {
+        if self.is_ready() {
+            self.hints.may_expect_sasl = !self.hints.has_served && self.channel.in_flight.is_busy();
+            return Cause::Lost(cause);
+        }
+        let is_unanswered = self.channel.tls.as_ref().is_some_and(TlsSession::is_unanswered);
+        self.hints.unanswered_hellos = if is_unanswered { self.hints.unanswered_hellos.saturating_add(1) } else { 0 };
+        if self.hints.unanswered_hellos >= UNANSWERED_HELLOS_MAX { Cause::NoTls } else { Cause::Handshake(cause) }
+    }
+
+    fn restart_idle_timer(&mut self, now: Instant) {
+        self.deadline = Some(now + self.channel.settings.max_idle);
+    }
+
+    fn close_socket(&mut self, how: Action, io: &mut Io) {
+        if !matches!(self.state, State::Down { .. } | State::Resolving) {
+            io.push(self.channel.socket, how);
+        }
+        self.channel.reset(io);
+        self.sasl.reset();
+        self.deadline = None;
+    }
+}

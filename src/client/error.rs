@@ -1,0 +1,146 @@
+//! Why a connection or a request failed.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::messages::ApiKey;
+
+use crate::protocol::{Address, ErrorCode, Malformed, UnsupportedApi};
+
+/// Room for the metadata of about 200,000 partitions. Memory is taken as bytes arrive, not as they are announced.
+pub(super) const REPLY_BYTES_MAX: usize = 16 << 20;
+
+#[derive(Clone)]
+pub(crate) enum ClientError {
+    Connection(Arc<ConnectionError>),
+    /// A broker answered with this code.
+    Broker(ErrorCode),
+}
+
+/// A connection to a broker could not be made, or was lost.
+#[derive(Debug, thiserror::Error)]
+#[error("broker {address}: {cause}")]
+pub struct ConnectionError {
+    address: String,
+    cause: Cause,
+    is_permanent: bool,
+}
+
+impl ConnectionError {
+    pub(crate) fn new(address: &Address, cause: Cause, is_permanent: bool) -> Self {
+        Self { address: address.to_string(), cause, is_permanent }
+    }
+
+    /// The broker's host and port.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// What sort of thing happened. The message has the particulars.
+    pub fn kind(&self) -> ConnectionErrorKind {
+        use Cause::*;
+        use ConnectionErrorKind as Kind;
+        match self.cause {
+            Resolve(_) => Kind::Unresolved,
+            Connect(_) | SetupTimeout(_) => Kind::Unreachable,
+            Lost(_) | Moved => Kind::Lost,
+            RequestTimeout(_) => Kind::Unanswered,
+            Handshake(_) | Malformed(_) | Oversized(_) | ExpectsTls | NoTls | ExpectsSasl { .. } => Kind::Protocol,
+            Unsupported(_) => Kind::UnsupportedVersion,
+            Tls(_) => Kind::Tls,
+            Credentials(_) | Authentication { .. } => Kind::Authentication,
+        }
+    }
+
+    pub(crate) fn cause(&self) -> &Cause {
+        &self.cause
+    }
+
+    /// Whether trying again is of no use until someone changes something.
+    pub(crate) fn is_permanent(&self) -> bool {
+        self.is_permanent
+    }
+}
+
+/// The sorts of [`ConnectionError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConnectionErrorKind {
+    /// The host's name has no address.
+    Unresolved,
+    /// No connection was ready in time, or all were refused.
+    Unreachable,
+    /// A connection that had worked has ended.
+    Lost,
+    /// A request was not answered within `request.timeout.ms`.
+    Unanswered,
+    /// What listens there is not Kafka, is broken, or wants another `security.protocol`.
+    Protocol,
+    /// The broker is too old.
+    UnsupportedVersion,
+    /// TLS failed: over a certificate, say.
+    Tls,
+    /// SASL failed, or there were no credentials for it.
+    Authentication,
+}
+
+/// What happened to a connection.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("cannot resolve the name: {0}")]
+    Resolve(io::Error),
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    #[error("it hung up during the handshake: {0}")]
+    Handshake(io::Error),
+    #[error("the connection was lost: {0}")]
+    Lost(io::Error),
+    #[error("not connected within socket.connection.setup.timeout.ms ({0:?})")]
+    SetupTimeout(Duration),
+    #[error("no answer within request.timeout.ms ({0:?})")]
+    RequestTimeout(Duration),
+    #[error("it has moved to another address")]
+    Moved,
+    #[error("its reply is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("its reply claims {0} bytes, but the limit is {REPLY_BYTES_MAX}; is this a Kafka port?")]
+    Oversized(usize),
+    #[error("it speaks no version of {} that kafring speaks; Kafka 2.1 or later is needed", api_name(*_0))]
+    Unsupported(i16),
+    #[error("TLS failed: {0}")]
+    Tls(String),
+    #[error("it expects TLS; set security.protocol to SSL or SASL_SSL")]
+    ExpectsTls,
+    #[error("it keeps hanging up on TLS, so it may not speak TLS on this port; check security.protocol")]
+    NoTls,
+    #[error("it expects SASL with one of {offered}; set security.protocol to SASL_SSL or SASL_PLAINTEXT")]
+    ExpectsSasl { offered: String },
+    #[error("cannot authenticate: {0}")]
+    Credentials(String),
+    #[error("authentication with {mechanism} failed: {reason}")]
+    Authentication { mechanism: &'static str, reason: String },
+}
+
+impl Cause {
+    pub fn is_of_security(&self) -> bool {
+        use Cause::{Authentication, Credentials, ExpectsSasl, ExpectsTls, NoTls, Tls};
+        matches!(self, Tls(_) | ExpectsTls | NoTls | ExpectsSasl { .. } | Credentials(_) | Authentication { .. })
+    }
+}
+
+impl From<Malformed> for Cause {
+    fn from(Malformed(reason): Malformed) -> Self {
+        Self::Malformed(reason)
+    }
+}
+
+impl From<UnsupportedApi> for Cause {
+    fn from(UnsupportedApi(key): UnsupportedApi) -> Self {
+        Self::Unsupported(key)
+    }
+}
+
+fn api_name(key: i16) -> String {
+    ApiKey::try_from(key).map_or_else(|()| key.to_string(), |key| format!("{key:?}"))
+}

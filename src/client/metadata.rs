@@ -1,0 +1,118 @@
+//! When to ask for metadata, and which answer to believe.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::MetadataRequest;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+
+use super::settings::{Backoff, ClientSettings};
+use super::{Brokers, ConnectionError, FAILOVER_TIMEOUT};
+use crate::protocol::{ClusterMetadata, ErrorCode, Malformed, Reply, topic_name};
+use crate::runtime::Io;
+
+/// After this many refreshes in quick succession, another broker is asked.
+const STREAK_PER_BROKER: u32 = 3;
+/// Refreshes further apart than this, on top of the backoff, do not count as a streak.
+const STREAK_GAP: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct MetadataRefresh {
+    max_age: Duration,
+    auto_create_topics: bool,
+    backoff: Backoff,
+    /// Someone needs metadata that is newer than the last request.
+    is_wanted: bool,
+    /// When the request that has had no answer yet was sent.
+    unanswered_since: Option<Instant>,
+    answered_at: Option<Instant>,
+    not_before: Option<Instant>,
+    streak: u32,
+    /// Requests are numbered, so that a slow broker's late answer cannot undo a newer one.
+    requests: u64,
+    request_to_broker: BTreeMap<usize, u64>,
+    newest_answered: u64,
+}
+
+impl MetadataRefresh {
+    pub fn new(&ClientSettings { metadata_max_age, auto_create_topics, retry_backoff, .. }: &ClientSettings) -> Self {
+        Self { max_age: metadata_max_age, auto_create_topics, backoff: retry_backoff, ..Self::default() }
+    }
+
+    pub fn ask(&mut self) {
+        self.is_wanted = true;
+    }
+
+    /// Without a backoff: for a topic that no request has named yet.
+    pub fn ask_at_once(&mut self) {
+        (self.is_wanted, self.not_before) = (true, None);
+    }
+
+    pub fn due_at(&self, now: Instant) -> Instant {
+        let not_before = self.not_before.unwrap_or(now);
+        match (self.unanswered_since, self.answered_at) {
+            (Some(since), _) => since + FAILOVER_TIMEOUT,
+            (None, Some(at)) if !self.is_wanted => not_before.max(at + self.max_age),
+            _ => not_before,
+        }
+    }
+
+    /// `broker` is one that [`Brokers::pick`] gave.
+    pub fn send<'a>(
+        &mut self,
+        topics: impl Iterator<Item = &'a str>,
+        broker: usize,
+        brokers: &mut Brokers,
+        now: Instant,
+        io: &mut Io,
+    ) -> Result<(), ConnectionError> {
+        let topics = topics.map(|name| MetadataRequestTopic::default().with_name(Some(topic_name(name))));
+        let request = MetadataRequest::default().with_topics(Some(topics.collect()));
+        brokers.connection(broker).request(
+            &request.with_allow_auto_topic_creation(self.auto_create_topics),
+            now,
+            io,
+        )?;
+        self.requests += 1;
+        self.request_to_broker.insert(broker, self.requests);
+        (self.is_wanted, self.unanswered_since) = (false, Some(now));
+        Ok(())
+    }
+
+    /// Brings `brokers` up to date, and returns the metadata unless it is outdated or of no use.
+    pub fn handle_reply(
+        &mut self,
+        reply: Reply,
+        broker: usize,
+        brokers: &mut Brokers,
+        rng: &mut fastrand::Rng,
+        now: Instant,
+        io: &mut Io,
+    ) -> Result<Option<ClusterMetadata>, Malformed> {
+        let (metadata, request) = (ClusterMetadata::decode(reply)?, self.request_to_broker[&broker]);
+        if request < self.newest_answered {
+            return Ok(None);
+        }
+        let is_streak = self.not_before.is_some_and(|at| now < at + STREAK_GAP);
+        let is_urgent = self.is_wanted && self.not_before.is_none();
+        self.streak = if is_streak { self.streak + 1 } else { 1 };
+        self.not_before = (!is_urgent).then(|| now + self.backoff.pause(self.streak, rng));
+        (self.unanswered_since, self.answered_at, self.newest_answered) = (None, Some(now), request);
+
+        brokers.note_answer();
+        if self.streak.is_multiple_of(STREAK_PER_BROKER) {
+            brokers.move_on();
+        }
+        if metadata.error == Some(ErrorCode::REBOOTSTRAP_REQUIRED) {
+            tracing::info!("a broker asked us to start again from the bootstrap servers");
+            brokers.rebootstrap(io);
+        }
+        // A broker that has only just started may know of no brokers at all.
+        if metadata.error.is_some() || metadata.brokers.is_empty() {
+            self.ask();
+            return Ok(None);
+        }
+        brokers.update(&metadata.brokers, io);
+        Ok(Some(metadata))
+    }
+}

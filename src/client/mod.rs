@@ -1,0 +1,20 @@
+//! What any Kafka client needs, as state machines without I/O: connections with TLS and SASL, the list of brokers,
+//! metadata and coordinators. Nothing here knows of records.
+
+mod brokers;
+mod connection;
+mod coordinators;
+mod error;
+mod metadata;
+mod probe;
+mod security;
+pub(crate) mod settings;
+
+pub(crate) use brokers::{Brokers, FAILOVER_TIMEOUT};
+pub(crate) use connection::{Connection, Connector};
+pub(crate) use coordinators::{CoordinatorKind, Coordinators, Lookup};
+pub(crate) use error::{Cause, ClientError};
+pub use error::{ConnectionError, ConnectionErrorKind};
+pub(crate) use metadata::MetadataRefresh;
+pub(crate) use probe::Probe;
+pub use probe::{BrokerInfo, BrokerProbe};

@@ -1,0 +1,92 @@
+//! What can be wrong with the settings.
+
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+/// A setting that cannot be used. Settings go by their Kafka names.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// A value is malformed or out of range.
+    #[error("{setting} cannot be {value:?}: it must be {allowed}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The setting's name.
+        setting: String,
+        /// The value that was given.
+        value: String,
+        /// What it may be.
+        allowed: String,
+    },
+    /// Two settings rule each other out.
+    #[error("{setting} contradicts {other}: {reason}")]
+    #[non_exhaustive]
+    Contradiction {
+        /// One of the settings.
+        setting: &'static str,
+        /// The other.
+        other: &'static str,
+        /// Why they cannot both hold.
+        reason: String,
+    },
+    /// A setting asks for what kafring cannot do, lacks a part, or names a file that is of no use.
+    #[error("{setting}: {reason}")]
+    #[non_exhaustive]
+    Unusable {
+        /// The setting's name.
+        setting: String,
+        /// What is wrong. It never quotes a secret.
+        reason: String,
+    },
+    /// There is no setting of this name.
+    #[error("{setting} is not a setting{}", .nearest.map_or(String::new(), |name| format!("; did you mean {name}?")))]
+    #[non_exhaustive]
+    Unknown {
+        /// The name that was given.
+        setting: String,
+        /// A real name that is close to it.
+        nearest: Option<&'static str>,
+    },
+    /// A properties file cannot be read.
+    #[error("cannot read {}: {reason}", .path.display())]
+    #[non_exhaustive]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        reason: String,
+    },
+    /// A setting in a properties file is wrong.
+    #[error("{}, line {line}: {error}", .path.display())]
+    #[non_exhaustive]
+    InFile {
+        /// The file.
+        path: PathBuf,
+        /// The line on which the setting starts, counted from 1.
+        line: usize,
+        /// What is wrong with it.
+        error: Box<ConfigError>,
+    },
+}
+
+impl ConfigError {
+    pub(crate) fn invalid(setting: &str, value: impl ToString, allowed: impl Into<String>) -> Self {
+        Self::Invalid { setting: setting.into(), value: value.to_string(), allowed: allowed.into() }
+    }
+
+    pub(crate) fn unusable(setting: &str, reason: impl ToString) -> Self {
+        Self::Unusable { setting: setting.into(), reason: reason.to_string() }
+    }
+}
+
+pub(crate) fn within<T: PartialOrd + Debug>(
+    setting: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), ConfigError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(ConfigError::invalid(setting, format!("{value:?}"), format!("from {:?} to {:?}", range.start(), range.end())))
+}

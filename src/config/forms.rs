@@ -1,0 +1,253 @@
+//! The forms that a setting's value can take, each with its way from text and back.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::client::settings::{DURATION_MAX, HIDDEN, Mechanism, Secret, SecurityProtocol, Source, TlsVersion};
+use crate::producer::partitioner::Keyless;
+use crate::protocol::produce::Acks;
+use crate::runtime::IoDriver;
+
+pub(super) trait Form<T> {
+    /// Completes "it must be ...".
+    fn allowed() -> String;
+    fn parse(text: &str) -> Option<T>;
+    /// Set if a value that is refused must not be quoted.
+    const COMPLAINT: Option<&str> = None;
+    /// `None` if the setting is not set.
+    fn show(value: &T) -> Option<String>;
+}
+
+macro_rules! form {
+    ($(#[$doc:meta])* $name:ident for $value:ty, $allowed:expr, $parse:expr, $show:expr) => {
+        $(#[$doc])*
+        pub(super) struct $name;
+
+        impl Form<$value> for $name {
+            fn allowed() -> String {
+                $allowed.into()
+            }
+
+            fn parse(text: &str) -> Option<$value> {
+                let parse: fn(&str) -> Option<$value> = $parse;
+                parse(text)
+            }
+
+            fn show(value: &$value) -> Option<String> {
+                let show: fn(&$value) -> Option<String> = $show;
+                show(value)
+            }
+        }
+    };
+}
+pub(super) use form;
+
+form!(Text for String, "text", |text| Some(text.into()), |text| Some(text.clone()));
+form!(Password for Secret, "text", |text| Some(Secret::new(text)), |_| Some(HIDDEN.into()));
+form!(Count for usize, "a whole number", number, shown);
+form!(Retries for u32, "a whole number", number, shown);
+form!(Bytes for usize, "a whole number of bytes", number, shown);
+form!(Kibibytes for usize, "a whole number of KiB", |text| number::<usize>(text)?.checked_mul(1024), |_| None);
+
+form!(
+    Millis for Duration,
+    "a number of milliseconds",
+    |text| Duration::try_from_secs_f64(number::<f64>(text)? / 1e3).ok(),
+    |time| shown(&(time.as_micros() as f64 / 1e3))
+);
+
+form!(
+    MillisOrNever for Duration,
+    "a number of milliseconds, or 0 or -1 for no limit",
+    |text| if matches!(text, "0" | "-1") { Some(DURATION_MAX) } else { Millis::parse(text) },
+    Millis::show
+);
+
+form!(
+    MillisOrOff for Duration,
+    "a number of milliseconds, or -1 for never",
+    |text| if text == "-1" { Some(DURATION_MAX) } else { Millis::parse(text) },
+    Millis::show
+);
+
+form!(
+    SocketBuffer for Option<usize>,
+    "a whole number of bytes, or 0 or -1 for the kernel's choice",
+    |text| number::<i32>(text).filter(|&bytes| bytes >= -1).map(|bytes| (bytes > 0).then_some(bytes as usize)),
+    |bytes| bytes.map_or(Some("-1".into()), |bytes| shown(&bytes))
+);
+
+form!(Cores for Vec<usize>, "core numbers below 4096, like 2,3 or 4-7", cores, |cores| joined(cores));
+
+form!(
+    FilePath for Source,
+    "a path",
+    |text| Some(Source::File(text.into())),
+    |source| if let Source::File(path) = source { shown(&path.display()) } else { None }
+);
+
+form!(
+    /// Hidden even where it should hold certificates only, since a key is often pasted along with them.
+    InlinePem for Source,
+    "PEM text",
+    |text| Some(Source::Pem(Secret::new(text))),
+    |source| matches!(source, Source::Pem(_)).then(|| HIDDEN.into())
+);
+
+form!(Names for Vec<String>, "a list of names", |text| Some(items(text).map(Into::into).collect()), |names| joined(names));
+
+form!(
+    HostNameCheck for bool,
+    "https, or none or nothing to skip the check",
+    |text| choose(&[("https", true), ("none", false), ("", false)], text),
+    |&check| Some(if check { "https" } else { "none" }.into())
+);
+
+form!(
+    /// Older versions may be listed, as they often are, but are never offered.
+    TlsVersions for Vec<TlsVersion>,
+    "a list with TLSv1.2 or TLSv1.3 in it",
+    |text| Some(items(text).filter_map(OneOf::parse).collect::<Vec<_>>()).filter(|versions| !versions.is_empty()),
+    |versions| joined(versions.iter().filter_map(OneOf::show))
+);
+
+pub(super) struct Extensions;
+
+impl Form<BTreeMap<String, Secret>> for Extensions {
+    const COMPLAINT: Option<&str> = Some("each of its items must be name=value");
+
+    fn allowed() -> String {
+        "a list like name=value,name=value".into()
+    }
+
+    fn parse(text: &str) -> Option<BTreeMap<String, Secret>> {
+        items(text).map(|item| item.split_once('=').map(|(name, text)| (name.into(), Secret::new(text)))).collect()
+    }
+
+    fn show(extensions: &BTreeMap<String, Secret>) -> Option<String> {
+        joined(extensions.keys().map(|name| format!("{name}={HIDDEN}")))
+    }
+}
+
+/// A form that may also be empty, which unsets the setting.
+pub(super) struct Optional<F>(PhantomData<F>);
+
+impl<T, F: Form<T>> Form<Option<T>> for Optional<F> {
+    fn allowed() -> String {
+        F::allowed()
+    }
+
+    fn parse(text: &str) -> Option<Option<T>> {
+        if text.is_empty() { Some(None) } else { F::parse(text).map(Some) }
+    }
+
+    fn show(value: &Option<T>) -> Option<String> {
+        F::show(value.as_ref()?)
+    }
+}
+
+/// A type whose values go by names. A value's first name is the one shown.
+pub(super) trait Named: Copy + PartialEq + 'static {
+    const NAMES: &[(&str, Self)];
+}
+
+/// The form of every `Named` type.
+pub(super) struct OneOf;
+
+impl<T: Named> Form<T> for OneOf {
+    fn allowed() -> String {
+        let names: Vec<_> = T::NAMES.iter().map(|(name, _)| *name).collect();
+        let (last, others) = names.split_last().unwrap_or((&"", &[]));
+        format!("{} or {last}", others.join(", "))
+    }
+
+    fn parse(text: &str) -> Option<T> {
+        choose(T::NAMES, text)
+    }
+
+    fn show(value: &T) -> Option<String> {
+        T::NAMES.iter().find(|(_, named)| named == value).map(|(name, _)| name.to_string())
+    }
+}
+
+impl Named for bool {
+    const NAMES: &[(&str, Self)] = &[("true", true), ("false", false), ("1", true), ("0", false)];
+}
+
+impl Named for Acks {
+    const NAMES: &[(&str, Self)] = &[("all", Self::All), ("-1", Self::All), ("1", Self::Leader), ("0", Self::None)];
+}
+
+impl Named for IoDriver {
+    const NAMES: &[(&str, Self)] = &[("auto", Self::Auto), ("io_uring", Self::IoUring), ("epoll", Self::Epoll)];
+}
+
+impl Named for Keyless {
+    const NAMES: &[(&str, Self)] = &[
+        ("adaptive", Self::Adaptive),
+        ("sticky", Self::Sticky),
+        ("round_robin", Self::RoundRobin),
+        ("hash_as_empty", Self::HashAsEmpty),
+    ];
+}
+
+impl Named for SecurityProtocol {
+    const NAMES: &[(&str, Self)] = &[
+        ("PLAINTEXT", Self { tls: false, sasl: false }),
+        ("SSL", Self { tls: true, sasl: false }),
+        ("SASL_PLAINTEXT", Self { tls: false, sasl: true }),
+        ("SASL_SSL", Self { tls: true, sasl: true }),
+    ];
+}
+
+impl Named for Mechanism {
+    const NAMES: &[(&str, Self)] = &[
+        (Self::Plain.name(), Self::Plain),
+        (Self::ScramSha256.name(), Self::ScramSha256),
+        (Self::ScramSha512.name(), Self::ScramSha512),
+        (Self::OAuthBearer.name(), Self::OAuthBearer),
+    ];
+}
+
+impl Named for TlsVersion {
+    const NAMES: &[(&str, Self)] = &[("TLSv1.3", Self::V1_3), ("TLSv1.2", Self::V1_2), ("TLS", Self::V1_3)];
+}
+
+/// Looks a name up, whatever its letter case and whether its words are joined by `-` or `_`.
+pub(super) fn choose<T: Copy>(names: &[(&str, T)], text: &str) -> Option<T> {
+    let text = text.replace('-', "_");
+    names.iter().find(|(name, _)| name.replace('-', "_").eq_ignore_ascii_case(&text)).map(|&(_, value)| value)
+}
+
+pub(super) fn number<T: FromStr>(text: &str) -> Option<T> {
+    text.parse().ok()
+}
+
+pub(super) fn shown<T: ToString>(value: &T) -> Option<String> {
+    Some(value.to_string())
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> Option<String> {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    (!items.is_empty()).then(|| items.join(","))
+}
+
+fn cores(list: &str) -> Option<Vec<usize>> {
+    const CORES_MAX: usize = 4096;
+    let mut cores = Vec::new();
+    for item in items(list) {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let (first, last): (usize, usize) = (number(first.trim())?, number(last.trim())?);
+        if first > last || last >= CORES_MAX || cores.len() >= CORES_MAX {
+            return None;
+        }
+        cores.extend(first..=last);
+    }
+    Some(cores)
+}

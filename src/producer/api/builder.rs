@@ -1,0 +1,171 @@
+//! The producer's settings, as typed methods.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Producer;
+use super::assembly::Assembly;
+use crate::client::settings::{Sasl, Tls};
+use crate::client::{BrokerProbe, Connector, Probe};
+use crate::producer::error::Error;
+use crate::producer::partitioner::{KeyHash, Keyless, Partitioner};
+use crate::producer::settings::ProducerSettings;
+use crate::producer::shard::{Callback, Report};
+use crate::protocol::batch::Compression;
+use crate::protocol::produce::Acks;
+use crate::runtime::{Idle, IoDriver, Runtime, UnstartedShard, choose_driver, run_on_this_thread, start_shards};
+
+/// A producer's settings. Each method names the Kafka setting that it stands for; `docs/configuration.md` has the
+/// defaults, and the rarer settings, which [`properties`](Self::properties) takes.
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    pub(crate) settings: ProducerSettings,
+    pub(super) partitioner: Option<Arc<dyn Partitioner>>,
+    pub(super) on_delivery: Option<Callback>,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $($field:ident).+ = $stored:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $value: $type) -> Self {
+            self.settings.$($field).+ = $stored;
+            self
+        }
+    )*};
+}
+
+impl Builder {
+    pub(super) fn new(bootstrap_servers: String) -> Self {
+        Self { settings: ProducerSettings::new(bootstrap_servers), partitioner: None, on_delivery: None }
+    }
+
+    setters! {
+        /// `client.id`: the name by which brokers log this producer and apply quotas.
+        client_id(id: impl Into<String>) => client.connection.client_id = id.into();
+        /// `cores`: pins a shard to each of these cores. Without it, shards are not pinned.
+        cores(cores: impl IntoIterator<Item = usize>) => runtime.cores = cores.into_iter().collect();
+        /// `shards`: how many there are. If there are more than cores, they take the cores in turn.
+        shards(count: usize) => runtime.shards = Some(count);
+        /// `idle.policy`: what a shard does when it has no work. One that hosts tasks leaves that to its executor.
+        idle(idle: Idle) => runtime.idle = idle;
+        /// `io.driver`: how shards reach their sockets.
+        io_driver(driver: IoDriver) => runtime.io_driver = driver;
+        /// `zero.copy.send`: lets the network card read large requests from the slabs, with io_uring on Linux 6.1 or
+        /// later.
+        zero_copy_send(enabled: bool) => runtime.zero_copy_send = enabled;
+        /// `connections.per.broker`: how many each shard has. A broker serves one request at a time on each.
+        connections_per_broker(count: usize) => connections_per_broker = count;
+        /// `acks`: who must have a batch before it counts as delivered.
+        acks(acks: Acks) => acks = acks;
+        /// `enable.idempotence`: whether brokers can recognise a retry. It is on unless another setting rules it out.
+        idempotence(enabled: bool) => idempotence = Some(enabled);
+        /// `transactional.id`: the name under which this producer runs [transactions](Producer::begin), and only those.
+        transactional_id(id: impl Into<String>) => transactional_id = Some(id.into());
+        /// `transaction.timeout.ms`: how long after its first record or offset a transaction must have ended.
+        transaction_timeout(timeout: Duration) => transaction_timeout = timeout;
+        /// `max.in.flight.requests.per.connection`. Without idempotence, each partition is in one of them at most.
+        max_in_flight(requests: usize) => client.connection.max_in_flight = requests;
+        /// `retries`: how often a batch is sent again. It is better to let the delivery timeout decide.
+        retries(count: u32) => retries = count;
+        /// `request.timeout.ms`: how long a broker may take to answer before its connection is given up.
+        request_timeout(timeout: Duration) => client.connection.request_timeout = timeout;
+        /// `delivery.timeout.ms`: how long after a batch's first record all of its records have an outcome.
+        delivery_timeout(timeout: Duration) => delivery_timeout = timeout;
+        /// `batch.size`: the most bytes of records in one batch, before compression. A larger record goes alone.
+        /// A quarter of a shard's share of `buffer.memory` caps it.
+        batch_size(bytes: usize) => batch_size = bytes;
+        /// `linger.ms`: the longest that a batch waits for more records when it could be sent.
+        linger(linger: Duration) => linger = linger;
+        /// `max.request.size`: the most bytes in one request, and so in one record.
+        max_request_size(bytes: usize) => max_request_size = Some(bytes);
+        /// `buffer.memory`: the memory for all records that have no outcome yet. The shards share it equally.
+        buffer_memory(bytes: usize) => buffer_memory = bytes;
+        /// `max.block.ms`: how long [`Topic::send`](crate::Topic::send) waits for memory, and [`Producer::topic`] for a
+        /// broker.
+        max_block(timeout: Duration) => max_block = timeout;
+        /// `compression.type`, and its level.
+        compression(compression: Compression) => compression = compression;
+        /// How a record's key picks its partition.
+        key_hash(hash: KeyHash) => key_hash = hash;
+        /// How a record without a key picks its partition.
+        keyless(choice: Keyless) => keyless = choice;
+    }
+
+    /// Compresses one topic differently from the others.
+    pub fn topic_compression(mut self, topic: impl Into<String>, compression: Compression) -> Self {
+        self.settings.topic_compression.insert(topic.into(), compression);
+        self
+    }
+
+    /// Lets `partitioner` place each record that names no partition.
+    pub fn partitioner(mut self, partitioner: impl Partitioner) -> Self {
+        self.partitioner = Some(Arc::new(partitioner));
+        self
+    }
+
+    /// Calls `callback` with the outcome of each batch, before any flush or [`Delivery`](crate::Delivery) hears of it.
+    ///
+    /// It runs on the batch's shard, which sends nothing meanwhile, so keep it short. It may call `try_send`, and a
+    /// panic in it does no harm. If it owns a [`Topic`](crate::Topic), only [`Producer::close`] ends the producer.
+    pub fn on_delivery(mut self, callback: impl Fn(&Report<'_>) + Send + Sync + 'static) -> Self {
+        self.on_delivery = Some(Arc::new(callback));
+        self
+    }
+
+    /// Encrypts every connection. This replaces all `ssl.*` settings so far, and adds TLS to `security.protocol`.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.settings.client.security.use_tls(tls);
+        self
+    }
+
+    /// Authenticates every connection. This replaces the mechanism and the credentials set so far, and adds SASL to
+    /// `security.protocol`.
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.settings.client.security.use_sasl(sasl);
+        self
+    }
+
+    /// Connects once to each bootstrap server and to each broker that they advertise, as a producer would, and tells
+    /// how it went. The bootstrap servers come first. It writes nothing and creates no topic.
+    ///
+    /// It blocks until each has answered, failed or timed out. At most 512 addresses are tried.
+    ///
+    /// # Errors
+    ///
+    /// If the settings cannot be used. A broker that cannot be reached is a result, not an error.
+    pub fn probe(&self) -> Result<Vec<BrokerProbe>, Error> {
+        self.settings.validate()?;
+        let mut probe = Probe::new(self.settings.client.bootstrap_addresses()?, Connector::new(&self.settings.client)?);
+        run_on_this_thread(&mut probe, &self.settings.runtime)?;
+        Ok(probe.into_results())
+    }
+
+    /// Checks the settings, allocates `buffer.memory` and starts the threads. No broker is contacted yet.
+    pub fn build(self) -> Result<Producer, Error> {
+        let (producer, shards) = self.start_control()?;
+        start_shards(shards)?;
+        Ok(producer)
+    }
+
+    pub(super) fn start_control(mut self) -> Result<(Producer, Vec<UnstartedShard>), Error> {
+        self.settings.validate()?;
+        self.settings.runtime.io_driver = choose_driver(self.settings.runtime.io_driver)?;
+        let runtime = Runtime::new(&self.settings.runtime)?;
+        let Assembly { producer, control, shards } =
+            Assembly::new(self, runtime.id, &runtime.doorbells(), fastrand::Rng::new())?;
+        let shards = runtime.start(control, shards)?;
+        // Without io_uring glommio cannot run.
+        if producer.io_driver() == IoDriver::IoUring {
+            let _ = producer.shared.spawners.set(shards.iter().map(UnstartedShard::spawner).collect());
+        }
+        Ok((producer, shards))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("config", &self.settings).finish_non_exhaustive()
+    }
+}

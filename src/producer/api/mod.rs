@@ -1,0 +1,22 @@
+//! The public handles: the builder, the producer, its topics and transactions, and their futures.
+
+mod assembly;
+mod builder;
+mod pending;
+mod producer;
+mod sending;
+#[cfg(all(feature = "glommio", target_env = "gnu"))]
+mod tasks;
+mod topic;
+mod transaction;
+
+#[cfg(all(test, feature = "broker"))]
+pub(crate) use assembly::Assembly;
+pub use builder::Builder;
+pub use pending::Pending;
+pub use producer::Producer;
+pub use sending::Sending;
+#[cfg(all(feature = "glommio", target_env = "gnu"))]
+pub use tasks::HostedShard;
+pub use topic::Topic;
+pub use transaction::Transaction;

@@ -1,0 +1,133 @@
+//! The producer's own handle.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::{Builder, Pending, Topic};
+use crate::client::Connector;
+use crate::client::settings::{DURATION_MAX, Secret};
+use crate::producer::error::Error;
+use crate::producer::message::{Failures, Promise, ShardHandle, Shards, ToControl, ToShard};
+use crate::producer::metrics::Metrics;
+use crate::producer::send::Partitioning;
+use crate::producer::settings::ProducerSettings;
+use crate::protocol::is_topic_name;
+use crate::runtime::sync::{Listener, Mailbox, Signal};
+use crate::runtime::{IoDriver, Spawner};
+
+/// What all of the user's handles share. No thread of the producer holds it, so it goes with the last handle.
+pub(super) struct ProducerShared {
+    pub settings: Arc<ProducerSettings>,
+    pub connector: Connector,
+    pub partitioning: Partitioning,
+    pub control: Arc<Mailbox<ToControl>>,
+    pub shards: Shards,
+    pub closed: Arc<Signal<Result<(), Error>>>,
+    /// One for each shard, if they can have executors.
+    pub spawners: OnceLock<Vec<Spawner>>,
+}
+
+impl Drop for ProducerShared {
+    fn drop(&mut self) {
+        self.control.post(ToControl::Close(self.settings.delivery_timeout));
+    }
+}
+
+/// A Kafka producer: a set of shards, and a control thread.
+///
+/// Clones are cheap, and share everything. Dropping the last one, and the last [`Topic`], starts a
+/// [`close`](Self::close) without waiting for it; a process that then exits loses what was not yet sent.
+#[derive(Clone)]
+pub struct Producer {
+    pub(super) shared: Arc<ProducerShared>,
+}
+
+impl Producer {
+    /// Starts from the default settings. `bootstrap_servers` is a list like `"kafka-1:9092,kafka-2:9092"`.
+    pub fn builder(bootstrap_servers: impl Into<String>) -> Builder {
+        Builder::new(bootstrap_servers.into())
+    }
+
+    /// Opens a topic for sending: learns its partitions, and connects to their leaders.
+    ///
+    /// This fails after `max.block.ms`, or `delivery.timeout.ms` if that is shorter, with the reason why no broker
+    /// could describe the topic. Keep the handle: each call asks the control thread.
+    pub fn topic(&self, name: &str) -> Pending<Topic> {
+        if !is_topic_name(name) {
+            return Pending::new(std::future::ready(Err(Error::invalid_topic(name))));
+        }
+        let (promise, answer) = Promise::new();
+        self.shared.control.post(ToControl::OpenTopic(name.into(), promise));
+        let shared = self.shared.clone();
+        Pending::new(async move { Ok(Topic::new(answer.value().await?, shared)) })
+    }
+
+    /// Sends all records that were accepted before this call without lingering, and waits for their outcomes.
+    ///
+    /// It fails with [`Error::Undelivered`] if any of them failed, unless an earlier flush has already said so.
+    pub fn flush(&self) -> Pending<()> {
+        let ask = |shard: &Arc<ShardHandle>| {
+            let (promise, answer) = Promise::new();
+            shard.mailbox.post(ToShard::Flush(promise));
+            answer
+        };
+        let answers: Vec<_> = self.shared.shards.iter().map(ask).collect();
+        Pending::new(async move {
+            let mut failures = Failures::default();
+            for answer in answers {
+                failures.merge(answer.value().await?);
+            }
+            failures.into_result()
+        })
+    }
+
+    /// Refuses new records, flushes, and stops the producer's threads. Records that have no outcome after `timeout`
+    /// fail.
+    ///
+    /// It closes the producer for every clone, and fails as [`flush`](Self::flush) does. It aborts an open
+    /// [`Transaction`](super::Transaction), lets a commit that is under way finish, and fails if the coordinator has
+    /// confirmed neither in time.
+    pub fn close(&self, timeout: Duration) -> Pending<()> {
+        self.shared.control.post(ToControl::Close(timeout.min(DURATION_MAX)));
+        Pending::new(Listener::new(self.shared.closed.clone()).value())
+    }
+
+    /// Changes the user and password of PLAIN or SCRAM. Connections that are open stay so, and every authentication
+    /// from now on uses the new ones.
+    ///
+    /// It fails if either is empty, or if the producer does not authenticate by password.
+    pub fn set_credentials(&self, username: impl Into<String>, password: impl Into<String>) -> Result<(), Error> {
+        Ok(self.shared.connector.credentials.set_password(username.into(), Secret::new(password))?)
+    }
+
+    /// Reads every shard's counters and histograms, without disturbing the shards. It works after a close too.
+    pub fn metrics(&self) -> Metrics {
+        let shards = self.shared.shards.iter();
+        Metrics {
+            client_id: self.shared.settings.client.connection.client_id.clone(),
+            shards: shards
+                .map(|shard| shard.metrics.read(shard.pool.capacity_bytes(), shard.pool.used_bytes()))
+                .collect(),
+        }
+    }
+
+    /// How many shards there are.
+    pub fn shard_count(&self) -> usize {
+        self.shared.shards.len()
+    }
+
+    /// The driver that the shards use: never [`IoDriver::Auto`].
+    pub fn io_driver(&self) -> IoDriver {
+        self.shared.settings.runtime.io_driver
+    }
+}
+
+impl fmt::Debug for Producer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer")
+            .field("bootstrap_servers", &self.shared.settings.client.bootstrap_servers)
+            .field("shards", &self.shard_count())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,87 @@
+//! The handle through which records are sent.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Sending;
+use super::producer::ProducerShared;
+use crate::producer::send::{Delivery, Record, Router, SendError, Serializer, append, track};
+use crate::producer::topic::SharedTopic;
+use crate::runtime::context;
+
+/// A topic that is open for sending, from any thread or task. Clones are cheap, and keep the producer running.
+///
+/// | Method | When the buffer is full | The record's outcome goes to |
+/// |---|---|---|
+/// | [`try_send`](Self::try_send) | hands the record back | the callback, and the next flush |
+/// | [`try_send_tracked`](Self::try_send_tracked) | hands the record back | those, and a [`Delivery`] |
+/// | [`send`](Self::send) | waits, up to `max.block.ms` | those, and a [`Delivery`] |
+///
+/// A producer with a `transactional.id` refuses these, and sends through its [`Transaction`](crate::Transaction).
+#[derive(Clone)]
+pub struct Topic {
+    pub(super) shared: Arc<SharedTopic>,
+    pub(super) producer: Arc<ProducerShared>,
+    pub(super) is_transactional: bool,
+}
+
+impl Topic {
+    pub(super) fn new(shared: Arc<SharedTopic>, producer: Arc<ProducerShared>) -> Self {
+        Self { shared, is_transactional: producer.settings.transactional_id.is_some(), producer }
+    }
+
+    #[inline(always)]
+    pub(super) fn router(&self) -> Router<'_> {
+        Router { topic: &self.shared, rules: &self.producer.partitioning }
+    }
+
+    /// The topic's name.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// How many partitions the topic had when a broker last described it.
+    pub fn partition_count(&self) -> u32 {
+        self.shared.partition_count()
+    }
+
+    /// The partitions of the shard that runs on this thread; none, if no shard does.
+    pub fn local_partitions(&self) -> Vec<u32> {
+        let here = context::shard_of(self.producer.partitioning.runtime);
+        (0..self.partition_count()).filter(|&partition| Some(self.shared.shard_of(partition)) == here).collect()
+    }
+
+    /// Writes the record into its partition's batch. It takes no lock, allocates nothing and never waits.
+    #[inline]
+    pub fn try_send<'a, K: Serializer, V: Serializer>(
+        &self,
+        record: Record<'a, K, V>,
+    ) -> Result<(), SendError<Record<'a, K, V>>> {
+        let written = self.admit(None).and_then(|()| append(self.router(), &record, None, |_, _, _| ()));
+        written.map_err(|refused| refused.with(record))
+    }
+
+    /// As [`try_send`](Self::try_send), and returns the future of the record's outcome.
+    #[inline]
+    pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
+        &self,
+        record: Record<'a, K, V>,
+    ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
+        let written = self.admit(None).and_then(|()| append(self.router(), &record, None, track));
+        written.map_err(|refused| refused.with(record))
+    }
+
+    /// As [`try_send_tracked`](Self::try_send_tracked), but waits for memory. `.await` it, or [`wait`](Sending::wait).
+    ///
+    /// Senders that wait for one broker's share of the memory are served in order, and before any `try_send` to that
+    /// broker. The record is accepted only in the poll that completes the future, so dropping it earlier sends nothing.
+    pub fn send<'a, K: Serializer, V: Serializer>(&self, record: Record<'a, K, V>) -> Sending<'_, 'a, K, V> {
+        Sending::new(self, None, record)
+    }
+}
+
+impl fmt::Debug for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Topic").field("name", &self.name()).field("partitions", &self.partition_count()).finish()
+    }
+}

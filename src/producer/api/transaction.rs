@@ -1,0 +1,170 @@
+//! The handle of one transaction.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::producer::ProducerShared;
+use super::{Pending, Producer, Sending, Topic};
+use crate::producer::error::{Error, Recovery};
+use crate::producer::message::transaction::{TransactionEvent, TransactionResult, TransactionStatus};
+use crate::producer::message::{GroupOffsets, Promise, ToControl};
+use crate::producer::send::{Delivery, Record, Refused, SendError, Serializer, append, track};
+
+/// Records, to any topics and from any threads, that `read_committed` consumers see all of or none of.
+///
+/// Dropping it aborts it. Each call that waits ends within `max.block.ms`, or `delivery.timeout.ms` if that is shorter,
+/// and [`Error::recovery`] says what to do if it fails.
+///
+/// ```
+/// # #[cfg(feature = "broker")] {
+/// use kafring::{Producer, Record};
+///
+/// # let broker = kafring::broker::Broker::builder().start().unwrap();
+/// # let servers = broker.bootstrap_servers();
+/// let producer = Producer::builder(servers).transactional_id("transfers-1").build()?;
+/// let (debits, credits) = (producer.topic("debits").wait()?, producer.topic("credits").wait()?);
+///
+/// let transaction = producer.begin().wait()?;
+/// transaction.try_send(&debits, Record::new("100").key("alice"))?;
+/// transaction.try_send(&credits, Record::new("100").key("bob"))?;
+/// transaction.commit().wait()?;
+/// # }
+/// # Ok::<(), kafring::Error>(())
+/// ```
+///
+/// Sends borrow it, so none can race with its end:
+///
+/// ```compile_fail,E0505
+/// # fn misuse(transaction: kafring::Transaction, topic: &kafring::Topic) {
+/// let sending = transaction.send(topic, kafring::Record::new("late"));
+/// let committing = transaction.commit();
+/// sending.wait();
+/// # }
+/// ```
+#[must_use = "dropping a transaction aborts it"]
+pub struct Transaction {
+    shared: Arc<ProducerShared>,
+    status: TransactionStatus,
+    has_ended: bool,
+}
+
+impl Producer {
+    /// Begins a transaction, once the one before has ended. The producer needs a `transactional.id`, and can have one
+    /// transaction open at a time.
+    ///
+    /// The first call takes the id over: it fences older producers that have it, and aborts what they left open.
+    pub fn begin(&self) -> Pending<Transaction> {
+        if self.shared.settings.transactional_id.is_none() {
+            return Pending::new(std::future::ready(Err(Error::Misuse("begin() needs a transactional.id"))));
+        }
+        // Made now, so that dropping the future aborts what the control thread has begun.
+        let transaction =
+            Transaction { shared: self.shared.clone(), status: TransactionStatus::default(), has_ended: false };
+        let begun = transaction.ask(TransactionEvent::Begin);
+        Pending::new(async move { begun.await.map(|()| transaction) })
+    }
+}
+
+impl Transaction {
+    /// As [`Topic::try_send`]: no lock, no allocation and no waiting. A record that is refused is no part of the
+    /// transaction, and does not keep it from committing.
+    #[inline]
+    pub fn try_send<'a, K: Serializer, V: Serializer>(
+        &self,
+        topic: &Topic,
+        record: Record<'a, K, V>,
+    ) -> Result<(), SendError<Record<'a, K, V>>> {
+        let written = topic.admit(Some(self)).and_then(|()| append(topic.router(), &record, None, |_, _, _| ()));
+        written.map_err(|refused| refused.with(record))
+    }
+
+    /// As [`Topic::try_send_tracked`]. The receipt says where the record is, but only the commit makes it visible.
+    #[inline]
+    pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
+        &self,
+        topic: &Topic,
+        record: Record<'a, K, V>,
+    ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
+        let written = topic.admit(Some(self)).and_then(|()| append(topic.router(), &record, None, track));
+        written.map_err(|refused| refused.with(record))
+    }
+
+    /// As [`Topic::send`], which waits for memory.
+    pub fn send<'t, 'a, K: Serializer, V: Serializer>(
+        &'t self,
+        topic: &'t Topic,
+        record: Record<'a, K, V>,
+    ) -> Sending<'t, 'a, K, V> {
+        Sending::new(topic, Some(self), record)
+    }
+
+    /// Makes a consumer group's offsets part of the transaction. The commit waits for this, and fails if this does.
+    pub fn add_offsets(&self, offsets: GroupOffsets) -> Pending<()> {
+        self.ask(|status, promise| TransactionEvent::AddOffsets(status, offsets, promise))
+    }
+
+    /// Sends all records without lingering, and commits if every one was delivered. Otherwise it aborts, and fails.
+    pub fn commit(self) -> Pending<()> {
+        self.end(TransactionResult::Commit)
+    }
+
+    /// Fails the records that have not been sent yet, and hides the others from `read_committed` consumers for good.
+    pub fn abort(self) -> Pending<()> {
+        self.end(TransactionResult::Abort)
+    }
+
+    fn end(mut self, result: TransactionResult) -> Pending<()> {
+        self.has_ended = true;
+        self.ask(|status, promise| TransactionEvent::End(status, result, Some(promise)))
+    }
+
+    fn ask(&self, event: impl FnOnce(TransactionStatus, Promise<()>) -> TransactionEvent) -> Pending<()> {
+        let (promise, answer) = Promise::new();
+        self.shared.control.post(ToControl::Transaction(event(self.status.clone(), promise)));
+        Pending::new(async move {
+            answer.value().await.map_err(|error| match error {
+                Error::Closed => Recovery::GiveUp.because(error),
+                error => error,
+            })
+        })
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.shared.control.post(ToControl::Transaction(TransactionEvent::End(
+                self.status.clone(),
+                TransactionResult::Abort,
+                None,
+            )));
+        }
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").field("failure", &self.status.get()).finish_non_exhaustive()
+    }
+}
+
+impl Topic {
+    /// Whether a record may be sent in this transaction, or in none.
+    #[inline]
+    pub(super) fn admit(&self, transaction: Option<&Transaction>) -> Result<(), Refused> {
+        let is_admitted = match transaction {
+            None => !self.is_transactional,
+            Some(transaction) => Arc::ptr_eq(&transaction.shared, &self.producer) && transaction.status.get().is_none(),
+        };
+        if is_admitted { Ok(()) } else { Err(refusal(transaction)) }
+    }
+}
+
+#[cold]
+fn refusal(transaction: Option<&Transaction>) -> Refused {
+    Refused::Error(match transaction.map(|transaction| transaction.status.get()) {
+        None => Error::Misuse("a producer with a transactional.id sends through the Transaction that begin() gives"),
+        Some(None) => Error::Misuse("the topic was opened by another producer than the transaction's"),
+        Some(Some(failure)) => failure.clone(),
+    })
+}

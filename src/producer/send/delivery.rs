@@ -1,0 +1,57 @@
+//! The future of one record's outcome.
+
+use std::any::Any;
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use crate::accumulator::OutcomeSignal;
+use crate::producer::error::{DeliveryError, Error};
+use crate::producer::outcome::{BatchOutcomes, Receipt};
+use crate::runtime::context;
+use crate::runtime::sync::Listener;
+
+/// The outcome of an accepted record, within `delivery.timeout.ms`. `.await` it, or [`wait`](Self::wait) for it.
+///
+/// It holds none of `buffer.memory`, and dropping it does not stop the record.
+pub struct Delivery {
+    batch: Listener<Box<dyn Any + Send + Sync>>,
+    partition: u32,
+    index: u32,
+    timestamp: i64,
+}
+
+impl Delivery {
+    pub(super) fn new(batch: Arc<OutcomeSignal>, partition: u32, index: u32, timestamp: i64) -> Self {
+        Self { batch: Listener::new(batch), partition, index, timestamp }
+    }
+
+    /// The outcome, if it is known already.
+    pub fn outcome(&self) -> Option<Result<Receipt, DeliveryError>> {
+        self.batch
+            .get()
+            .map(|outcomes| BatchOutcomes::of_record(&**outcomes, self.partition, self.index, self.timestamp))
+    }
+
+    /// Blocks this thread until the outcome is known. On a shard's thread it fails at once, with
+    /// [`Error::WouldDeadlock`] as the cause and the record possibly written.
+    pub fn wait(self) -> Result<Receipt, DeliveryError> {
+        context::block_on(self).ok_or_else(|| DeliveryError::new(Error::WouldDeadlock, true))?
+    }
+}
+
+impl Future for Delivery {
+    type Output = Result<Receipt, DeliveryError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { batch, partition, index, timestamp } = self.get_mut();
+        batch.poll(cx).map(|outcomes| BatchOutcomes::of_record(&**outcomes, *partition, *index, *timestamp))
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery").field("partition", &self.partition).field("outcome", &self.outcome()).finish()
+    }
+}

@@ -1,0 +1,127 @@
+//! A record on its way in, and on its way back out if it is refused.
+
+use std::{fmt, io};
+
+use super::serializer::{InPlace, Null, Serializer};
+use crate::accumulator::Cursor;
+use crate::producer::error::Error;
+use crate::protocol::batch::Header;
+
+/// What to send: a value, and optionally a key, headers, a timestamp and a partition.
+///
+/// Keys and values are anything that is a [`Serializer`]. They are read during the send, and not kept.
+///
+/// ```
+/// use kafring::{Header, Record};
+///
+/// let headers = [Header::new("trace-id", "4bf92f35")];
+/// let record = Record::new("paid").key(17u64).headers(&headers);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Record<'a, K, V> {
+    pub(super) key: K,
+    pub(super) value: V,
+    pub(super) headers: &'a [Header<'a>],
+    pub(super) timestamp: Option<i64>,
+    pub(super) partition: Option<u32>,
+}
+
+impl<V: Serializer> Record<'_, Null, V> {
+    /// A record with this value, and no key.
+    #[inline]
+    pub fn new(value: V) -> Self {
+        Self { key: Null, value, headers: &[], timestamp: None, partition: None }
+    }
+}
+
+impl Record<'_, Null, Null> {
+    /// A record whose value is null, which deletes its key from a compacted topic.
+    pub fn tombstone() -> Self {
+        Self::new(Null)
+    }
+}
+
+impl<F: FnOnce(&mut Cursor<'_>) -> io::Result<()>> Record<'_, Null, InPlace<F>> {
+    /// A record whose value is written by `write`, straight into the memory that the kernel sends from.
+    ///
+    /// `write` must produce exactly `length` bytes. If it does not, or fails or panics, the send fails and no other
+    /// record is harmed. It holds up its partition while it runs, so it should not wait for anything.
+    ///
+    /// ```
+    /// use bytes::BufMut;
+    ///
+    /// let (sensor, celsius) = (7u32, 21.5f64);
+    /// let record = kafring::Record::in_place(12, |out| {
+    ///     out.put_u32(sensor);
+    ///     out.put_f64(celsius);
+    ///     Ok(())
+    /// });
+    /// ```
+    pub fn in_place(length: usize, write: F) -> Self {
+        Self::new(InPlace::new(length, write))
+    }
+}
+
+impl<'a, K, V> Record<'a, K, V> {
+    /// Sets the key, which picks the partition. An empty key is not the same as none.
+    #[inline]
+    pub fn key<Key: Serializer>(self, key: Key) -> Record<'a, Key, V> {
+        Record { key, value: self.value, headers: self.headers, timestamp: self.timestamp, partition: self.partition }
+    }
+
+    /// Sets the headers.
+    #[inline]
+    pub fn headers(self, headers: &'a [Header<'a>]) -> Self {
+        Self { headers, ..self }
+    }
+
+    /// Sets the timestamp, in milliseconds since the Unix epoch. Without one, the record gets the time of its send.
+    #[inline]
+    pub fn timestamp(self, unix_millis: i64) -> Self {
+        Self { timestamp: Some(unix_millis), ..self }
+    }
+
+    /// Sends the record to this partition, whatever its key.
+    #[inline]
+    pub fn partition(self, partition: u32) -> Self {
+        Self { partition: Some(partition), ..self }
+    }
+
+    /// The key and the value, as they were given.
+    pub fn into_parts(self) -> (K, V) {
+        (self.key, self.value)
+    }
+}
+
+/// A record that was not accepted, and why. Nothing of it was sent.
+///
+/// `?` turns it into an [`Error`]. For an error type that must own its contents, such as `anyhow`'s, use
+/// `.map_err(kafring::Error::from)?` when the record borrows, or is written in place.
+#[non_exhaustive]
+pub struct SendError<R> {
+    /// Why.
+    pub error: Error,
+    /// The record, to try again or keep.
+    pub record: R,
+}
+
+impl<R> From<SendError<R>> for Error {
+    fn from(refused: SendError<R>) -> Self {
+        refused.error
+    }
+}
+
+impl<R> fmt::Debug for SendError<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SendError").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<R> fmt::Display for SendError<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<R> std::error::Error for SendError<R> {}

@@ -1,0 +1,108 @@
+//! Every setting of one producer, with its default.
+
+mod validate;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::client::settings::ClientSettings;
+use crate::producer::partitioner::{KeyHash, Keyless};
+use crate::protocol::batch::Compression;
+use crate::protocol::produce::Acks;
+use crate::runtime::RuntimeSettings;
+
+/// `None` means that the user left a setting alone, so it may yield to another.
+#[derive(Clone, Debug)]
+pub(crate) struct ProducerSettings {
+    pub runtime: RuntimeSettings,
+    pub client: ClientSettings,
+    pub connections_per_broker: usize,
+
+    pub acks: Acks,
+    pub idempotence: Option<bool>,
+    pub retries: u32,
+    pub delivery_timeout: Duration,
+    pub transactional_id: Option<String>,
+    pub transaction_timeout: Duration,
+
+    pub batch_size: usize,
+    pub linger: Duration,
+    pub max_request_size: Option<usize>,
+    pub buffer_memory: usize,
+    pub max_block: Duration,
+    pub compression: Compression,
+    pub topic_compression: BTreeMap<String, Compression>,
+    pub key_hash: KeyHash,
+    pub keyless: Keyless,
+
+    pub qualifiers: Qualifiers,
+}
+
+/// Properties that refine another: each codec's level, and how long to spin. They are kept, so that it makes no
+/// difference which of the two is set first.
+#[derive(Clone, Debug)]
+pub(crate) struct Qualifiers {
+    pub gzip: Compression,
+    pub zstd: Compression,
+    pub spin: Duration,
+}
+
+impl ProducerSettings {
+    pub fn new(bootstrap_servers: impl Into<String>) -> Self {
+        Self {
+            runtime: RuntimeSettings::default(),
+            client: ClientSettings::new(bootstrap_servers.into()),
+            connections_per_broker: 1,
+            acks: Acks::default(),
+            idempotence: None,
+            retries: i32::MAX as u32,
+            delivery_timeout: Duration::from_secs(120),
+            transactional_id: None,
+            transaction_timeout: Duration::from_secs(60),
+            batch_size: 256 << 10,
+            linger: Duration::from_millis(5),
+            max_request_size: None,
+            buffer_memory: 32 << 20,
+            max_block: Duration::from_secs(60),
+            compression: Compression::default(),
+            topic_compression: BTreeMap::new(),
+            key_hash: KeyHash::default(),
+            keyless: Keyless::default(),
+            qualifiers: Qualifiers {
+                gzip: Compression::Gzip,
+                zstd: Compression::Zstd,
+                spin: Duration::from_micros(100),
+            },
+        }
+    }
+
+    pub fn memory_per_shard(&self) -> usize {
+        self.buffer_memory / self.runtime.shard_count()
+    }
+
+    /// How long opening a topic or a transaction's call may wait, and the setting that says so. `max.block.ms=0` is
+    /// meant for sends, so it does not count here.
+    pub fn call_timeout(&self) -> (&'static str, Duration) {
+        if self.max_block.is_zero() || self.delivery_timeout < self.max_block {
+            ("delivery.timeout.ms", self.delivery_timeout)
+        } else {
+            ("max.block.ms", self.max_block)
+        }
+    }
+
+    pub fn request_bytes_max(&self) -> usize {
+        self.max_request_size.unwrap_or(1 << 20)
+    }
+
+    /// As in Java, idempotence is on unless a setting that the user chose rules it out.
+    pub fn is_idempotent(&self) -> bool {
+        self.idempotence.unwrap_or_else(|| self.obstacle_to_idempotence().is_none())
+    }
+
+    pub fn compression_of(&self, topic: &str) -> Compression {
+        self.topic_compression.get(topic).copied().unwrap_or(self.compression)
+    }
+}
+
+/// A leader remembers this many batches of each producer and partition, and recognises a retry only among those.
+pub(crate) const IDEMPOTENT_WINDOW: usize = 5;

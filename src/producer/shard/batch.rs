@@ -1,0 +1,197 @@
+//! A batch between the moment that the shard takes it and its outcome.
+//!
+//! Its records stay in their slabs throughout. A batch that must lose some (aborted claims, refused records, the other
+//! half of a split) becomes a *subset*: a list of the indexes that it keeps. Those records are copied into the request
+//! each time that it is sent. So dividing a batch needs no free slab, and a full pool can always drain.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::accumulator::{OutcomeSignal, Payload, SealedBatch};
+use crate::producer::outcome::{Acknowledgement, BatchOutcome, BatchOutcomes};
+use crate::protocol::batch::{
+    BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, RawRecords, Timestamps, rewrite,
+};
+use crate::protocol::produce::{PartitionReply, ProduceEncoder};
+use crate::runtime::Frame;
+use crate::runtime::Spans;
+
+/// The shard's compressor and scratch buffers. Each grows to the size of the largest batch.
+#[derive(Default)]
+pub(super) struct Scratch {
+    compressor: Compressor,
+    gathered: Vec<u8>,
+    plain: Vec<u8>,
+    rewritten: Vec<u8>,
+}
+
+/// Where a batch goes, and how.
+pub(super) struct Target {
+    pub partition: u32,
+    pub compression: Compression,
+    pub transactional: bool,
+}
+
+/// Collects the outcomes of a batch's subsets, and tells the users' `Delivery`s when the last subset has gone.
+struct Tracker {
+    signal: Arc<OutcomeSignal>,
+    outcomes: RefCell<BatchOutcomes>,
+}
+
+impl Drop for Tracker {
+    fn drop(&mut self) {
+        self.signal.set(Box::new(self.outcomes.take()));
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Batch {
+    payload: Payload,
+    /// How the payload is stored. `None` until compression has been tried.
+    codec: Option<Codec>,
+    payload_base_timestamp: i64,
+    /// The indexes, within the payload, of the records that a subset keeps.
+    subset: Option<Rc<[u32]>>,
+    tracker: Option<Rc<Tracker>>,
+
+    pub serial: u64,
+    pub records: u32,
+    pub plain_bytes: usize,
+    /// Exact once sent; until then no less than it will be.
+    pub sent_bytes: usize,
+    pub timestamps: Timestamps,
+    pub opened_at: Instant,
+    pub sealed_at: Instant,
+    pub sent_at: Instant,
+
+    pub sequence: Option<BatchSequence>,
+    /// The request that carries it now.
+    pub request: Option<u32>,
+    pub attempts: u32,
+    /// Set by any attempt whose result is unknown, and never cleared.
+    pub maybe_written: bool,
+}
+
+impl Batch {
+    /// Returns `None` if every claim was aborted.
+    pub fn new(sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
+        let SealedBatch { payload, serial, opened_at, records, has_aborted, timestamps, outcome } = sealed;
+        let batch = Self {
+            codec: None,
+            payload_base_timestamp: timestamps.base,
+            subset: None,
+            tracker: outcome.map(|signal| Rc::new(Tracker { signal, outcomes: RefCell::default() })),
+            serial,
+            records,
+            plain_bytes: payload.len(),
+            sent_bytes: payload.len(),
+            payload,
+            timestamps,
+            opened_at,
+            sealed_at: now,
+            sent_at: now,
+            sequence: None,
+            request: None,
+            attempts: 0,
+            maybe_written: false,
+        };
+        if !has_aborted {
+            return Some(batch);
+        }
+        let committed = batch.read(&mut scratch.gathered, &mut scratch.plain).map(|record| record.index).collect();
+        batch.narrow(committed, scratch)
+    }
+
+    /// Compresses the payload into its own slabs, once, and frees those that are left over.
+    pub fn compress(&mut self, compression: Compression, scratch: &mut Scratch) {
+        if self.codec.is_some() || self.subset.is_some() {
+            return;
+        }
+        self.codec = Some(Codec::None);
+        if compression != Compression::None
+            && let Some((codec, smaller)) =
+                scratch.compressor.compress(compression, self.payload.contiguous(&mut scratch.gathered))
+            && self.payload.shrink_to(smaller)
+        {
+            (self.codec, self.sent_bytes) = (Some(codec), smaller.len());
+        }
+    }
+
+    /// Adds the batch to a request: by reference to its slabs, unless it is a subset.
+    pub fn encode(&mut self, target: Target, encoder: ProduceEncoder, frame: &mut Frame, scratch: &mut Scratch) {
+        let Target { partition, compression, transactional } = target;
+        let Self { records, timestamps, sequence, .. } = *self;
+        let header = |codec| BatchHeader { codec, records, timestamps, sequence, transactional };
+        if let Some(subset) = &self.subset {
+            rewrite(self.read(&mut scratch.gathered, &mut scratch.plain).only(subset), &mut scratch.rewritten);
+            let compressed = scratch.compressor.compress(compression, &scratch.rewritten);
+            let (codec, bytes) = compressed.unwrap_or((Codec::None, &scratch.rewritten));
+            let header = header(codec).encode(bytes.len(), |crc| crc32c::crc32c_append(crc, bytes));
+            encoder.begin_batch(&mut frame.bytes, partition, &header, bytes.len());
+            frame.bytes.extend_from_slice(bytes);
+            self.sent_bytes = bytes.len();
+        } else {
+            let header = header(self.codec.unwrap_or(Codec::None));
+            let header = header.encode(self.payload.len(), |crc| self.payload.continue_crc(crc));
+            encoder.begin_batch(&mut frame.bytes, partition, &header, self.payload.len());
+            frame.push_payload(self.payload.clone());
+        }
+        encoder.end(&mut frame.bytes);
+    }
+
+    /// The subsets with the records whose positions do, and do not, satisfy `is_first`. They have no sequences.
+    pub fn divide(&self, is_first: impl Fn(u32) -> bool, scratch: &mut Scratch) -> [Option<Self>; 2] {
+        let index_at = |position: u32| self.subset.as_ref().map_or(position, |subset| subset[position as usize]);
+        [true, false].map(|side| {
+            self.narrow((0..self.records).filter(|&p| is_first(p) == side).map(index_at).collect(), scratch)
+        })
+    }
+
+    pub fn copy_records(&self) -> Vec<FailedRecord> {
+        let (mut gathered, mut plain) = (Vec::new(), Vec::new());
+        let is_kept = |index| self.subset.as_ref().is_none_or(|subset| subset.binary_search(&index).is_ok());
+        let records = self.read(&mut gathered, &mut plain).filter(|record| is_kept(record.index));
+        records.filter_map(|record| record.decode()).collect()
+    }
+
+    /// What a reply that accepts the batch says of it.
+    pub fn acknowledgement(&self, reply: &PartitionReply, now: Instant) -> Acknowledgement {
+        let known = |value: i64| (value >= 0 && reply.error.is_none()).then_some(value);
+        // For a retry that it recognises, a leader reports the batch's greatest timestamp as the time of the append.
+        let is_echo = self.attempts > 1 && self.timestamps.max == reply.log_append_time;
+        let log_append_time = known(reply.log_append_time).filter(|_| !is_echo);
+        Acknowledgement { base_offset: known(reply.base_offset), log_append_time, at: now }
+    }
+
+    pub fn record_outcome(&self, outcome: &BatchOutcome) {
+        if let Some(tracker) = &self.tracker {
+            tracker.outcomes.borrow_mut().add(self.subset.as_deref(), outcome.clone());
+        }
+    }
+
+    fn narrow(&self, indexes: Rc<[u32]>, scratch: &mut Scratch) -> Option<Self> {
+        let timestamps =
+            rewrite(self.read(&mut scratch.gathered, &mut scratch.plain).only(&indexes), &mut scratch.rewritten);
+        (!indexes.is_empty()).then(|| Self {
+            records: indexes.len() as u32,
+            subset: Some(indexes),
+            plain_bytes: scratch.rewritten.len(),
+            sent_bytes: scratch.rewritten.len(),
+            timestamps,
+            sequence: None,
+            ..self.clone()
+        })
+    }
+
+    /// All the payload's records, whether or not this subset keeps them.
+    fn read<'a>(&'a self, gathered: &'a mut Vec<u8>, plain: &'a mut Vec<u8>) -> RawRecords<'a> {
+        let mut bytes = self.payload.contiguous(gathered);
+        if let Some(codec) = self.codec.filter(|&codec| codec != Codec::None) {
+            codec.decompress(bytes, plain).expect("we compressed these bytes ourselves");
+            bytes = plain;
+        }
+        RawRecords::new(bytes, self.payload_base_timestamp)
+    }
+}

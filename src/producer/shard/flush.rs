@@ -1,0 +1,85 @@
+//! Flushes and the close. Each waits for a watermark in every partition, so steady sending cannot starve it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::producer::error::DeliveryError;
+use crate::producer::message::{Failures, Promise};
+
+pub(super) struct Watermarks {
+    /// By slot, the serial of the first batch that need not be waited for.
+    serials: Vec<u64>,
+    /// Every slot below this has reached its watermark.
+    reached: usize,
+}
+
+impl Watermarks {
+    pub fn new(serials: Vec<u64>) -> Self {
+        Self { serials, reached: 0 }
+    }
+
+    pub fn are_reached(&mut self, oldest_incomplete: impl Fn(usize) -> u64) -> bool {
+        while self.serials.get(self.reached).is_some_and(|&watermark| oldest_incomplete(self.reached) >= watermark) {
+            self.reached += 1;
+        }
+        self.reached == self.serials.len()
+    }
+}
+
+struct Flush {
+    watermarks: Watermarks,
+    failures: Failures,
+    promise: Promise<Failures>,
+    /// Set once the user has seen the answer.
+    told: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+pub(super) struct Flushes {
+    waiting: Vec<Flush>,
+    close: Option<Watermarks>,
+    /// Failures that no flush is going to tell of.
+    unreported: Failures,
+    /// What the newest flush is to tell, and whether it has. Until then the next flush, or the close, tells of it too:
+    /// this one's future may be dropped, or be polled only afterwards.
+    newest: Option<(Failures, Arc<AtomicBool>)>,
+}
+
+impl Flushes {
+    pub fn begin(&mut self, watermarks: Watermarks, promise: Promise<Failures>) {
+        let (failures, told) = (self.take_unreported(), Arc::default());
+        self.newest = Some((failures.clone(), Arc::clone(&told)));
+        self.waiting.push(Flush { watermarks, failures, promise, told });
+    }
+
+    pub fn begin_close(&mut self, watermarks: Watermarks) {
+        self.close = Some(watermarks);
+    }
+
+    pub fn take_unreported(&mut self) -> Failures {
+        let untold = self.newest.take().filter(|(_, told)| !told.load(Ordering::Relaxed));
+        let mut failures = untold.map(|(failures, _)| failures).unwrap_or_default();
+        failures.merge(std::mem::take(&mut self.unreported));
+        failures
+    }
+
+    /// Every flush that waits for the batch will tell of it.
+    pub fn note_failure(&mut self, slot: usize, serial: u64, records: u32, error: &DeliveryError) {
+        let covers =
+            |flush: &&mut Flush| flush.watermarks.serials.get(slot).is_some_and(|&watermark| serial < watermark);
+        let told = self.waiting.iter_mut().filter(covers).map(|flush| flush.failures.add(records.into(), error));
+        // Watermarks only rise, so if any flush waits for the batch, the newest does.
+        match (told.count(), &mut self.newest) {
+            (1.., Some((newest, _))) => newest.add(records.into(), error),
+            _ => self.unreported.add(records.into(), error),
+        }
+    }
+
+    /// Answers the flushes that are done. Returns whether the close is.
+    pub fn finish(&mut self, oldest_incomplete: impl Fn(usize) -> u64) -> bool {
+        for flush in self.waiting.extract_if(.., |flush| flush.watermarks.are_reached(&oldest_incomplete)) {
+            flush.promise.keep(Ok(flush.failures.marking_on_report(flush.told)));
+        }
+        self.close.as_mut().is_some_and(|watermarks| watermarks.are_reached(&oldest_incomplete))
+    }
+}

@@ -1,0 +1,386 @@
+//! One shard, as a state machine: it takes its partitions' batches, sends them to their leaders, and reports each
+//! one's outcome. Everything here has a single owner, the shard's thread, so nothing is atomic and nothing is locked.
+//!
+//! Each part owns its state, and [`Shard`] is the loop that joins them. A batch passes through them in this order:
+//!
+//! | Part | Its question |
+//! |---|---|
+//! | [`Partitions`] | Which batches has each partition, and which of them may go next? |
+//! | [`Timers`] | When has a batch lingered enough, and when does a backoff or a deadline end? |
+//! | [`ShardTransaction`] | Does the transaction let this partition send? |
+//! | [`BrokerConnections`] | Which partitions wait for each connection, and which requests does it carry? |
+//! | [`Reporter`] | Who must hear of an outcome: the metrics, the callback, a flush, a `Delivery`? |
+
+mod batch;
+mod connections;
+mod control_client;
+mod flush;
+mod partition;
+mod partitions;
+mod reply;
+mod report;
+mod reporter;
+mod request;
+mod routing;
+mod sequence;
+mod timers;
+mod transaction;
+mod waiters;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use connections::BrokerConnections;
+use control_client::ControlClient;
+use partition::Next;
+use partitions::{Partitions, Unfinished};
+use reply::ReplyMatcher;
+pub(crate) use report::Callback;
+pub use report::Report;
+use reporter::Reporter;
+use request::RequestBuilder;
+#[cfg(all(test, feature = "broker"))]
+pub(crate) use sequence::FIRST_SEQUENCE;
+use timers::Timers;
+use transaction::ShardTransaction;
+use waiters::MemoryWaiters;
+
+use crate::client::{ConnectionError, Connector};
+use crate::producer::error::Error;
+use crate::producer::message::transaction::TransactionCommand;
+use crate::producer::message::{ShardHandle, ToControl, ToShard};
+use crate::producer::settings::ProducerSettings;
+use crate::protocol::Address;
+use crate::protocol::produce::{Acks, ProduceReply};
+use crate::runtime::sync::Mailbox;
+use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
+
+pub(crate) struct Shard {
+    settings: Arc<ProducerSettings>,
+    handle: Arc<ShardHandle>,
+    control: ControlClient,
+    partitions: Partitions,
+    timers: Timers,
+    transaction: ShardTransaction,
+    connections: BrokerConnections,
+    replies: ReplyMatcher,
+    reporter: Reporter,
+    waiters: MemoryWaiters,
+    /// The timeout of the close that is under way, and when it passes.
+    closing: Option<(Duration, Instant)>,
+}
+
+impl Machine for Shard {
+    fn start(&mut self) {
+        self.handle.pool.touch();
+    }
+
+    fn handle(&mut self, socket: SocketId, event: Event<'_>, now: Instant, io: &mut Io) {
+        let index = socket.connection;
+        let handled = self.connections[index].connection.handle(socket, event, now, io);
+        if let Err(error) = handled.and_then(|()| self.read_replies(index, now, io)) {
+            self.lose_connection(index, error, now);
+        }
+    }
+
+    fn poll(&mut self, now: Instant, io: &mut Io) -> Option<Sleep> {
+        self.partitions.intake.collect();
+        for message in self.handle.mailbox.drain() {
+            self.handle_message(message, now, io);
+        }
+        while let Some(slot) = self.partitions.intake.next_changed(self.timers.unnoticed_since(now)) {
+            self.schedule(slot, now);
+        }
+        self.handle_time(now);
+        let connections_due = self.serve_connections(now, io);
+        self.connections.finish_warm_ups();
+        self.waiters.serve(&self.handle.pool, &self.partitions.intake, self.settings.max_block, now);
+
+        if let Some((timeout, _)) = self.closing.filter(|&(_, deadline)| deadline <= now) {
+            self.fail_everything(|last| Error::timed_out("the timeout of close", timeout, last), now);
+        }
+        self.transaction.report_progress(&self.partitions);
+        if self.reporter.flushes.finish(|slot| self.partitions.oldest_incomplete(slot)) {
+            self.connections.close_all(io);
+            return None;
+        }
+        let due = earliest([connections_due, self.waiters.deadline(), self.closing.map(|(_, deadline)| deadline)]);
+        Some(self.timers.sleep(due, self.is_short_of_memory(), now))
+    }
+
+    fn count_io(&mut self, wakeups: u64, short_sends: u64) {
+        self.handle.metrics.wakeups.add(wakeups);
+        self.handle.metrics.short_sends.add(short_sends);
+    }
+
+    /// Gives every record and every waiting future an answer.
+    fn stop(&mut self, is_orderly: bool, now: Instant) {
+        self.partitions.intake.collect();
+        for message in self.handle.mailbox.close() {
+            if let ToShard::AddPartitions(topic, queues) = message {
+                self.partitions.add(topic, queues);
+            }
+        }
+        self.fail_everything(|_| Error::Crashed, now);
+        self.reporter.flushes.finish(|_| u64::MAX);
+        self.control.report_stop(self.reporter.flushes.take_unreported(), is_orderly);
+    }
+}
+
+impl Shard {
+    pub fn new(
+        settings: Arc<ProducerSettings>,
+        connector: Connector,
+        handle: Arc<ShardHandle>,
+        control: Arc<Mailbox<ToControl>>,
+        on_delivery: Option<Callback>,
+        mut rng: fastrand::Rng,
+    ) -> Self {
+        Self {
+            control: ControlClient::new(control.clone()),
+            transaction: ShardTransaction::new(control),
+            connections: BrokerConnections::new(connector, settings.connections_per_broker, rng.fork()),
+            partitions: Partitions::new(handle.clone(), settings.retries, settings.client.retry_backoff, rng),
+            timers: Timers::new(settings.linger, settings.delivery_timeout),
+            replies: ReplyMatcher::default(),
+            reporter: Reporter::new(handle.clone(), on_delivery),
+            waiters: MemoryWaiters::default(),
+            closing: None,
+            settings,
+            handle,
+        }
+    }
+
+    fn handle_message(&mut self, message: ToShard, now: Instant, io: &mut Io) {
+        match message {
+            ToShard::AddPartitions(topic, queues) => return self.partitions.add(topic, queues),
+            ToShard::WarmUp(topic) => return self.connections.warm_up(topic, &self.partitions, now, io),
+            ToShard::WaitForMemory(_) if self.closing.is_some() => return,
+            ToShard::WaitForMemory(request) => return self.waiters.add(request, now + self.settings.max_block),
+            ToShard::Transaction(TransactionCommand::PartitionsAdded(added)) => {
+                return self
+                    .transaction
+                    .note_added(&added, &self.handle.pool)
+                    .into_iter()
+                    .for_each(|slot| self.schedule(slot, now));
+            }
+            ToShard::Transaction(TransactionCommand::Begin(epoch)) => {
+                self.transaction.begin(epoch.protocol);
+                // The end of the last transaction has told of its failures, and a flush in this one must not.
+                self.reporter.flushes.take_unreported();
+                if self.control.set_producer_id(epoch.producer) {
+                    self.partitions.iter_mut().for_each(|partition| partition.forget_sequences());
+                }
+                return;
+            }
+            // These can change what any partition may do.
+            ToShard::Transaction(TransactionCommand::Discard(cause)) => self.transaction.discard(cause),
+            ToShard::Transaction(TransactionCommand::Drain(drain)) => {
+                self.transaction.drain(self.partitions.seal_all(), drain)
+            }
+            ToShard::ProducerId(id) => _ = self.control.set_producer_id(id),
+            ToShard::Flush(promise) => self.reporter.flushes.begin(self.partitions.seal_all(), promise),
+            ToShard::Metadata(update) => {
+                self.control.note_metadata();
+                update.brokers.iter().for_each(|(&node, address)| self.locate_broker(node, address, now, io));
+                routing::apply_metadata(&update.topics, &mut self.partitions, &self.connections, now);
+                self.report();
+            }
+            ToShard::Close(timeout) => {
+                if self.closing.is_none_or(|(_, deadline)| now + timeout < deadline) {
+                    self.closing = Some((timeout, now + timeout));
+                }
+                self.waiters = MemoryWaiters::default();
+                self.reporter.flushes.begin_close(self.partitions.close_all());
+            }
+        }
+        self.partitions.slots().for_each(|slot| self.schedule(slot, now));
+    }
+
+    /// Call after anything about a partition has changed. Sets its timers, and lists it for its connection if it can
+    /// send.
+    fn schedule(&mut self, slot: usize, now: Instant) {
+        self.partitions.take_sealed(slot, now);
+        if let Some(cause) = self.transaction.failure() {
+            self.partitions.discard_unsent(slot, cause, now);
+        }
+        self.report();
+        self.partitions.publish_backlog(slot);
+        if !self.timers.track(slot, &mut self.partitions, now) {
+            return;
+        }
+        match self.partitions[slot].connection {
+            None => self.control.ask_for_metadata(),
+            Some(_) if self.partitions[slot].is_listed => {}
+            Some(index) => {
+                if self.sendable(slot, now).is_some() {
+                    self.partitions[slot].is_listed = true;
+                    self.connections[index].ready.push_back(slot);
+                }
+            }
+        }
+    }
+
+    /// The position of the batch that may be sent now. One past the end stands for the open batch.
+    fn sendable(&mut self, slot: usize, now: Instant) -> Option<usize> {
+        if !self.transaction.admits(slot, &self.partitions) {
+            return None;
+        }
+        let (partition, context) = self.partitions.with_context(slot);
+        let next = partition.next(self.settings.is_idempotent().then_some(self.control.producer_id()), now, context);
+        self.report();
+        match next {
+            Next::Position(position) => return Some(position),
+            Next::NeedsProducerId => self.control.ask_for_new_producer_id(),
+            Next::Wait => {}
+        }
+        None
+    }
+
+    /// Reports the batches that have just got their outcomes.
+    #[inline]
+    fn report(&mut self) {
+        self.partitions.drain_completed(|completed, topic| {
+            self.reporter.report(&completed, topic, self.transaction.failure().is_some());
+            if let Err(error) = &completed.outcome {
+                self.transaction.fail(error.clone().into());
+            }
+        });
+    }
+
+    fn handle_time(&mut self, now: Instant) {
+        for _ in 0..self.partitions.stalled_count() {
+            let slot = self.partitions.pop_stalled();
+            self.schedule(slot, now);
+        }
+        for _ in 0..self.timers.end_linger(self.is_short_of_memory(), &mut self.partitions, now) {
+            let slot = self.timers.pop_lingering();
+            self.schedule(slot, now);
+        }
+        if self.timers.begin_sweep(now) {
+            let timeout = self.settings.delivery_timeout;
+            let cause = |last| Error::timed_out("delivery.timeout.ms", timeout, last);
+            for slot in self.partitions.slots() {
+                self.partitions[slot].retry_at.take_if(|at| *at <= now);
+                let outage = self.connections.outage_of(&self.partitions[slot]);
+                self.partitions.fail_oldest(slot, |at| at + timeout <= now, cause, outage, Unfinished::Abandon, now);
+                self.report();
+                self.schedule(slot, now);
+            }
+            self.timers.end_sweep(now);
+        }
+    }
+
+    /// Lets each connection connect, send and time out. Returns when to do so again.
+    fn serve_connections(&mut self, now: Instant, io: &mut Io) -> Option<Instant> {
+        let mut due = None;
+        for index in 0..self.connections.len() {
+            let timed = self.connections[index].connection.handle_time(now, io);
+            if let Err(error) = timed.and_then(|()| self.send_request(index, now, io)) {
+                self.lose_connection(index, error, now);
+                // Its partitions may have moved to a connection that has already been served.
+                due = Some(now);
+            }
+            due = earliest([due, self.connections.keep_open(index, &self.partitions, now, io)]);
+        }
+        due
+    }
+
+    /// Takes a batch from each partition, in the order in which they became ready, until the request is full.
+    fn send_request(&mut self, index: usize, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
+        let versions = self.transaction.produce_versions();
+        let Some(request) = self.connections[index].new_request(versions, self.partitions.has_topic_ids(), now, io)?
+        else {
+            return Ok(());
+        };
+        let mut builder = RequestBuilder::new(request, &self.settings);
+        while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
+            let Some(position) = self.sendable(slot, now) else { continue };
+            if !builder.add(slot, position, &mut self.partitions, &self.handle.metrics, now) {
+                self.partitions[slot].is_listed = true;
+                self.connections[index].ready.push_front(slot);
+                break;
+            }
+        }
+        let request =
+            builder.send(&mut self.connections[index].connection, &mut self.partitions, &self.settings, now, io);
+        if !request.batches.is_empty() {
+            self.handle.metrics.requests.add(1);
+            self.transaction.note_request();
+            request.slots().for_each(|slot| self.schedule(slot, now));
+        }
+        self.connections[index].await_reply(request);
+        Ok(())
+    }
+
+    fn read_replies(&mut self, index: usize, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
+        while let Some(reply) = self.connections[index].connection.next_reply(now, io)? {
+            if self.settings.acks != Acks::None {
+                let broker = &mut self.connections[index];
+                let matched = self.replies.read(&reply, &mut broker.requests[0], &self.partitions);
+                let ProduceReply { throttle, endpoints } =
+                    matched.map_err(|error| broker.connection.fail(error, now, io))?;
+                if !throttle.is_zero() {
+                    // A pause that no record could outlast would let one wrong reply silence the broker for weeks.
+                    broker.connection.throttle(throttle.min(self.settings.delivery_timeout), now);
+                    self.handle.metrics.throttle_ms.add(throttle.as_millis() as u64);
+                }
+                endpoints.iter().for_each(|(node, address)| self.connections.add_broker(*node, address));
+            }
+            let request = self.connections[index].requests.pop_front().expect("a reply is matched to a request");
+            for slot in request.slots() {
+                if let Some(rerouted) =
+                    self.partitions.apply_reply(slot, index, request.number, self.replies.take(slot), now)
+                {
+                    self.control.ask_for_metadata();
+                    routing::follow_hint(slot, rerouted.leader_hint, &mut self.partitions, &self.connections);
+                }
+                self.report();
+                self.schedule(slot, now);
+            }
+            self.connections[index].recycle(request);
+        }
+        Ok(())
+    }
+
+    fn locate_broker(&mut self, node: i32, address: &Address, now: Instant, io: &mut Io) {
+        self.connections.add_broker(node, address);
+        for index in self.connections.of_broker(node) {
+            if let Err(error) = self.connections[index].set_address(address, now, io) {
+                self.lose_connection(index, error, now);
+            }
+        }
+    }
+
+    /// The connection is down. Nobody knows what became of the requests on it.
+    fn lose_connection(&mut self, index: usize, error: ConnectionError, now: Instant) {
+        let error = self.connections[index].note_failure(error);
+        self.handle.metrics.connection_errors.add(1);
+        self.partitions.iter_mut().for_each(|partition| partition.doubts_leader |= partition.connection == Some(index));
+        self.control.ask_for_metadata();
+        for request in std::mem::take(&mut self.connections[index].requests) {
+            for slot in request.slots() {
+                let (partition, context) = self.partitions.with_context(slot);
+                partition.lose(request.number, error.clone(), now, context);
+                self.report();
+                self.schedule(slot, now);
+            }
+        }
+        // What waited for this connection may have expired meanwhile, and then there is no reason to reconnect.
+        for slot in std::mem::take(&mut self.connections[index].ready) {
+            self.partitions[slot].unlist_from(index);
+            self.schedule(slot, now);
+        }
+    }
+
+    fn fail_everything(&mut self, cause: impl Fn(Option<Error>) -> Error, now: Instant) {
+        for slot in self.partitions.slots() {
+            self.partitions.fail_all(slot, &cause, self.connections.outage_of(&self.partitions[slot]), now);
+            self.report();
+        }
+    }
+
+    fn is_short_of_memory(&self) -> bool {
+        self.handle.pool.is_starved() || !self.waiters.is_empty()
+    }
+}

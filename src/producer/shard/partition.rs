@@ -1,0 +1,284 @@
+//! One partition's batches, in order, and the rules that keep them so: which may go next, and what each answer means.
+//!
+//! Three rules carry the guarantees:
+//!
+//! 1. Batches are pipelined only with idempotence, and only while the leader has recently accepted one. A leader that
+//!    does not know our id accepts any sequence, so it would let a later batch pass an earlier one.
+//! 2. A batch that may have been written is only ever resent with the sequence that it had. If that cannot succeed, it
+//!    fails as *possibly written*.
+//! 3. A sequence is never given to other records. After a gap, the partition drains and starts a new epoch.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::batch::{Batch, Scratch};
+use super::sequence::Sequencer;
+use crate::accumulator::AbandonedBatch;
+use crate::client::settings::Backoff;
+use crate::producer::error::{DeliveryError, Error};
+use crate::producer::outcome::{Acknowledgement, BatchOutcome};
+use crate::producer::settings::IDEMPOTENT_WINDOW;
+use crate::protocol::batch::ProducerId;
+use crate::protocol::produce::ErrorDetail;
+use crate::protocol::{ErrorCode, Remedy};
+
+/// A leader forgets an idle producer after a day by default, but that can be set much lower.
+const LEADER_MEMORY: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Partition {
+    slot: usize,
+    pub topic: usize,
+    pub index: u32,
+    /// The index of the connection to the leader.
+    pub connection: Option<usize>,
+    pub leader_epoch: i32,
+    /// The leader has denied being one, or lost its connection, and has accepted nothing since.
+    pub doubts_leader: bool,
+    /// Whether it is on its connection's ready list, and on the list of stalled partitions.
+    pub is_listed: bool,
+    pub is_stalled: bool,
+    /// The open batch may be sent. It keeps growing until a request can take it.
+    pub has_lingered: bool,
+    pub published_backlog: u32,
+
+    pub batches: VecDeque<Batch>,
+    sequencer: Sequencer,
+    /// Requests that carry a batch of this partition, even one that has expired since. All are on one connection.
+    in_flight: usize,
+    known_to_leader_until: Option<Instant>,
+    pub retry_at: Option<Instant>,
+    pub last_error: Option<Error>,
+}
+
+/// What a shard's partitions have in common.
+pub(super) struct Context {
+    pub retries: u32,
+    pub backoff: Backoff,
+    pub rng: fastrand::Rng,
+    pub scratch: Scratch,
+    /// For the shard to report.
+    pub completed: Vec<Completed>,
+}
+
+/// A batch that has left its partition.
+pub(super) struct Completed {
+    pub slot: usize,
+    pub partition: u32,
+    pub contents: Contents,
+    pub outcome: BatchOutcome,
+}
+
+pub(super) enum Contents {
+    Batch(Batch),
+    /// A writer is still at work in it, so its records cannot be read.
+    Abandoned(AbandonedBatch),
+}
+
+pub(super) enum Next {
+    /// The batch at this position may go. If that is the end of the queue, the open batch may.
+    Position(usize),
+    NeedsProducerId,
+    Wait,
+}
+
+impl Partition {
+    pub fn new(slot: usize, topic: usize, index: u32) -> Self {
+        Self { slot, topic, index, leader_epoch: -1, batches: VecDeque::with_capacity(1), ..Self::default() }
+    }
+
+    /// Takes the partition off the ready list of `connection`. Returns whether it was on that.
+    pub fn unlist_from(&mut self, connection: usize) -> bool {
+        self.connection == Some(connection) && std::mem::take(&mut self.is_listed)
+    }
+
+    /// Requests on the old connection must be answered or lost before the first goes out on the new one.
+    pub fn move_to(&mut self, connection: Option<usize>) {
+        if self.connection != connection {
+            (self.connection, self.known_to_leader_until, self.doubts_leader, self.is_listed) =
+                (connection, None, false, false);
+        }
+    }
+
+    /// The topic was made again, so its leader knows nothing of our sequences.
+    pub fn start_over(&mut self) {
+        (self.leader_epoch, self.known_to_leader_until, self.sequencer.has_gap) = (-1, None, true);
+    }
+
+    /// The coordinator has given out a new epoch.
+    pub fn forget_sequences(&mut self) {
+        (self.sequencer, self.known_to_leader_until, self.last_error) = (Sequencer::default(), None, None);
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.sequencer.has_gap
+    }
+
+    /// `producer_id` is `None` without idempotence, and `Some(None)` until the producer has an id.
+    pub fn next(&mut self, producer_id: Option<Option<ProducerId>>, now: Instant, context: &mut Context) -> Next {
+        if self.retry_at.is_some() {
+            return Next::Wait;
+        }
+        if self.in_flight > 0 {
+            let may_pipeline = producer_id.is_some()
+                && self.in_flight < IDEMPOTENT_WINDOW
+                && !self.sequencer.has_gap
+                // Later batches would push it out of the few among which the leader can recognise it.
+                && !self.batches.front().is_some_and(|front| front.maybe_written)
+                && self.known_to_leader_until.is_some_and(|until| now < until)
+                && self.batches.iter().take_while(|batch| batch.request.is_some()).count() == self.in_flight;
+            return if may_pipeline { self.if_ready(self.in_flight) } else { Next::Wait };
+        }
+        let Some(producer_id) = producer_id else { return self.if_ready(0) };
+        if self.sequencer.has_gap && !self.batches.front().is_some_and(|front| front.maybe_written) {
+            self.restart_sequences(context);
+        }
+        if self.sequencer.prepare(producer_id) { self.if_ready(0) } else { Next::NeedsProducerId }
+    }
+
+    fn if_ready(&self, position: usize) -> Next {
+        if position < self.batches.len() || self.has_lingered { Next::Position(position) } else { Next::Wait }
+    }
+
+    pub fn mark_sent(&mut self, position: usize, request: u32, now: Instant) {
+        let batch = &mut self.batches[position];
+        batch.sequence = batch.sequence.or_else(|| self.sequencer.assign(batch.records));
+        (batch.request, batch.sent_at) = (Some(request), now);
+        batch.attempts += 1;
+        self.in_flight += 1;
+    }
+
+    /// Notes that `request` is over. Returns the position of its batch, unless that has expired meanwhile.
+    pub fn end_request(&mut self, request: u32) -> Option<usize> {
+        self.in_flight -= 1;
+        let position = self.batches.iter().position(|batch| batch.request == Some(request))?;
+        self.batches[position].request = None;
+        Some(position)
+    }
+
+    /// `is_from_leader` is false if the partition has moved to another connection since the request was sent.
+    pub fn deliver(&mut self, position: usize, ack: Acknowledgement, is_from_leader: bool, context: &mut Context) {
+        if is_from_leader {
+            // With acks=0, a leader that refuses a batch says so only later, by hanging up.
+            self.doubts_leader &= ack.base_offset.is_none();
+            self.known_to_leader_until = Some(ack.at + LEADER_MEMORY);
+        }
+        self.last_error = None;
+        if let Some(batch) = self.batches.remove(position) {
+            self.complete(Contents::Batch(batch), Ok(ack), context);
+        }
+        // Only a leader that has lost our state lets a batch pass. To write the earlier ones now would reorder them.
+        for earlier in (0..position).rev() {
+            if !self.batches[earlier].maybe_written {
+                self.fail(earlier, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into(), context);
+            }
+        }
+    }
+
+    /// Decides what becomes of a batch that was answered with `code`.
+    pub fn refuse(
+        &mut self,
+        position: usize,
+        code: ErrorCode,
+        detail: &ErrorDetail,
+        now: Instant,
+        context: &mut Context,
+    ) {
+        let error = Error::Broker { code, message: detail.message.clone() };
+        self.known_to_leader_until = None;
+        let batch = &mut self.batches[position];
+        batch.maybe_written |= code.may_have_written();
+        match code.remedy() {
+            Remedy::Split if batch.records > 1 => self.split(position, &mut context.scratch),
+            Remedy::DropInvalidRecords if !batch.maybe_written => {
+                self.drop_invalid_records(position, &detail.invalid_records, error, context)
+            }
+            // An earlier batch has to be written first, and this attempt never had a chance.
+            Remedy::Resequence if position > 0 => batch.attempts -= 1,
+            // The leader is still loading its state.
+            Remedy::Resequence if code == ErrorCode::UNKNOWN_PRODUCER_ID && detail.log_start_offset < 0 => {
+                self.retry(position, error, now, context);
+            }
+            Remedy::Resequence if !batch.maybe_written => {
+                self.sequencer.has_gap = true;
+                self.retry(position, error, now, context);
+            }
+            Remedy::Retry | Remedy::Reroute => self.retry(position, error, now, context),
+            _ => self.fail(position, error, context),
+        }
+    }
+
+    /// The connection failed with `request` in flight.
+    pub fn lose(&mut self, request: u32, error: Error, now: Instant, context: &mut Context) {
+        let Some(position) = self.end_request(request) else { return };
+        self.known_to_leader_until = None;
+        self.batches[position].maybe_written = true;
+        self.retry(position, error, now, context);
+    }
+
+    pub fn complete(&self, contents: Contents, outcome: BatchOutcome, context: &mut Context) {
+        context.completed.push(Completed { slot: self.slot, partition: self.index, contents, outcome });
+    }
+
+    pub fn fail(&mut self, position: usize, cause: Error, context: &mut Context) {
+        let Some(batch) = self.batches.remove(position) else { return };
+        self.sequencer.has_gap |= batch.sequence.is_some();
+        let error = DeliveryError::new(cause, batch.maybe_written || batch.request.is_some());
+        self.complete(Contents::Batch(batch), Err(error), context);
+    }
+
+    fn retry(&mut self, position: usize, error: Error, now: Instant, context: &mut Context) {
+        let attempts = self.batches[position].attempts;
+        if attempts > context.retries {
+            return self.fail(position, error, context);
+        }
+        self.retry_at.get_or_insert_with(|| now + context.backoff.pause(attempts, &mut context.rng));
+        self.last_error = Some(error);
+    }
+
+    /// The halves share the batch's sequences, so later batches keep theirs. If the whole was written after all, the
+    /// leader refuses both halves.
+    fn split(&mut self, position: usize, scratch: &mut Scratch) {
+        let Some(mut whole) = self.batches.remove(position) else { return };
+        whole.attempts -= 1;
+        let mut sequence = whole.sequence;
+        for (offset, mut half) in whole.divide(|p| p < whole.records / 2, scratch).into_iter().flatten().enumerate() {
+            (half.sequence, sequence) = (sequence, sequence.map(|sequence| sequence.after(half.records)));
+            self.batches.insert(position + offset, half);
+        }
+    }
+
+    /// Brokers before 2.4 do not say which records are invalid; halving finds them all the same.
+    fn drop_invalid_records(&mut self, position: usize, named: &[u32], error: Error, context: &mut Context) {
+        let whole = &mut self.batches[position];
+        let mut invalid_records: Vec<u32> = named.iter().copied().filter(|&record| record < whole.records).collect();
+        invalid_records.sort_unstable();
+        match (whole.records, invalid_records.is_empty()) {
+            (1, _) => return self.fail(position, error, context),
+            (_, true) => return self.split(position, &mut context.scratch),
+            _ => whole.attempts -= 1,
+        }
+        self.sequencer.has_gap |= whole.sequence.is_some();
+        let [refused, valid] = whole.divide(|p| invalid_records.binary_search(&p).is_ok(), &mut context.scratch);
+        if let Some(refused) = refused {
+            self.complete(Contents::Batch(refused), Err(DeliveryError::new(error, false)), context);
+        }
+        match valid {
+            Some(valid) => self.batches[position] = valid,
+            None => drop(self.batches.remove(position)),
+        }
+    }
+
+    /// Only with nothing in flight. A batch that may have been written cannot come along into the new epoch.
+    fn restart_sequences(&mut self, context: &mut Context) {
+        for position in (0..self.batches.len()).rev() {
+            if self.batches[position].maybe_written {
+                let cause = self.last_error.clone().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into());
+                self.fail(position, cause, context);
+            }
+        }
+        self.batches.iter_mut().for_each(|batch| batch.sequence = None);
+        self.sequencer.restart();
+        self.known_to_leader_until = None;
+    }
+}

@@ -1,0 +1,273 @@
+//! All of a shard's partitions, by slot, and the way of their batches from the accumulator into their queues.
+
+use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
+use std::time::Instant;
+
+use uuid::Uuid;
+
+use super::batch::{Batch, Scratch};
+use super::flush::Watermarks;
+use super::partition::{Completed, Contents, Context, Partition};
+use crate::accumulator::{Intake, PartitionQueue};
+use crate::client::settings::Backoff;
+use crate::producer::error::{DeliveryError, Error};
+use crate::producer::message::ShardHandle;
+use crate::producer::topic::SharedTopic;
+use crate::protocol::Remedy;
+use crate::protocol::produce::{ErrorDetail, PartitionReply};
+
+/// It derefs to the partitions, so that a slot can index it.
+pub(super) struct Partitions {
+    pub intake: Intake,
+    /// By their [numbers](SharedTopic::number).
+    pub topics: Vec<ShardTopic>,
+    by_slot: Vec<Partition>,
+    /// The slots of partitions with a sealed batch in which someone still writes.
+    stalled: VecDeque<usize>,
+    topics_without_id: usize,
+    context: Context,
+    handle: Arc<ShardHandle>,
+}
+
+pub(super) struct ShardTopic {
+    pub shared: Arc<SharedTopic>,
+    pub id: Uuid,
+    /// Of this shard's partitions of the topic, which are every `shared.shards`-th one.
+    pub slots: Vec<usize>,
+}
+
+/// What becomes of a batch that must fail while someone still writes in it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unfinished {
+    /// A deadline has passed, so it fails now, although the callback cannot be given its records.
+    Abandon,
+    Leave,
+}
+
+impl Partitions {
+    pub fn new(handle: Arc<ShardHandle>, retries: u32, backoff: Backoff, rng: fastrand::Rng) -> Self {
+        let context = Context { retries, backoff, rng, scratch: Scratch::default(), completed: Vec::new() };
+        let (intake, (topics, by_slot, stalled, topics_without_id)) =
+            (Intake::new(handle.pool.clone()), Default::default());
+        Self { intake, topics, by_slot, stalled, topics_without_id, context, handle }
+    }
+
+    pub fn add(&mut self, shared: Arc<SharedTopic>, queues: Vec<(u32, Arc<PartitionQueue>)>) {
+        let topic = shared.number;
+        if topic == self.topics.len() {
+            self.topics.push(ShardTopic { shared, id: Uuid::nil(), slots: Vec::new() });
+            self.topics_without_id += 1;
+        }
+        for (index, queue) in queues {
+            self.topics[topic].slots.push(queue.slot());
+            self.by_slot.push(Partition::new(queue.slot(), topic, index));
+            self.intake.add(queue);
+        }
+    }
+
+    pub fn slots(&self) -> Range<usize> {
+        0..self.by_slot.len()
+    }
+
+    /// `None` if the partition is not this shard's.
+    pub fn slot_of(&self, topic: usize, partition: u32) -> Option<usize> {
+        let ShardTopic { shared, slots, .. } = &self.topics[topic];
+        slots.get(partition as usize / shared.shards).copied().filter(|&slot| self[slot].index == partition)
+    }
+
+    pub fn topic_of(&self, slot: usize) -> &Arc<SharedTopic> {
+        &self.topics[self[slot].topic].shared
+    }
+
+    pub fn has_topic_ids(&self) -> bool {
+        self.topics_without_id == 0
+    }
+
+    /// Returns whether the topic had another id before. `id` must not be nil.
+    pub fn set_topic_id(&mut self, topic: usize, id: Uuid) -> bool {
+        let former = std::mem::replace(&mut self.topics[topic].id, id);
+        self.topics_without_id -= usize::from(former.is_nil());
+        !former.is_nil() && former != id
+    }
+
+    pub fn with_context(&mut self, slot: usize) -> (&mut Partition, &mut Context) {
+        (&mut self.by_slot[slot], &mut self.context)
+    }
+
+    /// Every batch with a lower serial has its outcome.
+    pub fn oldest_incomplete(&self, slot: usize) -> u64 {
+        self[slot].batches.front().map_or(self.intake.taken(slot), |batch| batch.serial)
+    }
+
+    /// Seals every open batch, and returns what to wait for until all records so far have their outcomes.
+    pub fn seal_all(&mut self) -> Watermarks {
+        Watermarks::new(self.slots().map(|slot| self.intake.seal_all(slot)).collect())
+    }
+
+    /// As [`Self::seal_all`], and no record is accepted afterwards.
+    pub fn close_all(&mut self) -> Watermarks {
+        Watermarks::new(self.slots().map(|slot| self.intake.close(slot)).collect())
+    }
+
+    /// Moves the batches that writers have finished with to the partition's queue.
+    pub fn take_sealed(&mut self, slot: usize, now: Instant) {
+        let partition = &mut self.by_slot[slot];
+        while self.intake.front(slot).is_some_and(|front| front.is_sealed) {
+            partition.has_lingered = false;
+            let Some(sealed) = self.intake.take(slot) else {
+                if !std::mem::replace(&mut partition.is_stalled, true) {
+                    self.stalled.push_back(slot);
+                }
+                return;
+            };
+            partition.batches.extend(Batch::new(sealed, now, &mut self.context.scratch));
+        }
+    }
+
+    pub fn stalled_count(&self) -> usize {
+        self.stalled.len()
+    }
+
+    /// A partition to look at again, since its writer may have finished.
+    pub fn pop_stalled(&mut self) -> usize {
+        let slot = self.stalled.pop_front().expect("the caller counted them");
+        self[slot].is_stalled = false;
+        slot
+    }
+
+    /// Tells senders how long the partition's queue is. Its cache line is theirs, so it is written only on a change.
+    pub fn publish_backlog(&mut self, slot: usize) {
+        let backlog = self[slot].batches.len().saturating_sub(1) as u32;
+        if std::mem::replace(&mut self[slot].published_backlog, backlog) != backlog {
+            self.intake.queue(slot).set_backlog(backlog);
+        }
+    }
+
+    /// Lets the pool know whether it has to be fair to several brokers.
+    pub fn publish_leader_count(&self) {
+        let accounts = self.slots().fold(0, |set, slot| set | self.intake.queue(slot).account().bit());
+        self.handle.pool.set_shared(accounts.count_ones() > 1);
+    }
+
+    /// Acts on one partition's part of the reply to `request`. Returns its details if it calls for another leader.
+    pub fn apply_reply(
+        &mut self,
+        slot: usize,
+        connection: usize,
+        request: u32,
+        reply: PartitionReply,
+        now: Instant,
+    ) -> Option<Box<ErrorDetail>> {
+        let (partition, context) = (&mut self.by_slot[slot], &mut self.context);
+        let (position, is_from_leader) = (partition.end_request(request), partition.connection == Some(connection));
+        let Some(code) = reply.error.filter(|code| code.remedy() != Remedy::AlreadyDelivered) else {
+            let ack = partition.batches[position?].acknowledgement(&reply, now);
+            partition.deliver(position?, ack, is_from_leader, context);
+            return None;
+        };
+        let detail = reply.detail.unwrap_or_default();
+        tracing::debug!(topic = %self.topics[partition.topic].shared.name, partition = partition.index, "answered {code}");
+        if let Some(position) = position {
+            let batch = &partition.batches[position];
+            if code.remedy() == Remedy::Split && batch.records > 1 {
+                self.intake.queue(slot).limit_batches_to(batch.plain_bytes * 3 / 4);
+                self.handle.metrics.splits.add(1);
+            }
+            partition.refuse(position, code, &detail, now, context);
+        }
+        (code.remedy() == Remedy::Reroute).then_some(detail).inspect(|_| partition.doubts_leader |= is_from_leader)
+    }
+
+    /// Fails the partition's batches, from the oldest on, for as long as they `must_fail` by the time at which they
+    /// opened. `cause` is given what last stood in their way: the connection's `outage`, or else the last error.
+    pub fn fail_oldest(
+        &mut self,
+        slot: usize,
+        must_fail: impl Fn(Instant) -> bool,
+        cause: impl Fn(Option<Error>) -> Error,
+        outage: Option<&Error>,
+        unfinished: Unfinished,
+        now: Instant,
+    ) {
+        loop {
+            let partition = &mut self.by_slot[slot];
+            let cause = || cause(outage.or(partition.last_error.as_ref()).cloned());
+            match (partition.batches.front(), self.intake.front(slot)) {
+                (Some(oldest), _) if must_fail(oldest.opened_at) => partition.fail(0, cause(), &mut self.context),
+                (None, Some(front)) if must_fail(front.opened_at) => {
+                    let (outcome, serial) = (Err(DeliveryError::new(cause(), false)), self.intake.taken(slot));
+                    self.intake.seal_front(slot);
+                    self.take_sealed(slot, now);
+                    if self.intake.taken(slot) == serial {
+                        let abandoned = (unfinished == Unfinished::Abandon).then(|| self.intake.abandon(slot));
+                        let Some(abandoned) = abandoned.flatten() else { return };
+                        self.by_slot[slot].complete(Contents::Abandoned(abandoned), outcome, &mut self.context);
+                    }
+                }
+                _ => return,
+            }
+        }
+    }
+
+    /// Closes the partition, and fails all that it had accepted.
+    pub fn fail_all(
+        &mut self,
+        slot: usize,
+        cause: impl Fn(Option<Error>) -> Error,
+        outage: Option<&Error>,
+        now: Instant,
+    ) {
+        let end = self.intake.close(slot);
+        loop {
+            self.fail_oldest(slot, |_| true, &cause, outage, Unfinished::Abandon, now);
+            if self.intake.taken(slot) == end {
+                return;
+            }
+            self.intake.await_front(slot, now);
+        }
+    }
+
+    /// Fails every batch but those in flight, which are left to be answered so that none arrives after an abort.
+    pub fn discard_unsent(&mut self, slot: usize, cause: &Error, now: Instant) {
+        self.intake.seal_all(slot);
+        self.take_sealed(slot, now);
+        let (partition, mut position) = (&mut self.by_slot[slot], 0);
+        while let Some(batch) = partition.batches.get(position) {
+            match batch.request {
+                Some(_) => position += 1,
+                None => partition.fail(position, cause.clone(), &mut self.context),
+            }
+        }
+    }
+
+    /// Hands each batch that has got its outcome to `report`, with its topic's name, and then frees it.
+    #[inline]
+    pub fn drain_completed(&mut self, mut report: impl FnMut(Completed, &str)) {
+        if self.context.completed.is_empty() {
+            return;
+        }
+        for completed in self.context.completed.drain(..) {
+            let topic = self.by_slot[completed.slot].topic;
+            report(completed, &self.topics[topic].shared.name);
+        }
+        if self.handle.pool.is_starved() {
+            self.handle.pool.clear_starved();
+        }
+    }
+}
+
+impl Deref for Partitions {
+    type Target = [Partition];
+
+    fn deref(&self) -> &[Partition] {
+        &self.by_slot
+    }
+}
+
+impl DerefMut for Partitions {
+    fn deref_mut(&mut self) -> &mut [Partition] {
+        &mut self.by_slot
+    }
+}

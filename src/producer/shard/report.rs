@@ -1,0 +1,74 @@
+//! What the delivery callback is given.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use super::batch::Batch;
+use crate::producer::error::DeliveryError;
+use crate::producer::outcome::{BatchOutcome, Receipt};
+use crate::protocol::batch::FailedRecord;
+
+pub(crate) type Callback = Arc<dyn Fn(&Report<'_>) + Send + Sync>;
+
+/// The outcome of one batch: of records that went to one partition together, and share their fate.
+pub struct Report<'a> {
+    pub(super) topic: &'a str,
+    pub(super) partition: u32,
+    pub(super) records: u32,
+    pub(super) batch: Option<&'a Batch>,
+    pub(super) outcome: &'a BatchOutcome,
+}
+
+impl Report<'_> {
+    /// The topic's name.
+    pub fn topic(&self) -> &str {
+        self.topic
+    }
+
+    /// The partition.
+    pub fn partition(&self) -> u32 {
+        self.partition
+    }
+
+    /// How many records the batch had.
+    pub fn record_count(&self) -> u32 {
+        self.records
+    }
+
+    /// The first record's receipt, the others having the offsets that follow; or why none was delivered.
+    pub fn outcome(&self) -> Result<Receipt, &DeliveryError> {
+        let timestamp = self.batch.map_or(-1, |batch| batch.timestamps.base);
+        self.outcome.as_ref().map(|ack| ack.receipt(self.partition, 0, timestamp))
+    }
+
+    /// Copies of the records, in order, if they failed.
+    ///
+    /// Empty if they were delivered, and also if the batch's deadline passed while a serializer was still writing in
+    /// it.
+    pub fn failed_records(&self) -> Vec<FailedRecord> {
+        self.batch.filter(|_| self.outcome.is_err()).map(Batch::copy_records).unwrap_or_default()
+    }
+
+    #[cfg(all(test, feature = "broker"))]
+    pub(crate) fn records(&self) -> Vec<FailedRecord> {
+        self.batch.map(Batch::copy_records).unwrap_or_default()
+    }
+
+    pub(super) fn pass_to(&self, callback: &Callback) {
+        if catch_unwind(AssertUnwindSafe(|| callback(self))).is_err() {
+            tracing::error!(topic = self.topic, partition = self.partition, "the delivery callback panicked");
+        }
+    }
+}
+
+impl fmt::Debug for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Report")
+            .field("topic", &self.topic)
+            .field("partition", &self.partition)
+            .field("records", &self.records)
+            .field("outcome", &self.outcome())
+            .finish()
+    }
+}

@@ -1,0 +1,119 @@
+//! Makes a Produce request from one batch of each of several partitions.
+
+use std::time::Instant;
+
+use kafka_protocol::messages::ApiKey;
+use uuid::Uuid;
+
+use super::batch::Target;
+use super::partitions::Partitions;
+use crate::client::Connection;
+use crate::producer::metrics::LiveMetrics;
+use crate::producer::settings::ProducerSettings;
+use crate::protocol::produce::{Acks, ProduceEncoder, TopicKey};
+use crate::runtime::Io;
+
+#[derive(Default)]
+pub(super) struct Request {
+    /// Counted for each connection.
+    pub number: u32,
+    pub version: i16,
+    /// Each partition's slot, and the position of its batch when the request was made.
+    pub batches: Vec<(usize, usize)>,
+    /// Each topic's number, and the id that it had then.
+    pub topics: Vec<(usize, Uuid)>,
+}
+
+impl Request {
+    pub fn slots(&self) -> impl Iterator<Item = usize> {
+        self.batches.iter().map(|&(slot, _)| slot)
+    }
+}
+
+pub(super) struct RequestBuilder {
+    request: Request,
+    room: usize,
+    last_topic: Option<usize>,
+}
+
+impl RequestBuilder {
+    pub fn new(request: Request, settings: &ProducerSettings) -> Self {
+        Self { request, room: settings.request_bytes_max() - ProduceEncoder::REQUEST_OVERHEAD, last_topic: None }
+    }
+
+    /// Returns false if the batch does not fit.
+    pub fn add(
+        &mut self,
+        slot: usize,
+        position: usize,
+        partitions: &mut Partitions,
+        metrics: &LiveMetrics,
+        now: Instant,
+    ) -> bool {
+        // An open batch is sealed only here, when a request can take it. So back pressure makes batches grow.
+        if position == partitions[slot].batches.len() {
+            partitions.intake.seal_front(slot);
+            partitions.take_sealed(slot, now);
+        }
+        let topic = partitions.topic_of(slot);
+        let (number, compression, overhead) =
+            (topic.number, topic.compression, ProduceEncoder::topic_overhead(&topic.name));
+        let (partition, context) = partitions.with_context(slot);
+        // Someone still writes in the batch, or all its claims were aborted.
+        let Some(batch) = partition.batches.get_mut(position) else { return true };
+        batch.compress(compression, &mut context.scratch);
+
+        let topic_bytes = if self.last_topic.replace(number) == Some(number) { 0 } else { overhead };
+        let bytes = topic_bytes + ProduceEncoder::BATCH_OVERHEAD + batch.sent_bytes;
+        if bytes > self.room && !self.request.batches.is_empty() {
+            return false;
+        }
+        self.room = self.room.saturating_sub(bytes);
+        metrics.retries.add((batch.attempts > 0).into());
+        partition.mark_sent(position, self.request.number, now);
+        self.request.batches.push((slot, position));
+        true
+    }
+
+    /// Sends nothing if there are no batches.
+    pub fn send(
+        self,
+        connection: &mut Connection,
+        partitions: &mut Partitions,
+        settings: &ProducerSettings,
+        now: Instant,
+        io: &mut Io,
+    ) -> Request {
+        let Self { mut request, .. } = self;
+        if request.batches.is_empty() {
+            return request;
+        }
+        request.batches.sort_unstable_by_key(|&(slot, _)| partitions[slot].topic);
+        let by_topic = request.batches.chunk_by(|a, b| partitions[a.0].topic == partitions[b.0].topic);
+        let numbers = by_topic.map(|batches| partitions[batches[0].0].topic);
+        request.topics.extend(numbers.map(|number| (number, partitions.topics[number].id)));
+
+        let mut frame = connection.begin_request(ApiKey::Produce, request.version, io);
+        let (encoder, transactional_id) = (ProduceEncoder::new(request.version), settings.transactional_id.as_deref());
+        let timeout = settings.client.connection.request_timeout;
+        encoder.begin(&mut frame.bytes, transactional_id, settings.acks, timeout, request.topics.len());
+        let mut rest = &request.batches[..];
+        for &(number, id) in &request.topics {
+            let (topic, of_topic) = (
+                &partitions.topics[number].shared,
+                rest.partition_point(|&(slot, _)| partitions[slot].topic == number),
+            );
+            encoder.begin_topic(&mut frame.bytes, TopicKey::new(request.version, &topic.name, id), of_topic);
+            let (compression, transactional) = (topic.compression, transactional_id.is_some());
+            for &(slot, position) in rest.split_off(..of_topic).unwrap_or_default() {
+                let (partition, context) = partitions.with_context(slot);
+                let target = Target { partition: partition.index, compression, transactional };
+                partition.batches[position].encode(target, encoder, &mut frame, &mut context.scratch);
+            }
+            encoder.end(&mut frame.bytes);
+        }
+        encoder.end(&mut frame.bytes);
+        connection.send(frame, settings.acks != Acks::None, now, io);
+        request
+    }
+}

@@ -1,0 +1,79 @@
+//! Keeps each partition pointed at its leader, by metadata that may be stale.
+
+use std::time::Instant;
+
+use super::connections::BrokerConnections;
+use super::partitions::{Partitions, Unfinished};
+use crate::accumulator::Account;
+use crate::protocol::{ErrorCode, Leader, TopicMetadata};
+
+pub(super) fn apply_metadata(
+    topics: &[(usize, TopicMetadata)],
+    partitions: &mut Partitions,
+    connections: &BrokerConnections,
+    now: Instant,
+) {
+    for (number, TopicMetadata { name, id, leaders }) in topics {
+        let slots = partitions.topics[*number].slots.clone();
+        if leaders.is_ok() && !id.is_nil() && partitions.set_topic_id(*number, *id) {
+            tracing::warn!(topic = %name, "the topic was deleted and made again");
+            slots.iter().for_each(|&slot| partitions[slot].start_over());
+        }
+        for slot in slots {
+            let partition = &partitions[slot];
+            let leader = leaders.as_ref().map_err(|&code| code).and_then(|leaders| {
+                leaders.get(partition.index as usize).copied().ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+            });
+            // A lower epoch is stale as a rule. But it can also be a new topic's, where there are no ids or a hint for
+            // the old one came late; so it is believed once the leader with the higher epoch has failed.
+            let may_be_new = partition.doubts_leader || partition.connection.is_none();
+            match leader {
+                Ok(Some(leader)) if (0..partition.leader_epoch).contains(&leader.epoch) && !may_be_new => {}
+                Ok(leader) => set_leader(slot, leader, partitions, connections),
+                // The sequences stay, because a broker that has just started can deny a topic that exists.
+                Err(code) => {
+                    set_leader(slot, None, partitions, connections);
+                    partitions[slot].last_error = Some(code.into());
+                    partitions.fail_oldest(
+                        slot,
+                        |_| !code.is_retriable(),
+                        |_| code.into(),
+                        None,
+                        Unfinished::Leave,
+                        now,
+                    );
+                }
+            }
+        }
+    }
+    partitions.publish_leader_count();
+}
+
+/// A broker that refuses a batch may name the new leader (KIP-951).
+pub(super) fn follow_hint(
+    slot: usize,
+    hint: Option<Leader>,
+    partitions: &mut Partitions,
+    connections: &BrokerConnections,
+) {
+    if hint.is_some_and(|leader| leader.epoch > partitions[slot].leader_epoch) {
+        set_leader(slot, hint, partitions, connections);
+    }
+}
+
+fn set_leader(slot: usize, leader: Option<Leader>, partitions: &mut Partitions, connections: &BrokerConnections) {
+    let (connection, account) = leader.and_then(|leader| connections.assign(slot, leader.node)).unzip();
+    let partition = &mut partitions[slot];
+    match leader.filter(|_| connection.is_some()) {
+        Some(leader) => {
+            // The backoff was for the old leader.
+            if leader.epoch > partition.leader_epoch && connection != partition.connection {
+                partition.retry_at = None;
+            }
+            partition.leader_epoch = leader.epoch;
+        }
+        None => partition.last_error = Some(ErrorCode::LEADER_NOT_AVAILABLE.into()),
+    }
+    partition.move_to(connection);
+    partitions.intake.queue(slot).set_account(account.unwrap_or(Account::LEADERLESS));
+}

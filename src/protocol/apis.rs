@@ -1,0 +1,128 @@
+//! The requests that go through `kafka-protocol`: the versions that we speak, and the schema of each one's reply.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Decodable, Request};
+
+use super::Malformed;
+use super::schema::Kind::{Blob, Fixed, Numbers, Structs, Text};
+use super::schema::{self, Field};
+
+pub(crate) trait ApiRequest: Request {
+    const VERSIONS_SPOKEN: RangeInclusive<i16>;
+    const REPLY: &'static [Field];
+}
+
+/// What follows a reply's header. It is empty for a request that expects no reply.
+pub(crate) struct Reply {
+    pub key: ApiKey,
+    pub version: i16,
+    pub body: Bytes,
+}
+
+impl Reply {
+    pub fn decode<R: ApiRequest>(mut self) -> Result<R::Response, Malformed> {
+        schema::check(&self.body, R::REPLY, self.version, R::header_version(self.version) >= 2)?;
+        R::Response::decode(&mut self.body, self.version).map_err(|_| Malformed("a field is null or not UTF-8"))
+    }
+}
+
+const ERROR_CODE: Field = Fixed(2).always();
+
+impl ApiRequest for ApiVersionsRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=4;
+    const REPLY: &'static [Field] = &[
+        ERROR_CODE,
+        Structs(&[Fixed(6).always()]).always(), // keys and their versions
+        Fixed(4).since(1),                      // throttle time
+        Structs(&[Text.always(), Fixed(4).always()]).tagged(0), // supported features
+        Fixed(8).tagged(1),                     // epoch of the finalized features
+        Structs(&[Text.always(), Fixed(4).always()]).tagged(2), // finalized features
+        Fixed(1).tagged(3),                     // ready for migration
+    ];
+}
+
+impl ApiRequest for SaslHandshakeRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 1..=1;
+    const REPLY: &'static [Field] = &[ERROR_CODE, Structs(&[Text.always()]).always()];
+}
+
+impl ApiRequest for SaslAuthenticateRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=2;
+    const REPLY: &'static [Field] = &[ERROR_CODE, Text.always(), Blob.always(), Fixed(8).since(1)];
+}
+
+impl ApiRequest for MetadataRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 4..=13;
+    const REPLY: &'static [Field] = &[
+        Fixed(4).always(), // throttle time
+        Structs(&[Fixed(4).always(), Text.always(), Fixed(4).always(), Text.always()]).always(), // brokers
+        Text.always(),     // cluster id
+        Fixed(4).always(), // controller
+        Structs(METADATA_TOPIC).always(),
+        Fixed(4).between(8, 10), // authorized operations
+        Fixed(2).since(13),      // error code
+    ];
+}
+
+const METADATA_TOPIC: &[Field] = &[
+    ERROR_CODE,
+    Text.always(),       // name
+    Fixed(16).since(10), // id
+    Fixed(1).always(),   // is internal
+    Structs(METADATA_PARTITION).always(),
+    Fixed(4).since(8), // authorized operations
+];
+
+const METADATA_PARTITION: &[Field] = &[
+    ERROR_CODE,
+    Fixed(8).always(),   // index, leader
+    Fixed(4).since(7),   // leader epoch
+    Numbers(4).always(), // replicas
+    Numbers(4).always(), // in sync
+    Numbers(4).since(5), // offline
+];
+
+impl ApiRequest for InitProducerIdRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=5;
+    const REPLY: &'static [Field] = &[Fixed(4).always(), ERROR_CODE, Fixed(10).always()];
+}
+
+impl ApiRequest for FindCoordinatorRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 1..=3;
+    const REPLY: &'static [Field] = &[
+        Fixed(4).always(), // throttle time
+        ERROR_CODE,
+        Text.always(),     // error message
+        Fixed(4).always(), // node
+        Text.always(),     // host
+        Fixed(4).always(), // port
+    ];
+}
+
+/// The throttle time, then each topic's name with its partitions' indexes and error codes.
+const ERRORS_BY_PARTITION: &[Field] =
+    &[Fixed(4).always(), Structs(&[Text.always(), Structs(&[Fixed(6).always()]).always()]).always()];
+
+impl ApiRequest for AddPartitionsToTxnRequest {
+    /// Later versions are for brokers.
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=3;
+    const REPLY: &'static [Field] = ERRORS_BY_PARTITION;
+}
+
+impl ApiRequest for AddOffsetsToTxnRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=4;
+    const REPLY: &'static [Field] = &[Fixed(4).always(), ERROR_CODE];
+}
+
+impl ApiRequest for TxnOffsetCommitRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=5;
+    const REPLY: &'static [Field] = ERRORS_BY_PARTITION;
+}
+
+impl ApiRequest for EndTxnRequest {
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=5;
+    const REPLY: &'static [Field] = &[Fixed(4).always(), ERROR_CODE, Fixed(10).since(5)];
+}

@@ -1,0 +1,14 @@
+//! The bytes of a record batch (format v2), and the codecs that compress its records.
+
+mod codec;
+mod header;
+mod reader;
+mod record;
+
+pub use codec::Compression;
+pub(crate) use codec::{Codec, Compressor};
+pub(crate) use header::{BatchHeader, BatchSequence, HEADER_BYTES, ProducerId};
+pub use reader::FailedRecord;
+pub(crate) use reader::{RawRecords, Timestamps, rewrite};
+pub use record::Header;
+pub(crate) use record::{Placement, RecordFields};

@@ -1,0 +1,58 @@
+//! Work that can block, such as resolving a name. Each task gets a short-lived thread, so that none waits for another.
+//! The control thread starts those, because a thread that a shard started would inherit the shard's pinned core.
+
+use std::any::Any;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::sync::{Doorbell, Mailbox};
+use super::{Event, SocketId};
+
+/// The events that do not come from a driver. Unlike an [`Event`], these can cross threads.
+pub(super) enum Completion {
+    Resolved(io::Result<Vec<SocketAddr>>),
+    TaskDone(Box<dyn Any + Send>),
+    Failed(io::Error),
+}
+
+impl From<Completion> for Event<'_> {
+    fn from(completion: Completion) -> Self {
+        match completion {
+            Completion::Resolved(addresses) => Event::Resolved(addresses),
+            Completion::TaskDone(result) => Event::TaskDone(result),
+            Completion::Failed(cause) => Event::Broken(cause),
+        }
+    }
+}
+
+pub(super) type Completions = Arc<Mailbox<(SocketId, Completion)>>;
+
+struct Job {
+    socket: SocketId,
+    work: Box<dyn FnOnce() -> Completion + Send>,
+    reply_to: Completions,
+}
+
+#[derive(Clone)]
+pub(super) struct BlockingTasks(Arc<Mailbox<Job>>);
+
+impl BlockingTasks {
+    pub fn new(control_doorbell: Arc<Doorbell>) -> Self {
+        Self(Arc::new(Mailbox::new(control_doorbell)))
+    }
+
+    pub fn post(&self, socket: SocketId, work: impl FnOnce() -> Completion + Send + 'static, reply_to: &Completions) {
+        self.0.post(Job { socket, work: Box::new(work), reply_to: reply_to.clone() });
+    }
+
+    /// Only for the control thread.
+    pub fn start_posted(&self) {
+        for Job { socket, work, reply_to } in self.0.drain() {
+            let (thread, completions) = (std::thread::Builder::new().name("kafring-block".into()), reply_to.clone());
+            if let Err(cause) = thread.spawn(move || completions.post((socket, work()))) {
+                reply_to.post((socket, Completion::Failed(cause)));
+            }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The epoll driver: for the control thread, and for shards where io_uring is not to be had.
+
+use std::collections::BTreeMap;
+use std::io::{self, IoSlice, Read};
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::Duration;
+
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use socket2::Socket;
+
+use super::{Driver, RECEIVE_BYTES, SPANS_MAX, Sink, discard_on_close, hung_up};
+use crate::runtime::{Event, Frame, Io, SocketId};
+
+const DOORBELL: Token = Token(usize::MAX);
+
+struct EpollSocket {
+    id: SocketId,
+    socket: Socket,
+    is_connected: bool,
+    /// Readiness is edge-triggered, so it holds until a call would block.
+    is_readable: bool,
+    is_writable: bool,
+    /// With how many of its bytes have been sent.
+    outgoing: Option<(Frame, usize)>,
+}
+
+pub(super) struct EpollDriver {
+    poll: Poll,
+    events: Events,
+    /// By connection, which is also the token: each has one socket at a time.
+    sockets: BTreeMap<usize, EpollSocket>,
+    buffer: Box<[u8]>,
+    short_sends: u64,
+}
+
+impl EpollDriver {
+    pub fn new(eventfd: &OwnedFd) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        // Each write is a new edge, so the count never needs to be read.
+        poll.registry().register(&mut SourceFd(&eventfd.as_raw_fd()), DOORBELL, Interest::READABLE)?;
+        let (events, buffer) = (Events::with_capacity(64), vec![0; RECEIVE_BYTES].into());
+        Ok(Self { poll, events, sockets: BTreeMap::new(), buffer, short_sends: 0 })
+    }
+}
+
+impl EpollSocket {
+    fn has_work(&self) -> bool {
+        self.is_readable || (self.is_writable && (self.outgoing.is_some() || !self.is_connected))
+    }
+
+    /// Reads once only, so that a server that never stops talking cannot hold up the loop.
+    fn work(&mut self, buffer: &mut [u8], short_sends: &mut u64, io: &mut Io, sink: Sink<'_>) -> io::Result<()> {
+        if !self.is_connected {
+            self.socket.take_error()?.map_or(Ok(()), Err)?;
+            self.is_connected = true;
+            sink(self.id, Event::Connected, io);
+        }
+        while let Some((frame, sent)) = self.outgoing.as_mut().filter(|_| self.is_writable) {
+            match unless_blocked(send_from(&self.socket, frame, *sent))? {
+                Some(bytes) => *sent += bytes,
+                None => (self.is_writable, *short_sends) = (false, *short_sends + 1),
+            }
+            if let Some((frame, _)) = self.outgoing.take_if(|(frame, sent)| *sent == frame.len()) {
+                io.recycle(frame);
+                sink(self.id, Event::Sent, io);
+            }
+        }
+        if self.is_readable {
+            match unless_blocked((&self.socket).read(buffer))? {
+                Some(0) => return Err(hung_up()),
+                Some(length) => sink(self.id, Event::Received(&buffer[..length]), io),
+                None => self.is_readable = false,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn send_from(socket: &Socket, frame: &Frame, mut skip: usize) -> io::Result<usize> {
+    let (mut spans, mut count) = ([IoSlice::new(&[]); SPANS_MAX], 0);
+    frame.for_each_span(|span| {
+        let unsent = &span[skip.min(span.len())..];
+        skip -= span.len() - unsent.len();
+        if !unsent.is_empty() && count < SPANS_MAX {
+            spans[count] = IoSlice::new(unsent);
+            count += 1;
+        }
+    });
+    socket.send_vectored_with_flags(&spans[..count], libc::MSG_NOSIGNAL)
+}
+
+fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+impl Driver for EpollDriver {
+    fn connect(&mut self, id: SocketId, socket: Socket, address: SocketAddr) -> io::Result<()> {
+        socket.set_nonblocking(true)?;
+        match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => {}
+        }
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(id.connection), interest)?;
+        let socket =
+            EpollSocket { id, socket, is_connected: false, is_readable: false, is_writable: false, outgoing: None };
+        self.sockets.insert(id.connection, socket);
+        Ok(())
+    }
+
+    fn send(&mut self, id: SocketId, frame: Frame) {
+        if let Some(socket) = self.sockets.get_mut(&id.connection).filter(|socket| socket.id == id) {
+            socket.outgoing = Some((frame, 0));
+        }
+    }
+
+    fn close(&mut self, id: SocketId, discard_unsent: bool) {
+        if let Some(socket) = self.sockets.remove(&id.connection) {
+            // A forked child may hold the socket open for a moment, and its events must not reach the next attempt.
+            let _ = self.poll.registry().deregister(&mut SourceFd(&socket.socket.as_raw_fd()));
+            if discard_unsent {
+                discard_on_close(&socket.socket);
+            }
+        }
+    }
+
+    fn has_new_sends(&self) -> bool {
+        self.sockets.values().any(EpollSocket::has_work)
+    }
+
+    fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        match self.poll.poll(&mut self.events, timeout) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
+            result => result?,
+        }
+        for event in &self.events {
+            if let Some(socket) = self.sockets.get_mut(&event.token().0) {
+                socket.is_readable |= event.is_readable() || event.is_read_closed() || event.is_error();
+                socket.is_writable |= event.is_writable();
+            }
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, io: &mut Io, sink: Sink<'_>) -> bool {
+        let mut any = false;
+        for socket in self.sockets.values_mut().filter(|socket| socket.has_work()) {
+            any = true;
+            if let Err(cause) = socket.work(&mut self.buffer, &mut self.short_sends, io, sink) {
+                (socket.is_readable, socket.is_writable) = (false, false);
+                sink(socket.id, Event::Broken(cause), io);
+            }
+        }
+        any
+    }
+
+    fn take_short_sends(&mut self) -> u64 {
+        std::mem::take(&mut self.short_sends)
+    }
+}

@@ -1,0 +1,94 @@
+//! What an event loop needs from the kernel, and the choice between the two ways to get it.
+
+mod epoll;
+mod uring;
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::{Domain, Socket, Type};
+
+use super::{Event, Frame, Io, IoDriver, RuntimeError, RuntimeSettings, SocketId};
+
+/// The most that one read takes from a socket.
+const RECEIVE_BYTES: usize = 32 << 10;
+/// The most spans that one `sendmsg` takes (`IOV_MAX`).
+const SPANS_MAX: usize = 1024;
+
+/// Takes each event, as [`Machine::handle`](super::Machine::handle) does.
+pub(super) type Sink<'a> = &'a mut dyn FnMut(SocketId, Event<'_>, &mut Io);
+
+/// An action on a socket that is gone is ignored. Dropping a driver closes its sockets and frees its frames.
+pub(super) trait Driver {
+    fn connect(&mut self, id: SocketId, socket: Socket, address: SocketAddr) -> io::Result<()>;
+
+    fn send(&mut self, id: SocketId, frame: Frame);
+
+    fn close(&mut self, id: SocketId, discard_unsent: bool);
+
+    /// Whether [`Self::wait`] has a send to start, and so will have something to report at once.
+    fn has_new_sends(&self) -> bool;
+
+    /// Starts what was asked for, then waits for an event, the doorbell or the timeout.
+    fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()>;
+
+    /// Reports what has happened. Returns whether anything had.
+    fn dispatch(&mut self, io: &mut Io, sink: Sink<'_>) -> bool;
+
+    /// How many sends the kernel has taken only in part since the last call.
+    fn take_short_sends(&mut self) -> u64;
+
+    /// From now on every event writes the doorbell's eventfd, so that an executor can wait for that alone.
+    fn signal_through_eventfd(&mut self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// Turns `Auto` into one of the other two.
+pub(crate) fn choose_driver(wanted: IoDriver) -> Result<IoDriver, RuntimeError> {
+    if wanted == IoDriver::Epoll {
+        return Ok(IoDriver::Epoll);
+    }
+    match uring::probe() {
+        Ok(()) => Ok(IoDriver::IoUring),
+        Err(cause) if wanted == IoDriver::Auto => {
+            tracing::warn!(
+                "io_uring is not available ({cause}), so the shards use epoll. It needs Linux 5.11, \
+                 kernel.io_uring_disabled=0, and a seccomp profile that allows io_uring_setup, io_uring_enter and \
+                 io_uring_register, which Docker's default does not. Set io.driver=epoll to silence this."
+            );
+            Ok(IoDriver::Epoll)
+        }
+        Err(cause) => Err(RuntimeError::System("use io_uring, which io.driver demands", cause)),
+    }
+}
+
+/// Only the calling thread may use the driver. A write to `eventfd` ends its wait.
+pub(super) fn new_driver(settings: &RuntimeSettings, eventfd: &Arc<OwnedFd>) -> Result<Box<dyn Driver>, RuntimeError> {
+    if settings.io_driver == IoDriver::Epoll {
+        return Ok(Box::new(epoll::EpollDriver::new(eventfd).map_err(RuntimeError::system("make an epoll instance"))?));
+    }
+    let driver = uring::UringDriver::new(eventfd.clone(), settings.zero_copy_send);
+    Ok(Box::new(driver.map_err(RuntimeError::system("make an io_uring"))?))
+}
+
+pub(super) fn new_socket(address: SocketAddr, settings: &RuntimeSettings) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_keepalive(true)?;
+    settings.send_buffer.map_or(Ok(()), |bytes| socket.set_send_buffer_size(bytes))?;
+    settings.receive_buffer.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
+    Ok(socket)
+}
+
+/// Makes the close a reset, so that a request which we have given up is not delivered much later.
+fn discard_on_close(socket: &Socket) {
+    let _ = socket.set_linger(Some(Duration::ZERO));
+}
+
+fn hung_up() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the other side closed it")
+}

@@ -1,0 +1,143 @@
+//! The ring itself: submitting operations, waiting, and reading completions.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use io_uring::types::{SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
+
+const ENTRIES: u32 = 64;
+
+/// What a completion belongs to. The numbers are places in the driver's tables.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Operation {
+    Doorbell,
+    Cancel,
+    Connect(usize),
+    Receive(usize),
+    Send(usize),
+}
+
+impl Operation {
+    fn pack(self) -> u64 {
+        let (kind, place) = match self {
+            Self::Connect(place) => (0, place),
+            Self::Receive(place) => (1, place),
+            Self::Send(place) => (2, place),
+            Self::Doorbell => (3, 0),
+            Self::Cancel => (4, 0),
+        };
+        (place as u64) << 8 | kind
+    }
+
+    fn unpack(bits: u64) -> Self {
+        let place = (bits >> 8) as usize;
+        [Self::Connect(place), Self::Receive(place), Self::Send(place), Self::Doorbell, Self::Cancel]
+            [bits as u8 as usize]
+    }
+}
+
+/// Whether this process may use io_uring, in a version that can wait with a timeout.
+pub(in crate::runtime::driver) fn probe() -> io::Result<()> {
+    let ring = IoUring::new(2)?;
+    ring.submitter().register_probe(&mut Probe::new())?;
+    if ring.params().is_feature_ext_arg() { Ok(()) } else { Err(io::Error::other("the kernel is older than 5.11")) }
+}
+
+pub(super) struct Ring {
+    ring: IoUring,
+    /// What has not been put in the ring yet.
+    backlog: VecDeque<squeue::Entry>,
+    unfinished: usize,
+}
+
+impl Ring {
+    pub fn new() -> io::Result<Self> {
+        // Since Linux 6.1 completions can wait until we ask for them, and need not interrupt the core.
+        let deferred = IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(ENTRIES);
+        Ok(Self { ring: deferred.or_else(|_| IoUring::new(ENTRIES))?, backlog: VecDeque::new(), unfinished: 0 })
+    }
+
+    pub fn supports(&self, opcode: u8) -> bool {
+        let mut probe = Probe::new();
+        self.ring.submitter().register_probe(&mut probe).is_ok() && probe.is_supported(opcode)
+    }
+
+    pub fn signal_through(&self, eventfd: std::os::fd::RawFd) -> io::Result<()> {
+        self.ring.submitter().register_eventfd(eventfd)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    /// # Safety
+    ///
+    /// All that `entry` points to must stay valid until its last completion has been popped.
+    pub unsafe fn push(&mut self, entry: squeue::Entry, operation: Operation) {
+        self.backlog.push_back(entry.user_data(operation.pack()));
+        self.unfinished += 1;
+    }
+
+    /// Operations start in order, so this cannot hit a later one that has taken the same place.
+    pub fn cancel(&mut self, operation: Operation) {
+        // SAFETY: a cancellation points to nothing.
+        unsafe { self.push(opcode::AsyncCancel::new(operation.pack()).build(), Operation::Cancel) };
+    }
+
+    /// Starts all that has been pushed, a ringful at a time, and then waits.
+    pub fn enter(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        for _ in 0..=self.backlog.len() / ENTRIES as usize {
+            self.enter_once(timeout)?;
+            if self.backlog.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn enter_once(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        let (submitter, mut submissions, _) = self.ring.split();
+        // SAFETY: the callers of `push` vouched for the entries.
+        while self.backlog.front().is_some_and(|entry| unsafe { submissions.push(entry) }.is_ok()) {
+            self.backlog.pop_front();
+        }
+        submissions.sync();
+        let entered = match timeout
+            .or(Some(Duration::MAX))
+            .filter(|timeout| !timeout.is_zero() && self.backlog.is_empty())
+        {
+            // SAFETY: there is no argument, and the entries are valid as above.
+            None => unsafe { submitter.enter::<()>(submissions.len() as u32, 0, EnterFlags::GETEVENTS.bits(), None) },
+            Some(Duration::MAX) => submitter.submit_and_wait(1),
+            Some(timeout) => submitter.submit_with_args(1, &SubmitArgs::new().timespec(&Timespec::from(timeout))),
+        };
+        match entered {
+            Err(error)
+                if !matches!(error.raw_os_error(), Some(libc::ETIME | libc::EINTR | libc::EBUSY | libc::EAGAIN)) =>
+            {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A completion's operation, result and flags.
+    pub fn pop(&mut self) -> Option<(Operation, io::Result<usize>, u32)> {
+        let entry = self.ring.completion().next()?;
+        self.unfinished -= usize::from(!cqueue::more(entry.flags()));
+        let result =
+            usize::try_from(entry.result()).map_err(|_| io::Error::from_raw_os_error(entry.result().wrapping_neg()));
+        Some((Operation::unpack(entry.user_data()), result, entry.flags()))
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn one_call_starts_more_operations_than_the_ring_holds() {
+    let mut ring = Ring::new().unwrap();
+    (0..ENTRIES + 10).for_each(|_| ring.cancel(Operation::Doorbell));
+    ring.enter(Some(Duration::ZERO)).unwrap();
+    assert_eq!(std::iter::from_fn(|| ring.pop()).count(), ENTRIES as usize + 10);
+}

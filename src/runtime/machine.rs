@@ -1,0 +1,108 @@
+//! The boundary between protocol logic and the world.
+//!
+//! A [`Machine`] does no I/O and reads no clock: events and the time go in, actions and the next deadline come out.
+//! The event loop performs the actions with io_uring or epoll; the simulation performs them on a model network.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use super::Frame;
+use super::sync::WakeOn;
+
+/// Call `handle` for each event, then `poll`, then perform the actions in [`Io`], then sleep as `poll` said.
+pub(crate) trait Machine {
+    /// Called once, on the thread that will run the machine, after that is pinned.
+    fn start(&mut self) {}
+
+    fn handle(&mut self, socket: SocketId, event: Event<'_>, now: Instant, io: &mut Io);
+
+    /// Does all that is due. Returns `None` when the machine has finished for good.
+    fn poll(&mut self, now: Instant, io: &mut Io) -> Option<Sleep>;
+
+    /// For metrics: how often since the last call its loop has woken, and the kernel has taken only part of a send.
+    fn count_io(&mut self, _wakeups: u64, _short_sends: u64) {}
+
+    /// Called once, after its sockets are closed, however its loop ended and even if that never began.
+    /// `is_orderly` says that `poll` had returned `None`.
+    fn stop(&mut self, _is_orderly: bool, _now: Instant) {}
+}
+
+/// A machine cannot cross threads, so it is made on the one that runs it.
+pub(crate) type MakeMachine = Box<dyn FnOnce() -> Box<dyn Machine> + Send + Sync>;
+
+/// How long a machine may be left alone if no socket has an event.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sleep {
+    pub until: Option<Instant>,
+    pub wake_on: WakeOn,
+}
+
+/// One attempt of one connection. Events for an earlier attempt may still arrive, and are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SocketId {
+    pub connection: usize,
+    pub attempt: u32,
+}
+
+/// Work that may block or take long, and so runs on a thread that is not pinned.
+pub(crate) type BlockingTask = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
+
+pub(crate) enum Action {
+    /// A host name, and the port for its addresses.
+    Resolve(String, u16),
+    Run(BlockingTask),
+    Connect(SocketAddr),
+    /// Only one at a time on each socket. The runtime keeps the frame, and so its payloads, while the kernel needs
+    /// them.
+    Send(Frame),
+    /// Lets the kernel finish sending what it has taken.
+    Close,
+    /// Discards what the kernel has not sent yet.
+    Abort,
+}
+
+pub(crate) enum Event<'a> {
+    Resolved(io::Result<Vec<SocketAddr>>),
+    /// What a [`BlockingTask`] returned.
+    TaskDone(Box<dyn Any + Send>),
+    Connected,
+    /// The kernel has taken the whole frame.
+    Sent,
+    Received(&'a [u8]),
+    /// The socket is of no further use. The machine must still close it.
+    Broken(io::Error),
+}
+
+/// The actions that a machine has asked for, and the frames that it can reuse.
+#[derive(Default)]
+pub(crate) struct Io {
+    actions: VecDeque<(SocketId, Action)>,
+    spare_frames: Vec<Frame>,
+}
+
+impl Io {
+    pub fn push(&mut self, socket: SocketId, action: Action) {
+        self.actions.push_back((socket, action));
+    }
+
+    pub fn pop(&mut self) -> Option<(SocketId, Action)> {
+        self.actions.pop_front()
+    }
+
+    pub fn frame(&mut self) -> Frame {
+        self.spare_frames.pop().unwrap_or_default()
+    }
+
+    /// Drops the frame's payloads, and keeps its buffers for the next one.
+    pub fn recycle(&mut self, mut frame: Frame) {
+        frame.clear();
+        self.spare_frames.push(frame);
+    }
+}
+
+pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
+    deadlines.into_iter().flatten().min()
+}

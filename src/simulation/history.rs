@@ -1,0 +1,167 @@
+//! All that the user was told, and all that happened to the logs. `check` compares the two.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::record::{RecordSpec, number_of};
+use super::transactions::TransactionHistory;
+use crate::broker::StoredRecord;
+use crate::broker::model::Api;
+use crate::{DeliveryError, Error, Report};
+
+pub(super) type PartitionName = (&'static str, u32);
+
+#[derive(Clone, Debug)]
+pub(super) enum RecordOutcome {
+    Delivered { partition: u32, offset: Option<i64> },
+    Failed(DeliveryError),
+}
+
+#[derive(Debug)]
+pub(super) struct RecordHistory {
+    pub spec: RecordSpec,
+    pub transaction: Option<usize>,
+    /// Orders the records by when their sends took their places.
+    pub rank: u64,
+    pub accepted_at: Option<Duration>,
+    pub refusal: Option<Error>,
+    pub outcome: Option<(RecordOutcome, Duration)>,
+}
+
+impl RecordHistory {
+    pub fn failure(&self) -> Option<&DeliveryError> {
+        if let Some((RecordOutcome::Failed(error), _)) = &self.outcome { Some(error) } else { None }
+    }
+}
+
+/// A flush, or the close.
+#[derive(Debug)]
+pub(super) struct Flush {
+    /// The records that had been accepted when it was called.
+    pub covers: Vec<usize>,
+    /// The one that was open then.
+    pub transaction: Option<usize>,
+    pub is_close: bool,
+    pub deadline: Duration,
+    /// `None` if its future was dropped.
+    pub answer: Option<(Result<(), Error>, Duration)>,
+}
+
+/// A partition's log as it was at some moment.
+pub(super) struct Log {
+    pub name: PartitionName,
+    pub records: Vec<StoredRecord>,
+    /// If not, an election was about to cut it short.
+    pub is_final: bool,
+}
+
+/// One call of the delivery callback.
+#[derive(Debug)]
+pub(super) struct Reported {
+    numbers: Vec<usize>,
+    count: u32,
+    outcome: RecordOutcome,
+}
+
+impl From<&Report<'_>> for Reported {
+    fn from(report: &Report<'_>) -> Self {
+        let (records, outcome) = match report.outcome() {
+            Ok(receipt) => {
+                (report.records(), RecordOutcome::Delivered { partition: receipt.partition, offset: receipt.offset })
+            }
+            Err(error) => (report.failed_records(), RecordOutcome::Failed(error.clone())),
+        };
+        let numbers = records.iter().map(|record| number_of(record.timestamp)).collect();
+        Self { numbers, count: report.record_count(), outcome }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    pub now: Duration,
+    /// By the records' numbers.
+    pub records: Vec<RecordHistory>,
+    pub flushes: Vec<Flush>,
+    pub closed_at: Option<Duration>,
+    /// Claims in batches that failed with a writer still in them, and whose reports therefore name no records.
+    pub unnamed_failures: u64,
+    /// Logs that were deleted or truncated.
+    pub old_logs: Vec<Log>,
+    /// The last rank that had been given out when each partition's leader last forgot its producers.
+    pub forgotten: BTreeMap<PartitionName, u64>,
+    pub last_rank: u64,
+
+    pub transactions: Vec<TransactionHistory>,
+    pub open_transaction: Option<usize>,
+    pub failed_begins: Vec<Error>,
+    /// When a rival got the transactional id.
+    pub takeovers: Vec<Duration>,
+    /// Requests that a node handled after the producer had closed their connections.
+    pub late_requests: Vec<Api>,
+}
+
+impl History {
+    pub fn add(&mut self, spec: RecordSpec) -> usize {
+        let transaction = self.open_transaction;
+        self.records.push(RecordHistory {
+            spec,
+            transaction,
+            rank: 0,
+            accepted_at: None,
+            refusal: None,
+            outcome: None,
+        });
+        self.records.len() - 1
+    }
+
+    /// Call just before each attempt to send the record.
+    pub fn rank(&mut self, number: usize) {
+        self.last_rank += 1;
+        self.records[number].rank = self.last_rank;
+    }
+
+    pub fn note_send(&mut self, number: usize, refusal: Option<Error>) {
+        self.records[number].accepted_at = refusal.is_none().then_some(self.now);
+        self.records[number].refusal = refusal;
+    }
+
+    pub fn accepted(&self) -> impl Iterator<Item = (usize, &RecordHistory)> {
+        self.records.iter().enumerate().filter(|(_, entry)| entry.accepted_at.is_some())
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.records.iter().any(|entry| entry.failure().is_some())
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.records.iter().rev().all(|entry| entry.accepted_at.is_none() || entry.outcome.is_some())
+    }
+
+    pub fn note_report(&mut self, Reported { numbers, count, outcome }: Reported) {
+        if numbers.is_empty() && matches!(outcome, RecordOutcome::Failed(_)) {
+            self.unnamed_failures += u64::from(count);
+            return;
+        }
+        assert_eq!(numbers.len(), count as usize, "a report miscounts its records");
+        for (position, number) in (0..).zip(numbers) {
+            let mut outcome = outcome.clone();
+            if let RecordOutcome::Delivered { offset: Some(offset), .. } = &mut outcome {
+                *offset = offset.wrapping_add(position);
+            }
+            let entry = &mut self.records[number];
+            assert!(entry.accepted_at.is_some(), "record {number} was not accepted, but has an outcome");
+            assert!(entry.outcome.replace((outcome, self.now)).is_none(), "record {number} has a second outcome");
+        }
+    }
+
+    /// A `Delivery` must say what the callback has said before.
+    pub fn note_delivery(&mut self, number: usize, outcome: RecordOutcome) {
+        match &self.records[number].outcome {
+            Some((reported, _)) => assert_eq!(format!("{reported:?}"), format!("{outcome:?}"), "record {number}"),
+            None => {
+                assert!(self.unnamed_failures > 0, "the callback did not hear of record {number}: {outcome:?}");
+                self.records[number].outcome = Some((outcome, self.now));
+            }
+        }
+    }
+}

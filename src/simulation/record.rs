@@ -1,0 +1,79 @@
+//! A record of the simulation. All its bytes follow from its number and its `RecordSpec`, so any copy can be verified.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+
+use crate::broker::StoredRecord;
+use crate::{Header, Null, Record};
+
+const FIRST_TIMESTAMP: i64 = 1_700_000_000_000;
+const VALUE_BYTES_MAX: usize = 64 << 10;
+
+/// Stretches that compress well alternate with stretches that do not.
+static NOISE: LazyLock<Bytes> = LazyLock::new(|| {
+    let mut rng = fastrand::Rng::with_seed(0);
+    (0..2 * VALUE_BYTES_MAX).map(|at| if at & 0x1000 == 0 { b"kafring"[at % 7] } else { rng.u8(..) }).collect()
+});
+
+static HEADERS: LazyLock<[Header<'static>; 2]> = LazyLock::new(|| [Header::new("trace", "4bf9"), Header::null("none")]);
+
+type Addressed<V> = Record<'static, Option<Vec<u8>>, V>;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RecordSpec {
+    pub topic: &'static str,
+    pub partition: Option<u32>,
+    pub has_key: bool,
+    pub has_headers: bool,
+    pub bytes: usize,
+}
+
+impl RecordSpec {
+    pub fn to(topic: &'static str, partition: u32) -> Self {
+        Self { topic, partition: Some(partition), has_key: true, has_headers: false, bytes: 40 }
+    }
+
+    pub fn of_size(self, bytes: usize) -> Self {
+        Self { bytes, ..self }
+    }
+
+    pub fn value(&self, number: usize) -> Bytes {
+        let start = number * 769 % VALUE_BYTES_MAX;
+        NOISE.slice(start..start + self.bytes)
+    }
+
+    pub fn record(&self, number: usize) -> Addressed<Bytes> {
+        self.address(number, Record::new(self.value(number)))
+    }
+
+    pub fn address<V>(&self, number: usize, record: Record<'static, Null, V>) -> Addressed<V> {
+        let headers = if self.has_headers { &HEADERS[..] } else { &[] };
+        let record = record.key(self.key(number)).headers(headers).timestamp(timestamp_of(number));
+        match self.partition {
+            Some(partition) => record.partition(partition),
+            None => record,
+        }
+    }
+
+    pub fn is_stored_as(&self, number: usize, stored: &StoredRecord) -> bool {
+        stored.key == self.key(number)
+            && stored.value.as_deref() == Some(&self.value(number))
+            && stored.headers.len() == if self.has_headers { HEADERS.len() } else { 0 }
+    }
+
+    fn key(&self, number: usize) -> Option<Vec<u8>> {
+        self.has_key.then(|| number.to_be_bytes().into())
+    }
+}
+
+/// Neighbours swap places, so that batches have negative deltas too.
+pub(super) fn timestamp_of(number: usize) -> i64 {
+    FIRST_TIMESTAMP + (number as i64 ^ 1) * 100
+}
+
+pub(super) fn number_of(timestamp: i64) -> usize {
+    let number = (((timestamp - FIRST_TIMESTAMP) / 100) ^ 1) as usize;
+    assert_eq!(timestamp_of(number), timestamp, "no record was given this timestamp");
+    number
+}
