@@ -10,9 +10,11 @@ mod driver;
 mod harness;
 mod measure;
 mod payloads;
+mod programs;
 mod report;
-mod roles;
+mod results;
 mod sink;
+mod subprocesses;
 mod targets;
 mod workloads;
 
@@ -23,9 +25,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use contenders::Contender;
 use measure::Bench;
+use report::markdown;
 use workloads::{WORKLOADS, Workload};
 
-/// Measures kafring beside its peers, prints the tables, and writes comparison.md and comparison.svg.
+/// Measures kafring beside its peers, prints the tables, and writes comparison.md, .svg and .jsonl.
 ///
 /// The peers need Go, a JDK, Maven, a C compiler and the headers of OpenSSL and zlib.
 #[derive(Debug, Parser)]
@@ -45,9 +48,14 @@ struct Options {
     /// A setting for kafring alone; the report names it
     #[arg(short = 'X', value_name = "NAME=VALUE")]
     settings: Vec<String>,
-    /// The directory for the two files
+    /// The directory for the three files
     #[arg(long, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/compare"))]
     out: PathBuf,
+    /// Measures nothing, but takes this comparison.jsonl into docs/performance.jsonl, and rewrites the README's figures
+    /// and the manual's tables and charts from that
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["filters", "clients", "rounds", "seconds", "settings", "out"])]
+    publish: Option<PathBuf>,
     /// Cargo passes this to a benchmark, and leaves it out under `cargo test --all-targets`.
     #[arg(long, hide = true)]
     bench: bool,
@@ -60,12 +68,16 @@ impl Options {
 }
 
 fn main() -> ExitCode {
-    if roles::play() {
+    if subprocesses::run_if_asked() {
         return ExitCode::SUCCESS;
     }
     let options = Options::parse();
     if !options.bench {
         return ExitCode::SUCCESS;
+    }
+    if let Some(file) = &options.publish {
+        let published = report::documents::publish(file).inspect_err(|error| eprintln!("Cannot publish: {error:#}"));
+        return if published.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let workloads: Vec<&Workload> = WORKLOADS.iter().filter(|workload| options.selects(workload)).collect();
     if workloads.is_empty() {
@@ -75,14 +87,15 @@ fn main() -> ExitCode {
 
     let bench = Bench::prepare(&options, &workloads);
     let measured = workloads.iter().map(|workload| bench.measure(workload));
-    let rows: Vec<_> = measured.inspect(|row| println!("{}\n", report::workload(row))).collect();
-    report::targets(&rows).inspect(|table| println!("{table}\n"));
+    let results: Vec<_> = measured.inspect(|result| println!("## {}\n", markdown::workload(result))).collect();
+    markdown::targets(&results).inspect(|table| println!("## Targets\n\n{table}\n"));
 
     fs::create_dir_all(&options.out).unwrap();
-    fs::write(options.out.join("comparison.md"), report::markdown(&rows, &bench.programs, &options)).unwrap();
-    fs::write(options.out.join("comparison.svg"), report::chart(&rows)).unwrap();
-    eprintln!("Wrote comparison.md and comparison.svg in {}", options.out.display());
-    if rows.iter().flat_map(|row| &row.entries).any(|entry| entry.failed) {
+    fs::write(options.out.join("comparison.md"), markdown::page(&results)).unwrap();
+    fs::write(options.out.join("comparison.svg"), report::chart(&results)).unwrap();
+    fs::write(options.out.join("comparison.jsonl"), results::to_json_lines(&results)).unwrap();
+    eprintln!("Wrote comparison.md, comparison.svg and comparison.jsonl in {}", options.out.display());
+    if results.iter().flat_map(|result| &result.clients).any(|client| client.failed()) {
         ExitCode::FAILURE
     } else {
         ExitCode::SUCCESS

@@ -1,52 +1,22 @@
 //! Runs one workload: starts the drivers, warms them up, and measures them in turn from outside.
 
-use std::fs;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use clap::ValueEnum;
 use rustix::process::{Pid, Signal};
 
-use crate::contenders::{Contender, Program};
+use crate::contenders::Contender;
 use crate::driver::Pace;
 use crate::harness::process::{Dialogue, Scratch};
+use crate::programs::Program;
+use crate::results::{ClientResult, Metric, Setup, Spread, WorkloadResult};
 use crate::sink::{CERTIFICATE, Sink, TOPIC};
 use crate::workloads::{Destination, Workload};
 use crate::{Options, payloads};
 
 /// Steady workloads first warm up at this rate, since a low one would never get the JVM to compile.
 const WARM_UP_RATE: u32 = 100_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Metric {
-    Cpu,
-    Rate,
-    Wire,
-    Memory,
-    Load,
-    P50,
-    P99,
-    P999,
-}
-
-impl Metric {
-    pub fn heading(self) -> &'static str {
-        match self {
-            Self::Cpu => "CPU ns/record",
-            Self::Rate => "M records/s",
-            Self::Wire => "bytes sent/record",
-            Self::Memory => "peak MiB",
-            Self::Load => "% of a core",
-            Self::P50 => "p50 µs",
-            Self::P99 => "p99 µs",
-            Self::P999 => "p99.9 µs",
-        }
-    }
-
-    /// How many times better `ours` is than `theirs`.
-    pub fn advantage(self, ours: f64, theirs: f64) -> f64 {
-        if self == Self::Rate { ours / theirs } else { theirs / ours }
-    }
-}
 
 /// One round of one client.
 #[derive(Debug)]
@@ -76,112 +46,81 @@ impl Sample {
     }
 }
 
-/// A metric over the rounds.
-#[derive(Clone, Copy, Debug)]
-pub struct Spread {
-    pub least: f64,
-    pub median: f64,
-    pub most: f64,
-}
-
-/// One client's rounds of one workload.
-#[derive(Debug)]
-pub struct Entry {
-    pub contender: Contender,
-    pub failed: bool,
-    samples: Vec<Sample>,
-}
-
-impl Entry {
-    /// `None` if the client failed, or if the metric means nothing for a floor.
-    pub fn spread(&self, metric: Metric) -> Option<Spread> {
-        if self.failed || (self.contender.is_floor() && !matches!(metric, Metric::Cpu | Metric::Rate)) {
-            return None;
-        }
-        let mut values: Vec<f64> = self.samples.iter().map(|sample| sample.value(metric)).collect();
-        values.sort_by(f64::total_cmp);
-        let last = values.len() - 1;
-        Some(Spread {
-            least: values[0],
-            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
-            most: values[last],
-        })
-    }
-}
-
-/// A workload's results.
-#[derive(Debug)]
-pub struct Row {
-    pub workload: &'static Workload,
-    pub entries: Vec<Entry>,
-}
-
-impl Row {
-    pub fn median(&self, contender: Contender, metric: Metric) -> Option<f64> {
-        Some(self.entries.iter().find(|entry| entry.contender == contender)?.spread(metric)?.median)
+/// `samples` must not be empty.
+fn spread(samples: &[Sample], metric: Metric) -> Spread {
+    let mut values: Vec<f64> = samples.iter().map(|sample| sample.value(metric)).collect();
+    values.sort_by(f64::total_cmp);
+    let last = values.len() - 1;
+    // Six digits are more than a report shows, and come back from a results file unchanged.
+    let round = |value: f64| format!("{value:.5e}").parse().unwrap();
+    Spread {
+        median: round(values[last / 2].midpoint(values[last.div_ceil(2)])),
+        range: (!matches!(metric, Metric::Wire | Metric::Memory)).then(|| (round(values[0]), round(values[last]))),
     }
 }
 
 /// The drivers that a run needs.
 #[derive(Debug)]
-pub struct Bench<'a> {
-    options: &'a Options,
-    pub programs: Vec<Program>,
+pub struct Bench {
+    programs: Vec<Program>,
+    setup: Setup,
 }
 
-fn takes_part(contender: Contender, workload: &Workload) -> bool {
-    if contender.setting().is_some() {
-        return workload.variants.contains(&contender);
-    }
-    if workload.destination == Destination::KafkaTls {
-        return matches!(contender, Contender::Kafring | Contender::Librdkafka);
-    }
-    if workload.commit_ms.is_some() {
-        return matches!(contender, Contender::Kafring | Contender::Java);
-    }
-    !contender.is_floor() || workload.floor == Some(contender)
-}
-
-impl<'a> Bench<'a> {
-    pub fn prepare(options: &'a Options, workloads: &[&Workload]) -> Self {
-        let programs = (Contender::value_variants().iter().copied())
+impl Bench {
+    pub fn prepare(options: &Options, workloads: &[&Workload]) -> Self {
+        let programs: Vec<Program> = (Contender::value_variants().iter().copied())
             .filter(|contender| options.clients.is_empty() || options.clients.contains(contender))
-            .filter(|&contender| workloads.iter().any(|workload| takes_part(contender, workload)))
-            .map(|contender| Program::build(contender, &options.settings));
-        Bench { options, programs: programs.collect() }
+            .filter(|&contender| workloads.iter().flat_map(|workload| workload.contenders()).any(|it| it == contender))
+            .map(|contender| Program::build(contender, &options.settings))
+            .collect();
+        let version = |program: &Program| Some(format!("{} {}", program.contender.name(), program.version.as_ref()?));
+        let setup = Setup {
+            machine: describe_machine(),
+            versions: programs.iter().filter_map(version).collect(),
+            rounds: options.rounds,
+            seconds: options.seconds,
+            settings: options.settings.clone(),
+        };
+        Bench { programs, setup }
     }
 
-    pub fn measure(&self, workload: &'static Workload) -> Row {
+    pub fn measure(&self, workload: &'static Workload) -> WorkloadResult {
         eprintln!("Measuring {}", workload.name);
         let files = Scratch::new();
         let mut sink = Sink::start(workload, &files);
         let arguments = job_arguments(workload, &sink.bootstrap_servers(), &files);
-        let mut runs = Vec::new();
-        for program in self.programs.iter().filter(|program| takes_part(program.contender, workload)) {
+        let mut clients = Vec::new();
+        for program in self.programs.iter().filter(|program| workload.contenders().any(|it| it == program.contender)) {
             let mut command = program.command();
             command.args(&arguments);
-            let mut run = Run { contender: program.contender, driver: Some(Dialogue::spawn(command)), workload };
-            // The first span holds the start-up, which may leave a steady pace with a backlog.
-            run.span(&mut sink, 0.1, workload.rate);
+            let mut client =
+                RunningClient { contender: program.contender, driver: Some(Dialogue::spawn(command)), workload };
+            // The first span includes the start-up, which can put a steady pace behind its schedule.
+            client.span(&mut sink, 0.1, workload.rate);
             let warm_up = if workload.pace == Pace::Idle { 1.0 } else { program.contender.warm_up_seconds() };
-            run.span(&mut sink, warm_up, WARM_UP_RATE);
-            runs.push((run, Vec::new()));
+            client.span(&mut sink, warm_up, WARM_UP_RATE);
+            clients.push((client, Vec::new()));
         }
-        for round in 0..self.options.rounds as usize {
+        for round in 0..self.setup.rounds as usize {
             // Each round begins with another client.
-            for turn in 0..runs.len() {
-                let index = (round + turn) % runs.len();
-                let (run, samples) = &mut runs[index];
-                samples.extend(run.span(&mut sink, self.options.seconds, workload.rate));
+            for index in (0..clients.len()).cycle().skip(round).take(clients.len()) {
+                let (client, samples) = &mut clients[index];
+                samples.extend(client.span(&mut sink, self.setup.seconds, workload.rate));
             }
         }
-        let entry =
-            |(run, samples): (Run, _)| Entry { contender: run.contender, failed: run.driver.is_none(), samples };
-        Row { workload, entries: runs.into_iter().map(entry).collect() }
+        let clients = clients.iter().map(|(client, samples)| client.result(samples)).collect();
+        WorkloadResult { workload, setup: self.setup.clone(), clients }
     }
 }
 
-/// What `Job::from_arguments` and its likes in Go and Java read.
+fn describe_machine() -> String {
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name\t: ")).unwrap_or("an unnamed CPU");
+    let (cores, kernel) = (thread::available_parallelism().unwrap(), rustix::system::uname());
+    format!("{cores} cores of {model}, Linux {}", kernel.release().to_string_lossy())
+}
+
+/// What `Job::from_arguments` and the Go and Java drivers read.
 fn job_arguments(workload: &Workload, bootstrap: &str, files: &Scratch) -> Vec<String> {
     let Workload { partitions, threads, pace, codec, linger_ms, value_bytes, .. } = workload;
     let file = |name: &str, bytes: Vec<u8>| {
@@ -209,14 +148,22 @@ fn job_arguments(workload: &Workload, bootstrap: &str, files: &Scratch) -> Vec<S
     arguments
 }
 
-/// A client at work. Its driver is gone once it has failed.
-struct Run {
+struct RunningClient {
     contender: Contender,
+    /// `None` once the client has failed.
     driver: Option<Dialogue>,
     workload: &'static Workload,
 }
 
-impl Run {
+impl RunningClient {
+    fn result(&self, samples: &[Sample]) -> ClientResult {
+        // A floor is no client, so its bytes and memory would mean nothing.
+        let applies = |metric: &Metric| !self.contender.is_floor() || matches!(metric, Metric::Cpu | Metric::Rate);
+        let metrics = self.workload.metrics().iter().copied().filter(|metric| self.driver.is_some() && applies(metric));
+        ClientResult { contender: self.contender, metrics: metrics.map(|it| (it, spread(samples, it))).collect() }
+    }
+
+    /// Has the driver send for `seconds`, and checks its count of records against the broker's.
     fn span(&mut self, sink: &mut Sink, seconds: f64, rate: u32) -> Option<Sample> {
         let driver = self.driver.as_mut()?;
         let (id, before) = (driver.process.id(), sink.received());

@@ -1,4 +1,4 @@
-//! The keys and values that every client sends: files of equal pieces, the same in every run.
+//! The keys and values that every client sends: each a file of items of one length, the same in every run.
 
 use fastrand::Rng;
 

@@ -1,4 +1,4 @@
-//! The broker of a workload. It also counts what arrived, so that no driver is taken at its word.
+//! The broker of a workload. It also counts what arrived, so that each driver's own count can be checked.
 
 use std::process::Command;
 use std::{env, fs};

@@ -1,8 +1,8 @@
 //! What kafring aims for. Each target is a figure from one run, and a bound on it.
 
 use crate::contenders::Contender::{self, Bare, Codec, Java, Kafring, Librdkafka};
-use crate::measure::Metric::{self, Cpu, Load, Memory, P50, P99, P999, Rate};
-use crate::measure::Row;
+use crate::results::Metric::{self, Cpu, Load, Memory, P50, P99, P999, Rate};
+use crate::results::{self, WorkloadResult};
 
 /// What is computed from kafring's median in the target's workload.
 #[derive(Clone, Copy, Debug)]
@@ -62,13 +62,16 @@ pub const TARGETS: &[Target] = &[
 ];
 
 impl Target {
+    /// The workloads whose figures this target's own are divided by.
+    pub fn compared_workloads(&self) -> impl Iterator<Item = &'static str> {
+        let parts = if let CpuOver(parts) = self.figure { parts } else { &[] };
+        parts.iter().map(|&(workload, _)| workload)
+    }
+
     /// Says in words what the figure is, and computes it. `None` if the run left out something that it needs.
-    pub fn evaluate(&self, rows: &[Row]) -> Option<(String, f64)> {
-        let row = |name| rows.iter().find(|row| row.workload.name == name);
-        let own = row(self.workload)?;
-        let against = |peer: Contender, metric: Metric| {
-            Some((peer.name(), metric.advantage(own.median(Kafring, metric)?, own.median(peer, metric)?)))
-        };
+    pub fn evaluate(&self, results: &[WorkloadResult]) -> Option<(String, f64)> {
+        let own = results::find(results, self.workload)?;
+        let against = |peer: Contender, metric| Some((peer.name(), own.advantage(peer, metric)?));
         Some(match self.figure {
             Itself(metric) => (metric.heading().to_owned(), own.median(Kafring, metric)?),
             BetterThan(peer, metric) => {
@@ -76,13 +79,14 @@ impl Target {
                 (format!("{}, times better than {peer}", metric.heading()), advantage)
             }
             BetterThanEveryPeer(metric) => {
-                let peers = own.entries.iter().filter(|entry| entry.contender.is_peer());
+                let peers = own.clients.iter().map(|client| client.contender).filter(|contender| contender.is_peer());
                 let (peer, advantage) =
-                    peers.filter_map(|entry| against(entry.contender, metric)).min_by(|a, b| a.1.total_cmp(&b.1))?;
+                    peers.filter_map(|peer| against(peer, metric)).min_by(|a, b| a.1.total_cmp(&b.1))?;
                 (format!("{}, times better than the best peer ({peer})", metric.heading()), advantage)
             }
             CpuOver(parts) => {
-                let sum: Option<f64> = parts.iter().map(|&(name, contender)| row(name)?.median(contender, Cpu)).sum();
+                let sum: Option<f64> =
+                    parts.iter().map(|&(name, contender)| results::find(results, name)?.median(contender, Cpu)).sum();
                 let names: Vec<_> = parts.iter().map(|(name, who)| format!("{} in {name}", who.name())).collect();
                 (format!("{}, over that of {}", Cpu.heading(), names.join(" plus ")), own.median(Kafring, Cpu)? / sum?)
             }

@@ -1,9 +1,13 @@
-//! The rows of the comparison.
+//! The workloads of the comparison. Each gives one table.
+
+use clap::ValueEnum;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::contenders::Contender;
 use crate::driver::Pace;
-use crate::measure::Metric;
 use crate::payloads::Content;
+use crate::results::Metric;
 
 /// Where a workload's records go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,6 +154,17 @@ pub const WORKLOADS: &[Workload] = &[
 ];
 
 impl Workload {
+    /// Who takes part in it.
+    pub fn contenders(&self) -> impl Iterator<Item = Contender> {
+        Contender::value_variants().iter().copied().filter(|&contender| match contender {
+            _ if contender.setting().is_some() => self.variants.contains(&contender),
+            _ if contender.is_floor() => self.floor == Some(contender),
+            Contender::Kafring => true,
+            _ if self.destination == Destination::KafkaTls => contender == Contender::Librdkafka,
+            _ => self.commit_ms.is_none() || contender == Contender::Java,
+        })
+    }
+
     /// The columns of its table. The chart shows the first.
     pub fn metrics(&self) -> &'static [Metric] {
         match (self.pace, self.destination) {
@@ -160,6 +175,20 @@ impl Workload {
             (Pace::TimeToAck, _) => &[Metric::P99, Metric::P50, Metric::Load],
             (Pace::Idle, _) => &[Metric::Load],
         }
+    }
+}
+
+/// A results file holds only the name.
+impl Serialize for Workload {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Workload {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        WORKLOADS.iter().find(|it| it.name == name).ok_or_else(|| D::Error::custom(format!("no workload is {name}")))
     }
 }
 

@@ -1,4 +1,4 @@
-//! A driver's orders.
+//! What the benchmark asks a driver to do.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

@@ -2,7 +2,7 @@
 
 use super::figure;
 use crate::contenders::Contender;
-use crate::measure::{Row, Spread};
+use crate::results::{Spread, WorkloadResult};
 
 const COLUMNS: usize = 2;
 const PANEL_WIDTH: usize = 450;
@@ -11,15 +11,16 @@ const LINE_HEIGHT: usize = 19;
 const BARS_LEFT: f64 = 135.0;
 const BARS_WIDTH: f64 = 250.0;
 
-pub fn chart(rows: &[Row]) -> String {
+pub fn chart(results: &[WorkloadResult]) -> String {
     let (mut panels, mut height) = (String::new(), 0);
-    for line in rows.chunks(COLUMNS) {
-        for (column, row) in line.iter().enumerate() {
-            panels += &format!("<g transform=\"translate({},{height})\">\n{}</g>\n", column * PANEL_WIDTH, panel(row));
+    for line in results.chunks(COLUMNS) {
+        for (column, result) in line.iter().enumerate() {
+            panels +=
+                &format!("<g transform=\"translate({},{height})\">\n{}</g>\n", column * PANEL_WIDTH, panel(result));
         }
-        height += HEADING_HEIGHT + LINE_HEIGHT * line.iter().map(|row| row.entries.len()).max().unwrap_or(0);
+        height += HEADING_HEIGHT + LINE_HEIGHT * line.iter().map(|result| result.clients.len()).max().unwrap_or(0);
     }
-    let (width, height) = (PANEL_WIDTH * rows.len().min(COLUMNS), height + 14);
+    let (width, height) = (PANEL_WIDTH * results.len().min(COLUMNS), height + 14);
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"
  font-family="system-ui, sans-serif" font-size="12" fill="#1f2328">
@@ -30,28 +31,28 @@ pub fn chart(rows: &[Row]) -> String {
     )
 }
 
-fn panel(row: &Row) -> String {
-    let metric = row.workload.metrics()[0];
-    let spreads = row.entries.iter().filter_map(|entry| entry.spread(metric));
-    let longest = spreads.map(|spread| spread.most).fold(f64::MIN_POSITIVE, f64::max);
+fn panel(result: &WorkloadResult) -> String {
+    let metric = result.workload.metrics()[0];
+    let ranges = result.clients.iter().filter_map(|client| client.metrics.get(&metric)?.range);
+    let longest = ranges.map(|(_, most)| most).fold(f64::MIN_POSITIVE, f64::max);
     let x = |value: f64| BARS_LEFT + BARS_WIDTH * value / longest;
 
     let mut svg = format!(
         r##"<text x="14" y="30" font-size="13" font-weight="600">{}</text>
 <text x="14" y="46" fill="#59636e">{}, shorter is better</text>
 "##,
-        row.workload.title,
+        result.workload.title,
         metric.heading()
     );
-    for (index, entry) in row.entries.iter().enumerate() {
+    for (index, client) in result.clients.iter().enumerate() {
         let top = HEADING_HEIGHT + index * LINE_HEIGHT;
-        let (baseline, middle, name) = (top + 11, top + 7, entry.contender.name());
+        let (baseline, middle, name) = (top + 11, top + 7, client.contender.name());
         svg += &format!("<text x=\"{}\" y=\"{baseline}\" text-anchor=\"end\">{name}</text>\n", BARS_LEFT - 8.0);
-        let Some(Spread { least, median, most }) = entry.spread(metric) else {
+        let Some(&Spread { median, range: Some((least, most)) }) = client.metrics.get(&metric) else {
             svg += &format!("<text x=\"{BARS_LEFT}\" y=\"{baseline}\">failed</text>\n");
             continue;
         };
-        let colour = match entry.contender {
+        let colour = match client.contender {
             Contender::Kafring => "#e8590c",
             variant if variant.setting().is_some() => "#ffb380",
             floor if floor.is_floor() => "#dde2e8",

@@ -1,10 +1,10 @@
 //! The results as Markdown and as a chart.
 
 mod chart;
-mod markdown;
+pub mod documents;
+pub mod markdown;
 
 pub use chart::chart;
-pub use markdown::{markdown, targets, workload};
 
 /// Three significant digits, or all of those before the point.
 fn figure(value: f64) -> String {

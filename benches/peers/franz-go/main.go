@@ -37,7 +37,7 @@ type job map[string]string
 
 func (j job) number(name string) int { return must(strconv.Atoi(j[name])) }
 
-// cycle hands out the equal pieces of a file without end, or nil if there is no file.
+// cycle hands out the items of a file, all of one length, without end, or nil if there is no file.
 type cycle struct {
 	file     []byte
 	size, at int

@@ -32,8 +32,8 @@ public final class Driver implements Callback {
 
     private Driver(Map<String, String> job) throws IOException {
         this.job = job;
-        keys = job.containsKey("keys") ? pieces(job.get("keys"), KEY_BYTES) : new byte[][] {null};
-        values = pieces(job.get("values"), number("size"));
+        keys = job.containsKey("keys") ? items(job.get("keys"), KEY_BYTES) : new byte[][] {null};
+        values = items(job.get("values"), number("size"));
         Map<String, Object> settings = new HashMap<>(Map.of(
                 "bootstrap.servers", job.get("bootstrap"),
                 "enable.idempotence", true,
@@ -72,11 +72,11 @@ public final class Driver implements Callback {
         }
     }
 
-    private static byte[][] pieces(String path, int size) throws IOException {
+    private static byte[][] items(String path, int size) throws IOException {
         byte[] file = Files.readAllBytes(Path.of(path));
-        byte[][] pieces = new byte[file.length / size][];
-        Arrays.setAll(pieces, index -> Arrays.copyOfRange(file, index * size, (index + 1) * size));
-        return pieces;
+        byte[][] items = new byte[file.length / size][];
+        Arrays.setAll(items, index -> Arrays.copyOfRange(file, index * size, (index + 1) * size));
+        return items;
     }
 
     private int number(String name) {

@@ -1,4 +1,5 @@
-//! The other processes that this program can be: the runner starts itself with a first argument that names one.
+//! The benchmark starts itself as the discarding broker, as kafring's driver and as the floors. The first argument
+//! says which.
 
 mod floors;
 mod producer;
@@ -11,8 +12,8 @@ use kafring::broker::Broker;
 use crate::driver::Job;
 use crate::sink::TOPIC;
 
-/// Plays the role that the arguments name, if they name one.
-pub fn play() -> bool {
+/// Gives `false` if the first argument names none of them.
+pub fn run_if_asked() -> bool {
     match env::args().nth(1).as_deref() {
         Some("as-broker") => broker(env::args().nth(2).unwrap().parse().unwrap()),
         Some("as-kafring") => producer::drive(&Job::from_arguments()),

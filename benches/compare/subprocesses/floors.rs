@@ -1,4 +1,5 @@
-//! The least that a workload can cost: the kernel's share, and the codec's. Batches are encoded before the clock starts.
+//! The least that a workload can cost: the kernel's share, and the codec's. Batches are encoded before the clock
+//! starts.
 
 use std::hint::black_box;
 use std::io::{BufReader, Read, Write};

@@ -1,0 +1,89 @@
+//! Builds each contender's driver, and gives the command that starts it.
+
+use std::ffi::OsString;
+use std::process::Command;
+use std::{env, fs};
+
+use crate::contenders::Contender;
+use crate::harness::java::{cache, compile, in_repository};
+use crate::harness::process::run;
+
+/// A driver that is ready to run.
+#[derive(Debug)]
+pub struct Program {
+    pub contender: Contender,
+    /// The client's version. Floors and variants have none.
+    pub version: Option<String>,
+    command_line: Vec<OsString>,
+}
+
+impl Program {
+    /// `settings` are for kafring.
+    pub fn build(contender: Contender, settings: &[String]) -> Program {
+        eprintln!("Preparing {}", contender.name());
+        let this_program = |mode: &str| vec![env::current_exe().unwrap().into(), mode.into()];
+        let with_version = |command_line: Vec<OsString>| {
+            let version = run(command(&command_line).arg("version"));
+            (command_line, Some(String::from_utf8(version).unwrap().trim().to_owned()))
+        };
+        let (command_line, version) = match contender {
+            Contender::Kafring | Contender::Spinning | Contender::Polling | Contender::FourConnections => {
+                let settings = settings.iter().map(String::as_str).chain(contender.setting());
+                let settings = settings.map(|setting| format!("-X{setting}").into());
+                let version = (contender == Contender::Kafring).then(|| env!("CARGO_PKG_VERSION").to_owned());
+                (this_program("as-kafring").into_iter().chain(settings).collect(), version)
+            }
+            Contender::Bare => (this_program("as-bare"), None),
+            Contender::Codec => (this_program("as-codec"), None),
+            Contender::Librdkafka => with_version(build_rust("librdkafka-driver")),
+            Contender::Barnabas => (
+                build_rust("barnabas-driver"),
+                pinned_version("Cargo.lock", "name = \"barnabas-glommio\"\nversion = \""),
+            ),
+            Contender::FranzGo => (build_go(), pinned_version("franz-go/go.mod", "github.com/twmb/franz-go v")),
+            Contender::Java => {
+                let class_path = compile("benches/peers/java");
+                // The throughput collector, in place of the serial one that the JVM picks on a small machine.
+                let flags =
+                    ["-Xms512m", "-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"];
+                with_version(
+                    ["java"].iter().chain(&flags).chain(&["-cp", &class_path, "Driver"]).map(OsString::from).collect(),
+                )
+            }
+        };
+        Program { contender, version, command_line }
+    }
+
+    pub fn command(&self) -> Command {
+        command(&self.command_line)
+    }
+}
+
+fn command(command_line: &[OsString]) -> Command {
+    let mut command = Command::new(&command_line[0]);
+    command.args(&command_line[1..]);
+    // By default glibc returns a freed batch to the kernel and faults it in again, which can double a peer's CPU time.
+    command.env("GLIBC_TUNABLES", "glibc.malloc.trim_threshold=1073741824:glibc.malloc.mmap_threshold=33554432");
+    command
+}
+
+fn build_rust(package: &str) -> Vec<OsString> {
+    let target = cache().join("peers/rust");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--locked", "--package", package, "--target-dir"]).arg(&target);
+    run(cargo.current_dir(in_repository("benches/peers")));
+    vec![target.join("release").join(package).into()]
+}
+
+fn build_go() -> Vec<OsString> {
+    let program = cache().join("peers/franz-go-driver");
+    let mut go = Command::new("go");
+    run(go.args(["build", "-buildvcs=false", "-o"]).arg(&program).current_dir(in_repository("benches/peers/franz-go")));
+    vec![program.into()]
+}
+
+/// The version number that follows `prefix` in a file under `benches/peers`.
+fn pinned_version(file: &str, prefix: &str) -> Option<String> {
+    let text = fs::read_to_string(in_repository("benches/peers").join(file)).unwrap();
+    Some(text.split_once(prefix)?.1.split(['"', '\n']).next()?.to_owned())
+}

@@ -1,0 +1,101 @@
+//! What was measured. A results file has one line of JSON for each workload, and every report is made from these.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::contenders::Contender;
+use crate::workloads::Workload;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    Cpu,
+    Rate,
+    Wire,
+    Memory,
+    Load,
+    P50,
+    P99,
+    P999,
+}
+
+impl Metric {
+    pub fn heading(self) -> &'static str {
+        match self {
+            Self::Cpu => "CPU ns/record",
+            Self::Rate => "M records/s",
+            Self::Wire => "bytes sent/record",
+            Self::Memory => "peak MiB",
+            Self::Load => "% of a core",
+            Self::P50 => "p50 µs",
+            Self::P99 => "p99 µs",
+            Self::P999 => "p99.9 µs",
+        }
+    }
+}
+
+/// One metric over a client's rounds, in the unit of the metric's heading.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Spread {
+    pub median: f64,
+    /// The least and the most. Bytes sent and memory have none, since they hardly vary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClientResult {
+    pub contender: Contender,
+    /// Empty if the client failed.
+    pub metrics: BTreeMap<Metric, Spread>,
+}
+
+impl ClientResult {
+    pub fn failed(&self) -> bool {
+        self.metrics.is_empty()
+    }
+}
+
+/// Where and how a workload was measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub machine: String,
+    pub versions: Vec<String>,
+    pub rounds: u32,
+    pub seconds: f64,
+    /// What `-X` set for kafring.
+    pub settings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkloadResult {
+    pub workload: &'static Workload,
+    pub setup: Setup,
+    pub clients: Vec<ClientResult>,
+}
+
+impl WorkloadResult {
+    pub fn median(&self, contender: Contender, metric: Metric) -> Option<f64> {
+        Some(self.clients.iter().find(|client| client.contender == contender)?.metrics.get(&metric)?.median)
+    }
+
+    /// How many times better kafring did than `peer`. Below 1, it lost.
+    pub fn advantage(&self, peer: Contender, metric: Metric) -> Option<f64> {
+        let (ours, theirs) = (self.median(Contender::Kafring, metric)?, self.median(peer, metric)?);
+        Some(if metric == Metric::Rate { ours / theirs } else { theirs / ours })
+    }
+}
+
+pub fn find<'a>(results: &'a [WorkloadResult], workload: &str) -> Option<&'a WorkloadResult> {
+    results.iter().find(|result| result.workload.name == workload)
+}
+
+pub fn to_json_lines(results: &[WorkloadResult]) -> String {
+    results.iter().map(|result| serde_json::to_string(result).unwrap() + "\n").collect()
+}
+
+pub fn from_json_lines(text: &str) -> Result<Vec<WorkloadResult>> {
+    serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().context("these are not results")
+}
