@@ -54,3 +54,16 @@ fn the_shards_fall_back_to_epoll_with_one_warning_unless_io_uring_is_demanded() 
     });
     confined.join().unwrap();
 }
+
+#[cfg(target_env = "gnu")]
+#[test]
+fn a_shard_that_cannot_make_an_executor_refuses_tasks_and_goes_on_sending() {
+    let rig = Rig::new(IoDriver::IoUring, 1, 1);
+    let (producer, topic) = rig.open(|b| b.on_delivery(|_| forbid_io_uring()));
+    for number in 0..2u64 {
+        topic.send(Record::new(number)).wait().unwrap().wait().unwrap();
+        assert!(matches!(producer.spawn(0, || async {}).wait(), Err(Error::NoExecutor { .. })));
+    }
+    producer.close(PATIENCE).wait().unwrap();
+    assert_eq!(rig.numbers(0), [0, 1]);
+}

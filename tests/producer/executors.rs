@@ -38,6 +38,18 @@ fn tasks_run_on_their_shards_core_and_send_to_its_partitions() {
 }
 
 #[test]
+fn a_shard_gets_its_executor_with_its_first_task() {
+    let (rig, (sender, has_executor)) = (Rig::new(IoDriver::IoUring, 1, 1), std::sync::mpsc::channel());
+    // The callback runs on the shard's thread, where glommio panics unless that has an executor.
+    let look = move || sender.send(std::panic::catch_unwind(|| glommio::executor().id()).is_ok()).unwrap();
+    let (producer, topic) = rig.open(|b| b.on_delivery(move |_| look()));
+    let ask = || topic.try_send(Record::new("x")).map(|()| has_executor.recv().unwrap()).unwrap();
+    assert!(!ask());
+    producer.spawn(0, || async {}).wait().unwrap();
+    assert!(ask());
+}
+
+#[test]
 fn a_task_cannot_block_or_break_its_shard() {
     let rig = Rig::new(IoDriver::IoUring, 1, 1);
     let (producer, topic) = rig.open(|b| b);

@@ -89,7 +89,7 @@ impl Phase<'_> {
         let schedule = rate.map(|records_per_second| Schedule { start, records_per_second });
         let send = || match self.workload.plan.senders_on {
             SendersOn::Threads => self.send_from_threads(&numbers, schedule),
-            #[cfg(feature = "glommio")]
+            #[cfg(all(feature = "glommio", target_env = "gnu"))]
             SendersOn::Shards => self.send_from_shards(&numbers, schedule),
         };
         let sent =
@@ -116,7 +116,7 @@ impl Phase<'_> {
         threads.into_iter().map(|thread| thread.join().map_err(|_| anyhow!("a sender panicked"))).collect()
     }
 
-    #[cfg(feature = "glommio")]
+    #[cfg(all(feature = "glommio", target_env = "gnu"))]
     fn send_from_shards(&self, numbers: &Range<u64>, schedule: Option<Schedule>) -> Result<Vec<Sent>> {
         let start = |sender| {
             let (workload, numbers) = (self.workload.clone(), numbers.clone());

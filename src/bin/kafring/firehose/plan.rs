@@ -28,7 +28,7 @@ pub enum SendersOn {
     /// Each on a thread of its own
     Threads,
     /// As tasks on the shards' executors
-    #[cfg(feature = "glommio")]
+    #[cfg(all(feature = "glommio", target_env = "gnu"))]
     Shards,
 }
 

@@ -51,7 +51,7 @@ impl SendersOn {
     async fn sleep(self, duration: Duration) {
         match self {
             Self::Threads => std::thread::sleep(duration),
-            #[cfg(feature = "glommio")]
+            #[cfg(all(feature = "glommio", target_env = "gnu"))]
             Self::Shards => kafring::glommio::timer::sleep(duration).await,
         }
     }
@@ -59,7 +59,7 @@ impl SendersOn {
     async fn yield_if_needed(self) {
         match self {
             Self::Threads => {}
-            #[cfg(feature = "glommio")]
+            #[cfg(all(feature = "glommio", target_env = "gnu"))]
             Self::Shards => kafring::glommio::yield_if_needed().await,
         }
     }
