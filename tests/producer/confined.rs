@@ -59,6 +59,8 @@ fn the_shards_fall_back_to_epoll_with_one_warning_unless_io_uring_is_demanded() 
 #[test]
 fn a_shard_that_cannot_make_an_executor_refuses_tasks_and_goes_on_sending() {
     let rig = Rig::new(IoDriver::IoUring, 1, 1);
+    // glommio probes the kernel once in a process, and a failure there would reach the other tests.
+    rig.open(|b| b).0.spawn(0, || async {}).wait().unwrap();
     let (producer, topic) = rig.open(|b| b.on_delivery(|_| forbid_io_uring()));
     for number in 0..2u64 {
         topic.send(Record::new(number)).wait().unwrap().wait().unwrap();

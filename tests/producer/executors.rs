@@ -165,8 +165,9 @@ fn a_shard_under_load_leaves_time_for_its_neighbours() {
                 glommio::timer::sleep(Duration::from_millis(1)).await;
             }
         });
-        ticks.wait().unwrap();
-        super::support::eventually(|| producer.metrics().total().records_delivered > 0);
+        let ticked = ticks.wait();
         stop.store(true, Ordering::Relaxed);
+        ticked.unwrap();
+        super::support::eventually(|| producer.metrics().total().records_delivered > 0);
     });
 }
