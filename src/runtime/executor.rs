@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use futures_lite::future::{FutureExt, pending, yield_now};
+use futures_lite::future::{FutureExt, yield_now};
 use glommio::io::BufferedFile;
 use glommio::timer::Timer;
 use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, Shares, TaskQueueHandle};
@@ -25,6 +25,10 @@ use super::{RuntimeError, UnstartedShard};
 const IO_MEMORY_BYTES: usize = 64 << 10;
 /// How long the shard and the user's tasks may each keep the other waiting, if those yield when asked.
 const TIME_SLICE: Duration = Duration::from_millis(1);
+/// glommio 0.9 parks although a task is ready, if its preemption timer fires just before it would run that task. Only
+/// another event ends this, so the shard always leaves it a timer. That is as long as the shard has been idle, within
+/// these bounds: a busy shard soon recovers, and an idle one seldom wakes.
+const SLEEP_LIMITS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 
 /// Returns `None` if the shard has to stay on its plain thread.
 pub(super) fn make(core: Option<usize>) -> Option<LocalExecutor> {
@@ -83,33 +87,39 @@ async fn serve(mut shard: RunningShard, tasks: &mut Tasks) -> io::Result<()> {
     let file = unsafe { BufferedFile::from_raw_fd(eventfd.fd.try_clone()?.into_raw_fd()) };
     // The read lives across timers: one that was cancelled could swallow a wake-up.
     let (mut read, mut has_slept) = (Box::pin(file.read_at(0, 8)), false);
+    let mut woken_at = Instant::now();
     loop {
         shard.event_loop.driver.wait(Some(Duration::ZERO))?;
         let Some(sleep) = shard.turn(has_slept.into()) else { break };
         tasks.start(shard.tasks().drain());
         shard.event_loop.driver.wait(Some(Duration::ZERO))?;
 
-        let timeout = sleep.until.map(|until| until.saturating_duration_since(Instant::now()));
-        has_slept = timeout != Some(Duration::ZERO) && eventfd.doorbell.try_sleep(sleep.wake_on);
+        let timeout = sleep_time(sleep.until, woken_at, Instant::now());
+        has_slept = !timeout.is_zero() && eventfd.doorbell.try_sleep(sleep.wake_on);
         if !has_slept {
+            woken_at = Instant::now();
             yield_now().await;
             continue;
         }
         let timer = async {
-            match timeout {
-                Some(timeout) => drop(Timer::new(timeout).await),
-                None => pending().await,
-            }
+            Timer::new(timeout).await;
             None
         };
         if let Some(result) = async { Some(read.as_mut().await) }.or(timer).await {
             result?;
             read.set(file.read_at(0, 8));
+            woken_at = Instant::now();
         }
     }
     tasks.start(shard.tasks().close());
     drop((shard, read));
     Ok(file.close().await?)
+}
+
+/// See [`SLEEP_LIMITS`].
+fn sleep_time(until: Option<Instant>, woken_at: Instant, now: Instant) -> Duration {
+    let longest = (now - woken_at).clamp(SLEEP_LIMITS.0, SLEEP_LIMITS.1);
+    until.map_or(longest, |until| until.saturating_duration_since(now).min(longest))
 }
 
 /// glommio cannot say whether a task has ended, so each holds an `Rc` while it runs.
@@ -134,4 +144,13 @@ impl Tasks {
             self.started.extend(glommio::spawn_local_into(guarded, self.queue).ok().map(|task| (task, watched)));
         }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_shard_never_leaves_glommio_without_a_timer() {
+    let (start, ms) = (Instant::now(), Duration::from_millis);
+    let sleep = |until: Option<u64>, idle| sleep_time(until.map(|it| start + ms(it)), start, start + ms(idle));
+    assert_eq!([sleep(None, 0), sleep(None, 40), sleep(None, 60_000)], [ms(5), ms(40), ms(1000)]);
+    assert_eq!([sleep(Some(120_000), 40), sleep(Some(42), 40), sleep(Some(30), 40)], [ms(40), ms(2), ms(0)]);
 }
