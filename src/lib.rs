@@ -63,7 +63,7 @@ pub use config::Properties;
 pub use glommio;
 #[cfg(all(feature = "glommio", target_env = "gnu"))]
 pub use producer::api::HostedShard;
-pub use producer::api::{Builder, Pending, Producer, Sending, Topic, Transaction};
+pub use producer::api::{Builder, Pending, Producer, Sending, Topic, Transaction, Writer, WriterSending};
 pub use producer::error::{DeliveryError, Error, Recovery};
 pub use producer::message::GroupOffsets;
 pub use producer::metrics::{Distribution, Metrics, ShardMetrics};
@@ -71,7 +71,7 @@ pub use producer::outcome::Receipt;
 pub use producer::partitioner::{KeyHash, Keyless, Partitioner};
 #[cfg(feature = "json")]
 pub use producer::send::Json;
-pub use producer::send::{Delivery, InPlace, Null, Record, SendError, Serializer};
+pub use producer::send::{Bounded, Delivery, InPlace, Null, Record, SendAllError, SendError, Serializer, Unsent};
 pub use producer::shard::Report;
 pub use protocol::ErrorCode;
 pub use protocol::batch::{Compression, FailedRecord, Header};

@@ -13,6 +13,7 @@ mod protocol;
 mod runtime {
     mod frame;
     pub mod sync;
+    pub mod table;
 
     pub(crate) use frame::{Frame, Spans};
 }
@@ -22,8 +23,9 @@ mod partition;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use accumulator::ExclusiveWriter;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use partition::{BATCH_BYTES, Partition};
+use partition::{BATCH_BYTES, Partition, send};
 use protocol::batch::{BatchHeader, Codec, Compression, Compressor};
 use runtime::Spans;
 
@@ -31,21 +33,28 @@ const VALUE: [u8; 100] = [7; 100];
 /// As many as the pool holds with room to spare.
 const RECORDS_PER_FILL: u64 = 60_000;
 
-/// The time for each record, with all writers at work on one partition.
+/// The time for each record, with all senders at work on one partition: in one shared batch, or each in its own.
 fn claim_and_commit(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("claim_and_commit");
     group.throughput(Throughput::Elements(RECORDS_PER_FILL));
-    for writers in [1, 2, 4] {
+    for (kind, senders) in ["shared", "exclusive"].into_iter().flat_map(|kind| [1, 2, 4].map(|senders| (kind, senders)))
+    {
         let mut partition = Partition::new();
         let mut fill = || {
-            let (writer, start) = (&partition.writer, Instant::now());
-            let write = || (0..RECORDS_PER_FILL / writers).for_each(|_| writer.send(black_box(&VALUE)));
-            std::thread::scope(|scope| (0..writers).for_each(|_| _ = scope.spawn(write)));
+            let (queues, start) = (&partition.queues, Instant::now());
+            let write = || {
+                let (mut writer, records) = (ExclusiveWriter::new(queues.clone()), 0..RECORDS_PER_FILL / senders);
+                match kind {
+                    "shared" => records.for_each(|_| send(queues, &mut &**queues, black_box(&VALUE))),
+                    _ => records.for_each(|_| send(queues, &mut writer, black_box(&VALUE))),
+                }
+            };
+            std::thread::scope(|scope| (0..senders).for_each(|_| _ = scope.spawn(write)));
             let elapsed = start.elapsed();
             partition.seal_and_take().for_each(drop);
             elapsed
         };
-        group.bench_function(format!("{writers}_writers"), |b| b.iter_custom(|fills| (0..fills).map(|_| fill()).sum()));
+        group.bench_function(format!("{senders}_{kind}"), |b| b.iter_custom(|fills| (0..fills).map(|_| fill()).sum()));
     }
 }
 
@@ -55,9 +64,9 @@ fn seal(criterion: &mut Criterion) {
     for records in [1, 2_000] {
         let mut partition = Partition::new();
         let mut seal_one = || -> Duration {
-            (0..records).for_each(|_| partition.writer.send(&VALUE));
+            (0..records).for_each(|_| send(&partition.queues, &mut &*partition.queues, &VALUE));
             let start = Instant::now();
-            for sealed in partition.seal_and_take() {
+            for mut sealed in partition.seal_and_take() {
                 let (records, timestamps) = (sealed.records, sealed.timestamps);
                 let header =
                     BatchHeader { codec: Codec::None, records, timestamps, sequence: None, transactional: false };

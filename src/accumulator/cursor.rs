@@ -1,13 +1,12 @@
-//! Writes through a claim's range, across slab boundaries.
+//! Writes through a claim's range, from one extent into the next.
 
 use std::{fmt, io, mem};
 
 use bytes::buf::UninitSlice;
 use bytes::{Buf, BufMut, Bytes};
 
-use super::SLAB_BYTES;
-use super::pool::Pool;
-use super::slab::{Attachment, flag};
+use super::memory::flag;
+use super::{Pool, SLAB_BYTES};
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// Where a [`Serializer`](crate::Serializer) writes: straight into the memory that the kernel will send from.
@@ -15,7 +14,7 @@ use crate::runtime::sync::primitives::Ordering::Relaxed;
 /// It is an [`io::Write`] and a [`BufMut`], with room for exactly the length that the serializer declared. Writing
 /// more does not panic; it fails the send.
 pub struct Cursor<'a> {
-    /// The unwritten part of the range in the current slab.
+    /// The unwritten part of the range in the current extent.
     chunk: &'a mut [u8],
     slabs: Option<Slabs<'a>>,
     /// How much more may be written. Never more than the range has left.
@@ -28,27 +27,29 @@ struct Slabs<'a> {
     pool: &'a Pool,
     head: u32,
     current: u32,
-    /// The length of the range beyond the current slab.
+    /// The length of the range beyond the current extent.
     beyond: usize,
 }
 
 impl<'a> Cursor<'a> {
+    #[inline]
     pub(crate) fn over(buffer: &'a mut [u8]) -> Self {
         Self { room: buffer.len(), chunk: buffer, slabs: None, excess: 0 }
     }
 
     /// # Safety
     ///
-    /// For `'a`, the caller must have the sole right to the `length` bytes from `offset` in `slab` on, along its links.
-    pub(super) unsafe fn over_slabs(pool: &'a Pool, head: u32, slab: u32, offset: usize, length: usize) -> Self {
-        let here = length.min(SLAB_BYTES - offset);
-        // SAFETY: the caller's range, cut off at the slab's end.
-        let chunk = unsafe { std::slice::from_raw_parts_mut(pool.bytes(slab).add(offset), here) };
-        let slabs = Slabs { pool, head, current: slab, beyond: length - here };
+    /// For `'a`, the caller must have the sole right to the `length` bytes from `offset` in `extent` on, along its links.
+    pub(super) unsafe fn over_slabs(pool: &'a Pool, head: u32, extent: u32, offset: usize, length: usize) -> Self {
+        let here = length.min(pool.extent(extent, 0).capacity - offset);
+        // SAFETY: the caller's range, cut off at the extent's end.
+        let chunk = unsafe { std::slice::from_raw_parts_mut(pool.bytes(extent).add(offset), here) };
+        let slabs = Slabs { pool, head, current: extent, beyond: length - here };
         Self { chunk, slabs: Some(slabs), room: length, excess: 0 }
     }
 
     /// Lets `write` fill the next `length` bytes and no more. Returns its result and how much it tried to write.
+    #[inline]
     pub(crate) fn confine<T>(&mut self, length: usize, write: impl FnOnce(&mut Self) -> T) -> (T, usize) {
         let length = length.min(self.room);
         let after = mem::replace(&mut self.room, length) - length;
@@ -65,25 +66,25 @@ impl<'a> Cursor<'a> {
         let Some(slabs) = self.slabs.as_ref().filter(|_| (SLAB_BYTES + 1..=self.room).contains(&value.len())) else {
             return self.put_slice(value);
         };
-        let attachment = Attachment { offset: SLAB_BYTES - self.chunk.len(), value: value.clone() };
-        // SAFETY: the value is longer than a slab, so our range includes this slab's last byte.
-        unsafe { *slabs.pool.side_data(slabs.current).attachment.get() = Some(attachment) };
+        let position = self.chunk.as_ptr().addr() - slabs.pool.bytes(0).addr();
+        // SAFETY: the value is longer than a slab, so our range reaches to the end of the one in which it starts.
+        unsafe { slabs.pool.attachment((position / SLAB_BYTES) as u32).set(position % SLAB_BYTES, value.clone()) };
         slabs.pool.slab(slabs.head).head.commits.fetch_or(flag::ATTACHED, Relaxed);
         self.fill(value.len(), |_| {});
     }
 
-    /// Moves on to the next slab if this one is used up.
+    /// Moves on to the next extent if this one is used up.
     fn refill(&mut self) {
         if let Some(slabs) = self.slabs.as_mut().filter(|slabs| self.chunk.is_empty() && slabs.beyond > 0) {
-            let here = slabs.beyond.min(SLAB_BYTES);
-            slabs.current = slabs.pool.next(slabs.current);
+            slabs.current = slabs.pool.extent(slabs.current, 0).next;
+            let here = slabs.beyond.min(slabs.pool.extent(slabs.current, 0).capacity);
             slabs.beyond -= here;
             // SAFETY: the next part of the range that `over_slabs` was given.
             self.chunk = unsafe { std::slice::from_raw_parts_mut(slabs.pool.bytes(slabs.current), here) };
         }
     }
 
-    /// Hands the next `length` bytes to `write`, a slab's part at a time; or none of them, if they do not all fit.
+    /// Hands the next `length` bytes to `write`, an extent's part at a time; or none of them, if they do not all fit.
     #[inline]
     fn fill(&mut self, mut length: usize, mut write: impl FnMut(&mut [u8])) {
         if length > self.room {

@@ -1,110 +1,67 @@
-//! The shard's side of the accumulator: learning of batches, sealing them and taking them in order.
-//!
-//! Writers announce that they opened or sealed a batch on a stack that is linked through the batches' first slabs. So
-//! announcing allocates nothing, and the shard never scans idle partitions. Announcements of one partition can arrive
-//! out of order, when a writer is preempted between its exchange and its push; the batches' serials put that right.
+//! The shard's side of the accumulator: learning of batches of both kinds, ending them, and taking them in order.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::payload::{LocalPool, Payload};
-use super::pool::Pool;
-use super::queue::PartitionQueue;
-use super::slab::{OutcomeSignal, flag};
-use crate::protocol::batch::Timestamps;
-use crate::runtime::sync::Signal;
-use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
+use super::announcements::{self, Announcement};
+use super::exclusive::{ExclusiveIntake, Revocation};
+use super::memory::{Size, flag};
+use super::payload::LocalPool;
+use super::shared::SharedIntake;
+use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, SealedBatch, Serial};
+use crate::runtime::sync::primitives::Ordering::Relaxed;
 use crate::runtime::sync::primitives::yield_now;
 
-#[derive(Clone, Copy)]
-pub(super) enum Announcement {
-    Opened = 0,
-    Sealed = 1,
-}
-
-pub(super) fn announce(pool: &Pool, head: u32, event: Announcement) {
-    let link = &pool.slab(head).head.older_announcement[event as usize];
-    let _ = pool.newest_announcement().fetch_update(Release, Relaxed, |newest| {
-        link.store(newest, Relaxed);
-        Some(1 + 2 * head + event as u32)
-    });
-}
-
-/// A batch that the shard knows of but has not taken.
-#[derive(Clone, Copy, Default)]
-struct AnnouncedBatch {
-    head: Option<u32>,
-    opened_at: Option<Instant>,
-    is_sealed: bool,
-}
+/// A cut batch is looked at again after this long, for a straggler that neither side noticed.
+const SECOND_LOOK_AFTER: Duration = Duration::from_millis(10);
+/// A silent writer keeps the slabs of a cut batch this long, since taking them back interrupts the process's threads.
+const REVOKE_AFTER: Duration = Duration::from_secs(10);
+const REVOKE_AFTER_IF_SHORT_OF_MEMORY: Duration = Duration::from_millis(1);
 
 struct PartitionIntake {
-    queue: Arc<PartitionQueue>,
-    /// The serial of `announced[0]`. Every earlier batch has been taken.
-    serial: u64,
-    announced: VecDeque<AnnouncedBatch>,
+    queue: QueueRef,
+    shared: SharedIntake,
+    /// Made when a writer first comes.
+    exclusive: Option<Box<ExclusiveIntake>>,
+    /// Whether the slot is in [`Intake::cut`].
+    is_cut: bool,
 }
 
-impl PartitionIntake {
-    fn announced_mut(&mut self, serial: u64) -> &mut AnnouncedBatch {
-        let position = (serial - self.serial) as usize;
-        if self.announced.len() <= position {
-            self.announced.resize(position + 1, AnnouncedBatch::default());
-        }
-        &mut self.announced[position]
-    }
-}
-
-/// A partition's oldest batch that has not been taken.
-#[derive(Clone, Copy)]
-pub(crate) struct Front {
-    pub opened_at: Instant,
-    pub is_sealed: bool,
-}
-
-/// A batch that no writer touches any more.
-pub(crate) struct SealedBatch {
-    pub payload: Payload,
-    pub serial: u64,
-    pub opened_at: Instant,
-    /// Aborted ones included.
-    pub records: u32,
-    pub has_aborted: bool,
-    pub timestamps: Timestamps,
-    pub outcome: Option<Arc<OutcomeSignal>>,
-}
-
-/// A batch that was given up while a writer was still at work in it.
-pub(crate) struct AbandonedBatch {
-    pub serial: u64,
-    pub records: u32,
-    pub outcome: Arc<OutcomeSignal>,
-}
-
-/// A *slot* is a partition's place in its shard, and a *serial* is a batch's place in its partition. Both count from 0.
+/// A *slot* is a partition's place in its shard. They count from 0.
 pub(crate) struct Intake {
-    pool: LocalPool,
+    pool: Rc<LocalPool>,
     partitions: Vec<PartitionIntake>,
-    /// The announcements that `collect` took off the stack.
-    collected: u32,
-    /// The heads of abandoned batches, whose slabs are freed when their writers have finished.
-    abandoned: Vec<u32>,
+    collected: VecDeque<Announcement>,
+    /// Slots that have changed other than by an announcement in `collected`.
+    changed: Vec<usize>,
+    /// The heads of abandoned batches, whose slabs are freed when their senders have finished.
+    abandoned: Vec<(u32, Instant)>,
+    /// The slots that may have a cut batch whose writer has not answered.
+    cut: Vec<usize>,
+    /// When those were last looked at, or the first was cut; and when to look again, if memory is plentiful.
+    cuts_seen_at: Option<Instant>,
+    cuts_due_at: Option<Instant>,
 }
 
 impl Intake {
     /// A pool must have only one intake.
     pub fn new(pool: Arc<Pool>) -> Self {
-        Self { pool: Rc::new(pool), partitions: Vec::new(), collected: 0, abandoned: Vec::new() }
+        let (partitions, collected, changed, abandoned, cut) = Default::default();
+        let pool = Rc::new(LocalPool(pool));
+        Self { pool, partitions, collected, changed, abandoned, cut, cuts_seen_at: None, cuts_due_at: None }
     }
 
-    pub fn add(&mut self, queue: Arc<PartitionQueue>) {
-        assert!(
-            queue.slot() == self.partitions.len() && Arc::ptr_eq(queue.pool(), &self.pool),
-            "a queue of another intake"
-        );
-        self.partitions.push(PartitionIntake { queue, serial: 0, announced: VecDeque::with_capacity(2) });
+    pub fn add(&mut self, queue: QueueRef) {
+        let is_next = queue.slot() == self.partitions.len() && Arc::ptr_eq(queue.pool(), &self.pool);
+        assert!(is_next, "a queue of another intake");
+        self.partitions.push(PartitionIntake {
+            queue,
+            shared: SharedIntake::default(),
+            exclusive: None,
+            is_cut: false,
+        });
     }
 
     pub fn queue(&self, slot: usize) -> &PartitionQueue {
@@ -114,142 +71,179 @@ impl Intake {
     /// Takes the announcements so far. Their queues were posted to the shard before, so drain its mailbox between
     /// this and [`Self::next_changed`].
     pub fn collect(&mut self) {
-        if self.collected == 0 && self.pool.newest_announcement().load(Relaxed) != 0 {
-            self.collected = self.pool.newest_announcement().swap(0, Acquire);
+        if announcements::are_waiting(&self.pool) {
+            announcements::collect(&self.pool, &mut self.collected);
         }
-        for head in std::mem::take(&mut self.abandoned) {
-            match self.commits(head) {
-                Some(commits) => drop(self.own(head, commits | flag::TRACKED)),
-                None => self.abandoned.push(head),
-            }
-        }
+        self.abandoned.retain(|&(head, opened_at)| {
+            // SAFETY: it was the sealed front batch, and leaves this list if it is taken.
+            unsafe { SharedIntake::take_if_committed(&self.pool, head, opened_at) }.is_none()
+        });
     }
 
-    /// Notes one collected announcement, and returns its partition's slot.
+    /// Notes one collected announcement, and returns a slot that has changed.
     pub fn next_changed(&mut self, opened_at: Instant) -> Option<usize> {
-        let event = self.collected.checked_sub(1)?;
-        let (index, kind) = (event / 2, event as usize % 2);
-        let head = &self.pool.slab(index).head;
-        self.collected = head.older_announcement[kind].load(Relaxed);
-        let slot = head.slot.load(Relaxed) as usize;
-        let announced = self.partitions[slot].announced_mut(self.pool.slab(index).serial.load(Relaxed));
-        announced.head = Some(index);
-        if kind == Announcement::Opened as usize {
-            announced.opened_at = Some(opened_at);
+        let is_known = |announcement: &Announcement| self.slot_of(*announcement) < self.partitions.len();
+        let Some(position) = self.collected.iter().position(is_known) else { return self.changed.pop() };
+        let announcement = self.collected.remove(position)?;
+        let slot = self.slot_of(announcement);
+        let partition = &mut self.partitions[slot];
+        if self.pool.slab(announcement.head).head.commits.load(Relaxed) & flag::EXCLUSIVE == 0 {
+            partition.shared.note(announcement, &self.pool, opened_at);
         } else {
-            announced.is_sealed = true;
+            partition.exclusive.get_or_insert_default().note(announcement, &self.pool, opened_at);
         }
         Some(slot)
     }
 
-    pub fn front(&self, slot: usize) -> Option<Front> {
-        let announced = self.partitions[slot].announced.front()?;
-        Some(Front { opened_at: announced.opened_at?, is_sealed: announced.is_sealed })
+    fn slot_of(&self, announcement: Announcement) -> usize {
+        self.pool.slab(announcement.head).head.slot.load(Relaxed) as usize
     }
 
-    /// Every batch below this serial has been taken.
-    pub fn taken(&self, slot: usize) -> u64 {
-        self.partitions[slot].serial
+    /// Notes every announcement up to this moment, for a caller who will look at all slots afterwards.
+    fn catch_up(&mut self, opened_at: Instant) {
+        announcements::collect(&self.pool, &mut self.collected);
+        while self.next_changed(opened_at).is_some() {}
     }
 
-    pub fn seal_front(&mut self, slot: usize) {
-        self.seal(slot, self.taken(slot), false);
+    /// When the partition's oldest open batch opened.
+    pub fn open_since(&self, slot: usize) -> Option<Instant> {
+        let PartitionIntake { shared, exclusive, .. } = &self.partitions[slot];
+        shared.open_since().into_iter().chain(exclusive.as_ref().and_then(|it| it.open_since())).min()
     }
 
-    /// Seals the open batch, and returns a serial above those of all records accepted so far.
-    pub fn seal_all(&mut self, slot: usize) -> u64 {
-        self.seal(slot, u64::MAX, false)
+    /// When the batch opened that is next to be taken, if it is sealed but a sender may still be at work in it.
+    pub fn stalled_since(&self, slot: usize) -> Option<Instant> {
+        self.partitions[slot].shared.sealed_since()
+    }
+
+    /// When the partition's oldest batch opened that is open or stalled.
+    pub fn oldest(&self, slot: usize) -> Option<Instant> {
+        self.open_since(slot).into_iter().chain(self.stalled_since(slot)).min()
+    }
+
+    /// The serial of the next batch to be taken.
+    pub fn taken(&self, slot: usize) -> Serial {
+        let PartitionIntake { shared, exclusive, .. } = &self.partitions[slot];
+        Serial { shared: shared.taken(), exclusive: exclusive.as_ref().map_or(0, |it| it.taken()) }
+    }
+
+    /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell.
+    pub fn take(&mut self, slot: usize) -> Option<(Serial, SealedBatch)> {
+        let (serial, partition) = (self.taken(slot), &mut self.partitions[slot]);
+        // Exclusive ones first: a flush counts on their coming before any shared batch that it does not wait for.
+        let exclusive = partition.exclusive.as_mut().and_then(|it| it.take());
+        Some((serial, exclusive.or_else(|| partition.shared.take(&self.pool))?))
+    }
+
+    /// Seals or cuts the partition's open batches that are due, by the time at which they opened.
+    pub fn seal_due(&mut self, slot: usize, is_due: impl Fn(Instant) -> bool, now: Instant) {
+        let PartitionIntake { queue, shared, .. } = &mut self.partitions[slot];
+        if shared.open_since().is_some_and(&is_due) {
+            shared.seal_front(queue);
+        }
+        self.cut_due(slot, is_due, now);
+    }
+
+    /// Seals or cuts all that the partition is known to have, and returns a serial above that of any of it.
+    pub fn seal(&mut self, slot: usize, now: Instant) -> Serial {
+        self.cut_due(slot, |_| true, now);
+        let PartitionIntake { queue, shared, exclusive, .. } = &mut self.partitions[slot];
+        Serial { shared: shared.seal_all(queue, false), exclusive: exclusive.as_ref().map_or(0, |it| it.end()) }
+    }
+
+    /// By slot, a serial above those of all records accepted so far. Those records can be taken without further wait.
+    pub fn seal_all(&mut self, opened_at: Instant, now: Instant) -> Vec<Serial> {
+        self.catch_up(opened_at);
+        (0..self.partitions.len()).map(|slot| self.seal(slot, now)).collect()
     }
 
     /// As [`Self::seal_all`], and no record is accepted afterwards.
-    pub fn close(&mut self, slot: usize) -> u64 {
-        self.seal(slot, u64::MAX, true)
+    pub fn close(&mut self, opened_at: Instant, now: Instant) -> Vec<Serial> {
+        self.partitions.iter_mut().for_each(|it| _ = it.shared.seal_all(&it.queue, true));
+        self.seal_all(opened_at, now);
+        self.revoke(now, true, now);
+        (0..self.partitions.len()).map(|slot| self.seal(slot, now)).collect()
     }
 
-    fn seal(&mut self, slot: usize, up_to: u64, close: bool) -> u64 {
-        let partition = &mut self.partitions[slot];
-        let (next_serial, sealed) = partition.queue.seal(up_to, close);
-        if sealed.is_some() {
-            let announced = partition.announced_mut(next_serial - 1);
-            (announced.head, announced.is_sealed) = (sealed, true);
-        }
-        next_serial
-    }
-
-    /// Takes the front batch if it is sealed and committed. If only commits are missing, they will ring the doorbell.
-    pub fn take(&mut self, slot: usize) -> Option<SealedBatch> {
-        let (index, opened_at) = self.sealed_front(slot)?;
-        let commits = self.commits(index)?;
-        let serial = self.pop(slot);
-        let slab = self.pool.slab(index);
-        let (base, max) = (slab.base_timestamp.load(Relaxed) as i64, slab.head.max_timestamp.load(Relaxed) as i64);
-        let (payload, outcome) = self.own(index, commits);
-        let (records, has_aborted) = (commits & flag::COUNT_MASK, commits & flag::ABORTED != 0);
-        Some(SealedBatch {
-            payload,
-            serial,
-            opened_at,
-            records,
-            has_aborted,
-            timestamps: Timestamps { base, max },
-            outcome,
-        })
-    }
-
-    /// Gives up the sealed front batch without waiting for its writers, so that one who is stuck cannot break a
-    /// deadline.
+    /// Gives up the stalled batch without waiting for its senders, so that one who is stuck cannot break a deadline.
     pub fn abandon(&mut self, slot: usize) -> Option<AbandonedBatch> {
-        let (head, _) = self.sealed_front(slot)?;
-        self.abandoned.push(head);
-        // SAFETY: only `own` replaces the signal, on this thread; writers at most clone it.
-        let outcome = unsafe { &*self.pool.side_data(head).outcome.get() }.clone();
-        Some(AbandonedBatch {
-            serial: self.pop(slot),
-            records: self.pool.slab(head).head.records.load(Relaxed),
-            outcome,
-        })
+        let (serial, opened_at) = (self.taken(slot), self.stalled_since(slot)?);
+        let head = self.partitions[slot].shared.abandon()?;
+        self.abandoned.push((head, opened_at));
+        // SAFETY: only this thread renews the signal, once it takes the batch.
+        let outcome = unsafe { self.pool.track(head) };
+        Some(AbandonedBatch { serial, records: Size(self.pool.slab(head).head.size.load(Relaxed)).records(), outcome })
     }
 
-    /// Waits until the front batch, which must be sealed, has been announced. No user code runs between a writer's
+    /// Waits until the next shared batch, which must be sealed, has been announced. No user code runs between a sender's
     /// exchange and its announcement, so this waits only for the scheduler.
-    pub fn await_front(&mut self, slot: usize, now: Instant) {
-        loop {
-            self.collect();
-            while self.next_changed(now).is_some() {}
-            if self.sealed_front(slot).is_some() {
-                return;
-            }
+    pub fn await_announcements(&mut self, slot: usize, now: Instant) {
+        self.catch_up(now);
+        while self.stalled_since(slot).is_none() {
             yield_now();
+            self.catch_up(now);
         }
     }
 
-    /// Both announcements must have been read before the slab that links them can be freed.
-    fn sealed_front(&self, slot: usize) -> Option<(u32, Instant)> {
-        let announced = self.partitions[slot].announced.front().filter(|announced| announced.is_sealed)?;
-        announced.head.zip(announced.opened_at)
+    /// When [`Self::watch_cuts`] has something to do.
+    pub fn cuts_due(&self, is_short_of_memory: bool) -> Option<Instant> {
+        if is_short_of_memory {
+            self.cuts_seen_at.map(|at| at + REVOKE_AFTER_IF_SHORT_OF_MEMORY)
+        } else {
+            self.cuts_due_at
+        }
     }
 
-    fn pop(&mut self, slot: usize) -> u64 {
-        let partition = &mut self.partitions[slot];
-        partition.announced.pop_front();
-        partition.serial += 1;
-        partition.serial - 1
+    /// Follows up on the cut batches whose writers are silent: takes their stragglers, and at last their slabs.
+    pub fn watch_cuts(&mut self, is_short_of_memory: bool, now: Instant) {
+        if self.cuts_due(is_short_of_memory).is_none_or(|due| now < due) {
+            return;
+        }
+        for position in 0..self.cut.len() {
+            self.cut_due(self.cut[position], |_| false, now);
+        }
+        let patience = if is_short_of_memory { REVOKE_AFTER_IF_SHORT_OF_MEMORY } else { REVOKE_AFTER };
+        if self.cut_times().any(|at| at + patience <= now) {
+            // Sparing only the newest keeps the interruptions rare.
+            self.revoke(now - patience / 2, false, now);
+        }
+        self.cut.retain(|&slot| {
+            let PartitionIntake { exclusive: Some(exclusive), is_cut, .. } = &mut self.partitions[slot] else {
+                return false;
+            };
+            self.changed.extend((exclusive.end() > exclusive.taken()).then_some(slot));
+            *is_cut = exclusive.cut_times().next().is_some();
+            *is_cut
+        });
+        let due = |at| if now < at + SECOND_LOOK_AFTER { now + SECOND_LOOK_AFTER } else { at + REVOKE_AFTER };
+        self.cuts_due_at = self.cut_times().map(due).min();
+        self.cuts_seen_at = self.cuts_due_at.map(|_| now);
     }
 
-    /// The count and flags of a sealed batch, once every claim has been counted.
-    fn commits(&self, head: u32) -> Option<u32> {
-        let head = &self.pool.slab(head).head;
-        let complete = |commits: u32| (commits & flag::COUNT_MASK == head.records.load(Relaxed)).then_some(commits);
-        complete(head.commits.load(Acquire)).or_else(|| complete(head.commits.fetch_or(flag::WATCHED, Acquire)))
+    fn cut_due(&mut self, slot: usize, is_due: impl Fn(Instant) -> bool, now: Instant) {
+        let PartitionIntake { queue, exclusive: Some(exclusive), is_cut, .. } = &mut self.partitions[slot] else {
+            return;
+        };
+        exclusive.cut(queue.partition, is_due, &self.pool, now);
+        if exclusive.cut_times().any(|at| at == now) {
+            if !std::mem::replace(is_cut, true) {
+                self.cut.push(slot);
+            }
+            self.cuts_seen_at.get_or_insert(now);
+            self.cuts_due_at = self.cuts_due_at.into_iter().chain([now + SECOND_LOOK_AFTER]).min();
+        }
     }
 
-    /// Takes over a sealed batch whose `commits` are complete. Its head has left `announced` or `abandoned`.
-    fn own(&self, head: u32, commits: u32) -> (Payload, Option<Arc<OutcomeSignal>>) {
-        let signal = self.pool.side_data(head).outcome.get();
-        // SAFETY: no claim is left that could read the signal.
-        let outcome = (commits & flag::TRACKED != 0).then(|| unsafe { signal.replace(Signal::new()) });
-        let bytes = self.pool.slab(head).head.bytes.load(Relaxed);
-        // SAFETY: the batch is sealed and committed, and each head is taken off our lists once.
-        (unsafe { Payload::new(self.pool.clone(), head, bytes, commits & flag::ATTACHED != 0) }, outcome)
+    fn cut_times(&self) -> impl Iterator<Item = Instant> {
+        self.cut.iter().flat_map(|&slot| &self.partitions[slot].exclusive).flat_map(|it| it.cut_times())
+    }
+
+    fn revoke(&mut self, cut_by: Instant, is_closing: bool, now: Instant) {
+        let is_fenced = self.cut.iter().flat_map(|&slot| &self.partitions[slot].exclusive).find_map(|it| it.fence());
+        let revocation = Revocation { cut_by, is_fenced: is_fenced.unwrap_or(false), is_closing };
+        for &slot in &self.cut {
+            let PartitionIntake { queue, exclusive, .. } = &mut self.partitions[slot];
+            exclusive.iter_mut().for_each(|it| it.revoke(queue.partition, revocation, &self.pool, now));
+        }
     }
 }

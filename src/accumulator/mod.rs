@@ -1,34 +1,54 @@
-//! Where records wait for their shard: a pool of slabs, and one open batch for each partition. **Start reading here.**
+//! Where records wait for their shard. **Start reading here.**
 //!
-//! Any thread [claims](PartitionQueue::claim) room in a partition's open batch, writes its record there in wire format,
-//! and commits. The shard's [`Intake`] takes a batch once it is sealed and every claim in it is committed. The kernel
-//! then sends it from those same slabs. No step takes a lock or allocates.
+//! A sender [claims](Appender::claim) room in an open batch, writes its record there in wire format, and commits. The
+//! shard's [`Intake`] takes the batch, and the kernel sends it from that same memory. No step takes a lock.
 //!
-//! | A slab is | Who may touch its bytes | Read |
-//! |---|---|---|
-//! | free, or in `ReservedSlabs` | nobody | `pool.rs`, `slab.rs` |
-//! | in an open or sealed batch | each `Claim`, its own range | `word.rs`, `queue.rs`, `claim.rs`, `cursor.rs` |
-//! | in a `Payload`, once all claims are committed | the shard and the kernel | `intake.rs`, `payload.rs` |
+//! | Read | For |
+//! |---|---|
+//! | `memory/` | The pool of slabs that batches are made of |
+//! | `claim.rs`, `cursor.rs` | What a sender sees: one record's place |
+//! | `exclusive/` | Batches that one writer fills, with plain stores |
+//! | `shared/` | Batches that any thread may add to, with one exchange for a claim and one addition for a commit |
+//! | `announcements.rs`, `intake.rs`, `payload.rs` | What the shard sees: batches in order, and their bytes |
+//! | `checksum.rs` | The CRC, computed while the bytes are in the sender's cache |
+//!
+//! A slab's bytes always have one owner:
+//!
+//! | Bytes that are | May be touched by |
+//! |---|---|
+//! | free, or in `ReservedSlabs` | nobody |
+//! | claimed | that claim |
+//! | committed | whoever holds the next claim, to read them for the CRC |
+//! | in a `Payload` | the shard and the kernel |
 
+mod announcements;
+mod checksum;
 mod claim;
 mod cursor;
+mod exclusive;
 mod intake;
+mod memory;
 mod payload;
-mod pool;
 mod prefetch;
-mod queue;
-mod slab;
+mod queues;
+mod sealed;
+mod shared;
 #[cfg(all(test, feature = "broker"))]
 mod tests;
-mod word;
 
-pub(crate) use claim::Claim;
+pub(crate) use claim::{Appender, Claim, ClaimError, ClaimRequest};
 pub use cursor::Cursor;
-pub(crate) use intake::{AbandonedBatch, Intake, SealedBatch};
+pub(crate) use exclusive::ExclusiveWriter;
+pub(crate) use intake::Intake;
+pub(crate) use memory::{Account, Grant, OutcomeSignal, Pool, ReservedSlabs};
 pub(crate) use payload::Payload;
-pub(crate) use pool::{Account, Grant, Pool, ReservedSlabs};
-pub(crate) use queue::{ClaimError, ClaimRequest, PartitionQueue};
-pub(crate) use slab::OutcomeSignal;
+pub(crate) use queues::{QueueRef, Queues};
+pub(crate) use sealed::{AbandonedBatch, SealedBatch, Serial, Tracking};
+pub(crate) use shared::PartitionQueue;
 
-/// Small, so that the memory in use follows the data and not the number of partitions.
-const SLAB_BYTES: usize = 4096;
+/// The least that a batch takes of the pool. Small, so that tens of thousands of partitions can each have a batch.
+pub(crate) const SLAB_BYTES: usize = 1024;
+/// The longest extent. A sender computes the CRC when it leaves one, so it should fit the first-level cache.
+const EXTENT_SLABS_MAX: u32 = 32;
+/// Fewer bytes than this are left for the shard to checksum.
+const CHECKSUM_BYTES_MIN: usize = 4096;

@@ -1,152 +1,221 @@
 //! The records of a batch that the shard has taken.
 
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::BufMut;
 
-use super::SLAB_BYTES;
-use super::cursor::Cursor;
-use super::pool::{Chain, Pool};
+use super::checksum::{self, Checksum};
+use super::memory::{Chain, Size, flag};
+use super::{Cursor, Pool, SLAB_BYTES};
+use crate::protocol::batch::crc;
 use crate::runtime::Spans;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
-/// The pool as its shard holds it.
-#[allow(clippy::redundant_allocation, reason = "the `Rc` keeps the count off the cache line that writers read")]
-pub(super) type LocalPool = Rc<Arc<Pool>>;
+/// The pool as its shard holds it. The `Rc` around it keeps a count off the cache lines that senders read.
+pub(super) struct LocalPool(pub Arc<Pool>);
 
-/// A counted reference to a batch's slabs, on the shard's thread alone. The shard holds one until the batch has an
-/// outcome, and each write holds one until the kernel has finished with it. The last to go frees the slabs.
+impl LocalPool {
+    /// Keeps the batch's slabs from being freed, until [`Self::release`].
+    pub fn hold(&self, head: u32, is_of_start: bool) {
+        self.holders(head).counter(is_of_start).store(self.count(head, is_of_start) + 1, Relaxed);
+    }
+
+    /// The last holder to go frees the slabs.
+    ///
+    /// # Safety
+    ///
+    /// The caller must have a hold, and borrow nothing by it any more. If it is the last, no sender may be at work in
+    /// the batch.
+    pub unsafe fn release(&self, head: u32, is_of_start: bool) {
+        self.holders(head).counter(is_of_start).store(self.count(head, is_of_start) - 1, Relaxed);
+        if self.count(head, true) + self.count(head, false) == 0 {
+            let description = &self.slab(head).head;
+            let chain = Chain { first: head, bytes: Size(description.size.load(Relaxed)).bytes() };
+            if description.commits.load(Relaxed) & flag::ATTACHED != 0 {
+                // SAFETY: the whole batch is ours alone.
+                unsafe { self.drop_attachments(chain) };
+            }
+            self.give_back(chain);
+        }
+    }
+
+    fn count(&self, head: u32, is_of_start: bool) -> u32 {
+        self.holders(head).counter(is_of_start).load(Relaxed)
+    }
+
+    /// Each slab of the chain, with the part of the chain's bytes that lies in it.
+    fn slabs(&self, chain: Chain) -> impl Iterator<Item = (u32, Range<usize>)> {
+        self.extents(chain).flat_map(move |extent| {
+            let starts = (extent.start..extent.end().min(chain.bytes)).step_by(SLAB_BYTES);
+            (extent.index..).zip(starts.map(move |start| start..chain.bytes.min(start + SLAB_BYTES)))
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The chain's bytes must be committed, and none of their attachments borrowed.
+    unsafe fn drop_attachments(&self, chain: Chain) {
+        // SAFETY: the caller's promise.
+        self.slabs(chain).for_each(|(slab, part)| unsafe { self.attachment(slab).clear(part.len()) });
+    }
+}
+
+impl Deref for LocalPool {
+    type Target = Arc<Pool>;
+
+    fn deref(&self) -> &Arc<Pool> {
+        &self.0
+    }
+}
+
+/// A counted reference to records in a batch's slabs, on the shard's thread alone. The shard holds one until they have
+/// an outcome, and each write holds one until the kernel has finished with it.
 pub(crate) struct Payload {
-    pool: LocalPool,
+    pool: Rc<LocalPool>,
     head: u32,
-    bytes: u32,
+    /// Its range of the batch's bytes.
+    start: u32,
+    end: u32,
+    checksum: Checksum,
     has_attachments: bool,
+    may_overwrite: bool,
 }
 
 impl Payload {
+    /// `flags` are the batch's, read with acquire ordering. `is_being_read` if its writer may still checksum the range.
+    ///
     /// # Safety
     ///
-    /// `head` must start a sealed batch of `bytes` whose claims are all committed, and which has no payload yet.
-    pub(super) unsafe fn new(pool: LocalPool, head: u32, bytes: u32, has_attachments: bool) -> Self {
-        pool.holders(head).store(1, Relaxed);
-        Self { pool, head, bytes, has_attachments }
+    /// `range` must be whole, committed records of the batch at `head`, and no payload may have been made of them
+    /// before. A sender that is still at work in the batch must have a hold on it.
+    pub(super) unsafe fn new(
+        pool: Rc<LocalPool>,
+        head: u32,
+        range: Range<usize>,
+        flags: u32,
+        is_being_read: bool,
+    ) -> Self {
+        let (start, end) = (range.start as u32, range.end as u32);
+        let checksum = Some(checksum::so_far(&pool, head, flags).0).filter(|it| start == 0 && it.bytes <= end);
+        pool.hold(head, start == 0);
+        let (has_attachments, may_overwrite) = (flags & flag::ATTACHED != 0, start == 0 && !is_being_read);
+        Self { pool, head, start, end, checksum: checksum.unwrap_or_default(), has_attachments, may_overwrite }
     }
 
-    /// Continues a CRC-32C over the bytes.
-    pub fn continue_crc(&self, mut crc: u32) -> u32 {
-        self.for_each_span(|span| crc = crc32c::crc32c_append(crc, span));
-        crc
+    /// Continues a CRC-32C over the bytes. Those that a sender or an earlier call has checksummed are not read again.
+    pub fn continue_crc(&mut self, before: u32) -> u32 {
+        let Checksum { mut crc, bytes } = self.checksum;
+        self.for_each_span_in(bytes as usize..self.len(), |span| crc = crc::append(crc, span));
+        self.checksum = Checksum { crc, bytes: self.len() as u32 };
+        crc::join(before, crc, self.checksum.bytes)
     }
 
-    /// The bytes as one slice: where they lie if they are in one piece, and otherwise copied to `scratch`.
-    pub fn contiguous<'a>(&'a self, scratch: &'a mut Vec<u8>) -> &'a [u8] {
-        let mut whole = None;
+    #[cfg(all(test, feature = "broker"))]
+    pub(super) fn checksummed_bytes(&self) -> usize {
+        self.checksum.bytes as usize
+    }
+
+    /// A range of the bytes as one slice: where it lies if it is in one piece, and otherwise copied to `scratch`.
+    pub fn contiguous<'a>(&'a self, range: Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        let (mut whole, length) = (None, range.len());
         scratch.clear();
-        self.for_each_span(|span| if span.len() == self.len() { whole = Some(span) } else { scratch.put_slice(span) });
+        self.for_each_span_in(range, |span| if span.len() == length { whole = Some(span) } else { scratch.put(span) });
         whole.unwrap_or(scratch)
     }
 
-    /// Replaces the bytes with fewer, and frees the slabs that are left over. Returns false if the payload is shared.
+    /// Replaces the bytes with fewer, and frees the slabs that are left over. Returns false if others can see them.
     pub fn shrink_to(&mut self, smaller: &[u8]) -> bool {
-        if self.holders() > 1 || !(1..=self.len()).contains(&smaller.len()) {
+        let (pool, chain) = (&*self.pool, self.chain());
+        if !self.may_overwrite || pool.count(self.head, true) > 1 || !(1..=self.len()).contains(&smaller.len()) {
             return false;
         }
-        self.drop_attachments();
-        // SAFETY: no other payload, and so no write, refers to these slabs, and the range is within them.
-        unsafe { Cursor::over_slabs(&self.pool, self.head, self.head, 0, smaller.len()) }.put_slice(smaller);
-        let before = self.slab_count();
-        self.bytes = smaller.len() as u32;
-        let kept = self.slab_count();
-        if kept < before {
-            self.pool.give_back(Chain { first: self.pool.nth(self.head, kept), len: before - kept });
+        if std::mem::take(&mut self.has_attachments) {
+            // SAFETY: no other payload has these bytes, and `&mut self` shows that no span is borrowed.
+            unsafe { pool.drop_attachments(chain) };
         }
+        // SAFETY: as above, and the range is within ours.
+        unsafe { Cursor::over_slabs(pool, self.head, self.head, 0, smaller.len()) }.put_slice(smaller);
+        let size = &pool.slab(self.head).head.size;
+        if pool.count(self.head, false) == 0 && Size(size.load(Relaxed)).bytes() == chain.bytes {
+            pool.shorten(chain, smaller.len());
+            size.store(Size::new(0, smaller.len()).0, Relaxed);
+        }
+        (self.end, self.checksum) = (smaller.len() as u32, Checksum::default());
         true
     }
 
-    fn slab_count(&self) -> u32 {
-        self.len().div_ceil(SLAB_BYTES) as u32
+    fn chain(&self) -> Chain {
+        Chain { first: self.head, bytes: self.end as usize }
     }
 
-    /// Each slab, with the number of bytes that the batch has in it.
-    fn slabs(&self) -> impl Iterator<Item = (u32, usize)> {
-        let indexes = std::iter::successors(Some(self.head), |&slab| Some(self.pool.next(slab)));
-        (0..self.len()).step_by(SLAB_BYTES).zip(indexes).map(|(at, slab)| (slab, SLAB_BYTES.min(self.len() - at)))
+    /// Visits `range` of the bytes. Parts that are neighbours in memory make one span.
+    fn for_each_span_in<'a>(&'a self, range: Range<usize>, mut visit: impl FnMut(&'a [u8])) {
+        assert!(range.end <= self.len());
+        let wanted = self.start as usize + range.start..self.start as usize + range.end;
+        // SAFETY: committed bytes of our slabs or of their attachments, which nobody writes while we are borrowed.
+        let mut emit =
+            |(start, length): (*const u8, usize)| visit(unsafe { std::slice::from_raw_parts(start, length) });
+        let mut run: Option<(*const u8, usize)> = None;
+        self.for_each_part(wanted.end, |address, part, is_in_pool| {
+            let (from, to) = (part.start.max(wanted.start), part.end.min(wanted.end));
+            if from < to {
+                let address = address.wrapping_add(from - part.start);
+                match &mut run {
+                    Some((start, length)) if is_in_pool && start.wrapping_add(*length) == address => {
+                        *length += to - from
+                    }
+                    _ => run.replace((address, to - from)).into_iter().for_each(&mut emit),
+                }
+                run.take_if(|_| !is_in_pool).into_iter().for_each(&mut emit);
+            }
+        });
+        run.into_iter().for_each(emit);
     }
 
-    fn holders(&self) -> u32 {
-        self.pool.holders(self.head).load(Relaxed)
-    }
-
-    fn set_holders(&self, holders: u32) {
-        self.pool.holders(self.head).store(holders, Relaxed);
-    }
-
-    /// Only for the last holder.
-    fn drop_attachments(&mut self) {
-        if std::mem::take(&mut self.has_attachments) {
-            // SAFETY: the slabs are ours alone, and `&mut self` shows that no span is borrowed.
-            self.slabs().for_each(|(slab, _)| unsafe { *self.pool.side_data(slab).attachment.get() = None });
+    /// Visits the batch from its start to `end` or beyond: the address of each part, the range of the batch's bytes
+    /// that it holds, and whether it is in the pool.
+    #[inline]
+    fn for_each_part(&self, end: usize, mut visit: impl FnMut(*const u8, Range<usize>, bool)) {
+        let (pool, chain) = (&*self.pool, Chain { first: self.head, bytes: end });
+        if !self.has_attachments {
+            return pool.extents(chain).for_each(|it| visit(pool.bytes(it.index), it.start..it.end(), true));
+        }
+        let mut visited = 0;
+        for (slab, part) in pool.slabs(chain).filter(|(_, part)| part.end > self.start as usize) {
+            // SAFETY: the bytes are committed, and an attachment that reaches into our range is in no other payload.
+            let attached = unsafe { pool.attachment(slab).get(part.len()) };
+            let (from, to) = (part.start.max(visited), attached.map_or(part.end, |(offset, _)| part.start + offset));
+            visit(pool.bytes(slab).wrapping_add(from - part.start), from..to, true);
+            if let Some((_, value)) = attached {
+                visited = to + value.len();
+                visit(value.as_ptr(), to..visited, false);
+            }
         }
     }
 }
 
 impl Spans for Payload {
     fn len(&self) -> usize {
-        self.bytes as usize
+        (self.end - self.start) as usize
     }
 
-    /// Slabs that are neighbours in memory make one span.
-    fn for_each_span<'a>(&'a self, mut visit: impl FnMut(&'a [u8])) {
-        let pool = &**self.pool;
-        let span = |(start, length): (*const u8, usize)| {
-            // SAFETY: committed bytes of our slabs, which nobody writes while a payload is borrowed.
-            unsafe { std::slice::from_raw_parts(start, length) }
-        };
-        let mut run = (pool.bytes(self.head).cast_const(), 0);
-        let mut gap = 0;
-        for (slab, length) in self.slabs() {
-            let skip = length.min(gap);
-            gap -= skip;
-            // SAFETY: the writers have committed, so attachments change only through `&mut self`.
-            let attached = self.has_attachments.then(|| unsafe { &*pool.side_data(slab).attachment.get() }.as_ref());
-            let end = attached.flatten().map_or(length, |attachment| attachment.offset);
-            let start = pool.bytes(slab).wrapping_add(skip).cast_const();
-            if start != run.0.wrapping_add(run.1) {
-                if run.1 > 0 {
-                    visit(span(run));
-                }
-                run = (start, 0);
-            }
-            run.1 += end - skip;
-            if let Some(attachment) = attached.flatten() {
-                if run.1 > 0 {
-                    visit(span(run));
-                }
-                visit(&attachment.value);
-                run.1 = 0;
-                gap = attachment.value.len() - (length - end);
-            }
-        }
-        if run.1 > 0 {
-            visit(span(run));
-        }
+    fn for_each_span<'a>(&'a self, visit: impl FnMut(&'a [u8])) {
+        self.for_each_span_in(0..self.len(), visit);
     }
 }
 
 impl Clone for Payload {
     fn clone(&self) -> Self {
-        self.set_holders(self.holders() + 1);
+        self.pool.hold(self.head, self.start == 0);
         Self { pool: self.pool.clone(), ..*self }
     }
 }
 
 impl Drop for Payload {
     fn drop(&mut self) {
-        self.set_holders(self.holders() - 1);
-        if self.holders() == 0 {
-            self.drop_attachments();
-            self.pool.give_back(Chain { first: self.head, len: self.slab_count() });
-        }
+        // SAFETY: our hold ends with us, and a sender that is still at work has its own.
+        unsafe { self.pool.release(self.head, self.start == 0) };
     }
 }

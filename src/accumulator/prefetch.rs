@@ -4,9 +4,17 @@
 //! record's bytes have reached the cache; without these hints, that wait is most of a send.
 
 const LINE_BYTES: usize = 64;
+const AHEAD_BYTES: usize = 320;
+const BYTES_MAX: usize = 1024;
+
+/// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size.
+#[inline(always)]
+pub(super) fn after_record(end: *const u8, length: usize) {
+    for_writing(end.wrapping_add(AHEAD_BYTES), length.min(BYTES_MAX));
+}
 
 /// The range need not be valid: a hint never faults.
-#[inline]
+#[inline(always)]
 pub(super) fn for_writing(start: *const u8, length: usize) {
     for _line in (0..length).step_by(LINE_BYTES).map(|offset| start.wrapping_add(offset)) {
         // SAFETY: neither instruction changes memory, a register or a flag, and processors that lack one ignore it.

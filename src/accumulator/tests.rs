@@ -50,43 +50,84 @@ fn records() -> impl Strategy<Value = Vec<FailedRecord>> {
     vec(record, 1..12)
 }
 
-/// Writes `records` into one batch. Every other value is attached instead of copied, if it is long enough.
-fn accumulate(records: &[FailedRecord], is_aborted: impl Fn(usize) -> bool) -> SealedBatch {
-    let pool = Arc::new(Pool::new(4 << 20, Arc::new(Doorbell::new(|| {}))).unwrap());
-    let queue = Arc::new(PartitionQueue::new(pool.clone(), 0, 4 << 20));
-    let mut intake = Intake::new(pool.clone());
-    intake.add(queue.clone());
-    for (position, record) in records.iter().enumerate() {
-        let headers = record.borrowed_headers();
-        let fields = RecordFields {
-            key: record.key.as_deref(),
-            value_bytes: record.value.as_ref().map(Vec::len),
-            headers: &headers,
-        };
-        let request =
-            ClaimRequest { content_bytes: fields.content_bytes(), timestamp: record.timestamp, may_open: true };
-        let mut claim = queue.claim(request, &mut ReservedSlabs::none(&pool)).unwrap();
-        // Holding a slab for a moment leaves the batch's slabs apart in memory.
-        let _gap = pool.grant(position % 3 * 4096 + 1, queue.account());
-        if is_aborted(position) {
-            continue;
-        }
-        let (placement, value) = (claim.placement, Bytes::from(record.value.clone().unwrap_or_default()));
-        let mut out = claim.cursor();
-        fields.put_head(placement, &mut out);
-        if position % 2 == 0 {
-            out.attach(&value)
-        } else {
-            out.put_slice(&value)
-        }
-        fields.put_tail(&mut out);
-        assert_eq!(out.remaining_mut(), 0);
-        claim.commit();
+struct Rig {
+    pool: Arc<Pool>,
+    queues: Arc<Queues>,
+    intake: Intake,
+}
+
+impl Rig {
+    fn new(is_checksummed: bool) -> Self {
+        let pool = Arc::new(Pool::new(4 << 20, Arc::new(Doorbell::new(|| {}))).unwrap());
+        let (queues, mut intake) = (Arc::new(Queues::default()), Intake::new(pool.clone()));
+        queues.extend(vec![PartitionQueue::new(pool.clone(), 0, 4 << 20, is_checksummed)]);
+        intake.add(QueueRef { queues: queues.clone(), partition: 0 });
+        Self { pool, queues, intake }
     }
-    intake.seal_all(0);
-    intake.collect();
-    intake.next_changed(Instant::now());
-    intake.take(0).unwrap()
+
+    fn take(&mut self) -> Option<SealedBatch> {
+        self.intake.seal_all(Instant::now(), Instant::now());
+        self.intake.take(0).map(|(_, sealed)| sealed)
+    }
+}
+
+/// Every third value is attached instead of copied, if it is long enough. `commits` runs when the record is written.
+fn write(
+    appender: &mut impl Appender,
+    pool: &Arc<Pool>,
+    position: usize,
+    record: &FailedRecord,
+    commits: impl FnOnce() -> bool,
+) {
+    let headers = record.borrowed_headers();
+    let value_bytes = record.value.as_ref().map(Vec::len);
+    let fields = RecordFields { key: record.key.as_deref(), value_bytes, headers: &headers };
+    let request = ClaimRequest { content_bytes: fields.content_bytes(), timestamp: record.timestamp, may_open: true };
+    // Holding slabs for a moment leaves the batch's extents apart in memory.
+    let _gap = Grant::take(pool, position % 3 * 4096 + 1, Account::LEADERLESS);
+    let mut claim = appender.claim(0, request, ReservedSlabs::none(pool)).unwrap();
+    if !commits() {
+        return;
+    }
+    let (placement, value) = (claim.placement(), Bytes::from(record.value.clone().unwrap_or_default()));
+    let mut out = claim.cursor();
+    fields.put_head(placement, &mut out);
+    if position % 3 == 2 {
+        out.attach(&value)
+    } else {
+        out.put_slice(&value)
+    }
+    fields.put_tail(&mut out);
+    assert_eq!(out.remaining_mut(), 0);
+    claim.commit().unwrap();
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Way {
+    is_exclusive: bool,
+    is_checksummed: bool,
+}
+
+fn way() -> impl Strategy<Value = Way> {
+    any::<(bool, bool)>().prop_map(|(is_exclusive, is_checksummed)| Way { is_exclusive, is_checksummed })
+}
+
+/// Writes `records` into one batch.
+fn accumulate(records: &[FailedRecord], way: Way, is_aborted: impl Fn(usize) -> bool) -> SealedBatch {
+    let mut rig = Rig::new(way.is_checksummed);
+    let mut writer = ExclusiveWriter::new(rig.queues.clone());
+    for (position, record) in records.iter().enumerate() {
+        match way.is_exclusive {
+            true => write(&mut writer, &rig.pool, position, record, || !is_aborted(position)),
+            false => write(&mut &*rig.queues, &rig.pool, position, record, || !is_aborted(position)),
+        }
+    }
+    drop(writer);
+    rig.take().unwrap()
+}
+
+fn bytes_of(payload: &Payload) -> Vec<u8> {
+    payload.contiguous(0..payload.len(), &mut Vec::new()).to_vec()
 }
 
 /// Checks the CRC, and that the offsets count from 0.
@@ -117,18 +158,19 @@ proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
-    fn a_batch_decodes_to_the_records_that_went_in(records in records(), compression in compression()) {
-        let SealedBatch { mut payload, timestamps, .. } = accumulate(&records, |_| false);
+    fn a_batch_decodes_to_the_records_that_went_in(records in records(), way in way(), compression in compression()) {
+        let SealedBatch { mut payload, timestamps, .. } = accumulate(&records, way, |_| false);
         prop_assert_eq!(Some(timestamps.max), records.iter().map(|record| record.timestamp).max());
-        let (mut compressor, mut scratch, mut codec) = (Compressor::default(), Vec::new(), Codec::None);
-        let plain = payload.contiguous(&mut scratch).to_vec();
+        let (mut compressor, mut codec) = (Compressor::default(), Codec::None);
+        let plain = bytes_of(&payload);
         // A context that has been used before must not carry anything over.
         compressor.compress(compression, &[7; 500]);
         if let Some((used, smaller)) = compressor.compress(compression, &plain) {
             prop_assert!(payload.shrink_to(smaller));
             codec = used;
         }
-        let (stored, mut restored) = (payload.contiguous(&mut scratch), Vec::new());
+        let (stored, mut restored) = (&bytes_of(&payload)[..], Vec::new());
+        prop_assert_eq!(payload.continue_crc(7), crc32c::crc32c_append(7, stored));
         codec.decompress(stored, &mut restored).unwrap();
         prop_assert!(restored == plain);
         prop_assert!(decode(with_header(codec, records.len(), timestamps, stored)) == records);
@@ -141,8 +183,9 @@ proptest! {
         prop_assume!(!indexes.is_empty());
         let expected: Vec<_> = indexes.iter().map(|&index| records[index as usize].clone()).collect();
 
-        let (sealed, mut scratch, mut rewritten) = (accumulate(&records, is_aborted), Vec::new(), Vec::new());
-        let plain = sealed.payload.contiguous(&mut scratch);
+        let shared = Way { is_exclusive: false, is_checksummed: true };
+        let (sealed, mut rewritten) = (accumulate(&records, shared, is_aborted), Vec::new());
+        let plain = &bytes_of(&sealed.payload);
         let kept = || RawRecords::new(plain, sealed.timestamps.base).only(&indexes);
         let timestamps = rewrite(kept(), &mut rewritten);
         prop_assert!(decode(with_header(Codec::None, indexes.len(), timestamps, &rewritten)) == expected);
@@ -150,8 +193,55 @@ proptest! {
     }
 
     #[test]
-    fn a_request_decodes_to_what_went_in(records in records(), version in PRODUCE_VERSIONS, transactional: bool, sequence in 0..i32::MAX) {
-        let sealed = accumulate(&records, |_| false);
+    fn a_writers_failed_claims_leave_no_trace(records in records(), aborted in 0..u16::MAX) {
+        let is_aborted = |position: usize| position > 0 && aborted >> position & 1 == 0;
+        let mut sealed = accumulate(&records, Way { is_exclusive: true, is_checksummed: true }, is_aborted);
+        let kept: Vec<_> = (0..).zip(records).filter(|&(position, _)| !is_aborted(position)).map(|(_, it)| it).collect();
+        let plain = bytes_of(&sealed.payload);
+        prop_assert_eq!(sealed.payload.continue_crc(0), crc32c::crc32c(&plain));
+        prop_assert!(!sealed.needs_rewrite && decode(with_header(Codec::None, kept.len(), sealed.timestamps, &plain)) == kept);
+    }
+
+    /// The shard cuts the batch while the last record is being written, and compresses what it has taken in place.
+    #[test]
+    fn a_straggler_is_taken_later_and_unharmed(records in records(), last in records(), is_compressed: bool) {
+        let mut rig = Rig::new(!is_compressed);
+        let (mut writer, pool, mut first) = (ExclusiveWriter::new(rig.queues.clone()), rig.pool.clone(), None);
+        records.iter().enumerate().for_each(|(position, record)| write(&mut writer, &pool, position, record, || true));
+        write(&mut writer, &pool, records.len(), &last[0], || {
+            let mut sealed = rig.take().unwrap();
+            let plain = bytes_of(&sealed.payload);
+            assert_eq!(sealed.payload.shrink_to(&plain[..plain.len() / 2]), is_compressed);
+            first = Some((sealed, plain));
+            true
+        });
+        let ((mut first, plain), straggler) = (first.unwrap(), rig.take().unwrap());
+        prop_assert!(!first.needs_rewrite && decode(with_header(Codec::None, records.len(), first.timestamps, &plain)) == records);
+        prop_assert_eq!(first.payload.continue_crc(0), crc32c::crc32c(&plain[..first.payload.len()]));
+        let plain = bytes_of(&straggler.payload);
+        let read = RawRecords::new(&plain, straggler.timestamps.base).map(|record| record.decode().unwrap());
+        prop_assert!(straggler.needs_rewrite && read.eq([last[0].clone()]));
+        drop((first, straggler));
+        prop_assert_eq!(pool.used_bytes(), 0);
+    }
+
+    #[test]
+    fn a_bounded_record_is_the_same_as_a_plain_one(key in field(), bound in 0..10_000usize, shift in 0..12, index in 0..100u32) {
+        let (value, headers) = (vec![7; bound >> shift], [Header::new("name", "value")]);
+        let fields = |length| RecordFields { key: key.as_deref(), value_bytes: Some(length), headers: &headers };
+        let place = |length| Placement::new(fields(length).content_bytes(), index, -70);
+        let (mut expected, mut out) = (Vec::new(), vec![0xff; place(bound).record_bytes()]);
+        fields(value.len()).put_with(&value, place(value.len()), &mut expected);
+        let placement = fields(bound).put_bounded(place(bound), &mut out, |mut out| {
+            assert_eq!(out.len(), bound);
+            std::io::Write::write(&mut out, &value)
+        });
+        prop_assert!(out[..placement.unwrap().record_bytes()] == expected);
+    }
+
+    #[test]
+    fn a_request_decodes_to_what_went_in(records in records(), way in way(), version in PRODUCE_VERSIONS, transactional: bool, sequence in 0..i32::MAX) {
+        let mut sealed = accumulate(&records, way, |_| false);
         let numbered = Some(BatchSequence { producer: ProducerId { id: 77, epoch: 3 }, base: sequence / 2 });
         let header = BatchHeader { codec: Codec::None, records: sealed.records, timestamps: sealed.timestamps, sequence: numbered, transactional };
         let header = header.encode(sealed.payload.len(), |crc| sealed.payload.continue_crc(crc));
@@ -162,7 +252,7 @@ proptest! {
         frame.push_payload(sealed.payload.clone());
         encoder.end(&mut frame.bytes);
         encoder.begin_batch(&mut frame.bytes, 9, &header, sealed.payload.len());
-        frame.bytes.put_slice(sealed.payload.contiguous(&mut Vec::new()));
+        frame.bytes.put_slice(&bytes_of(&sealed.payload));
         (0..3).for_each(|_| encoder.end(&mut frame.bytes));
         frame.for_each_span(|span| bytes.extend_from_slice(span));
         prop_assert_eq!(bytes.len(), frame.len());
@@ -188,5 +278,25 @@ fn records_that_do_not_shrink_are_sent_plain() {
     fastrand::Rng::with_seed(1).fill(&mut noise);
     for compression in [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd] {
         assert!(Compressor::default().compress(compression, &noise).is_none(), "{compression:?}");
+    }
+}
+
+#[test]
+fn a_sender_checksums_all_but_the_last_extent() {
+    let record = FailedRecord { key: None, value: Some(vec![7; 100]), headers: Vec::new(), timestamp: 0 };
+    for is_exclusive in [false, true] {
+        let sealed = accumulate(&vec![record.clone(); 2000], Way { is_exclusive, is_checksummed: true }, |_| false);
+        assert!(sealed.payload.len() - sealed.payload.checksummed_bytes() <= EXTENT_SLABS_MAX as usize * SLAB_BYTES);
+    }
+}
+
+#[test]
+fn a_producer_that_keeps_up_stays_in_the_lowest_slabs() {
+    let mut rig = Rig::new(true);
+    let record = FailedRecord { key: None, value: Some(vec![7; 100]), headers: Vec::new(), timestamp: 0 };
+    for _ in 0..200 {
+        (0..500).for_each(|_| write(&mut &*rig.queues, &rig.pool, 0, &record, || true));
+        let (start, sealed) = (rig.pool.bytes(0).addr(), rig.take().unwrap());
+        sealed.payload.for_each_span(|span| assert!(span.as_ptr_range().end.addr() - start < 128 << 10));
     }
 }

@@ -1,8 +1,10 @@
 //! What became of a record: delivered, not written, or possibly written.
 
 use std::any::Any;
+use std::sync::Arc;
 use std::time::Instant;
 
+use crate::accumulator::OutcomeSignal;
 use crate::producer::error::{DeliveryError, Error};
 
 /// Where a delivered record is.
@@ -43,18 +45,32 @@ pub(crate) type BatchOutcome = Result<Acknowledgement, DeliveryError>;
 /// The outcomes of the records that were claimed in one batch: one for the whole, or one for each part of a batch that
 /// was divided.
 #[derive(Default)]
-pub(crate) struct BatchOutcomes(Vec<(Option<Box<[u32]>>, BatchOutcome)>);
+pub(crate) struct BatchOutcomes {
+    parts: Vec<(Option<Box<[u32]>>, BatchOutcome)>,
+    /// Records from this index on were sent apart from these, and have this other signal.
+    rest: Option<(u32, Arc<OutcomeSignal>)>,
+}
 
 impl BatchOutcomes {
+    pub fn new(rest: Option<(u32, Arc<OutcomeSignal>)>) -> Self {
+        Self { parts: Vec::new(), rest }
+    }
+
     /// `indexes` are sorted; `None` stands for all.
     pub fn add(&mut self, indexes: Option<&[u32]>, outcome: BatchOutcome) {
-        self.0.push((indexes.map(Box::from), outcome));
+        self.parts.push((indexes.map(Box::from), outcome));
+    }
+
+    /// Where to listen instead, if the record is not among these.
+    pub fn signal_for(outcomes: &dyn Any, index: u32) -> Option<&Arc<OutcomeSignal>> {
+        let (first, signal) = outcomes.downcast_ref::<Self>()?.rest.as_ref()?;
+        (index >= *first).then_some(signal)
     }
 
     /// `outcomes` is the value of a batch's signal, which the accumulator carries without knowing its type.
     pub fn of_record(outcomes: &dyn Any, partition: u32, index: u32, timestamp: i64) -> Result<Receipt, DeliveryError> {
         let found =
-            outcomes.downcast_ref::<Self>().into_iter().flat_map(|all| &all.0).find_map(|(indexes, outcome)| {
+            outcomes.downcast_ref::<Self>().into_iter().flat_map(|all| &all.parts).find_map(|(indexes, outcome)| {
                 let position = indexes.as_ref().map_or(Ok(index as usize), |indexes| indexes.binary_search(&index));
                 Some((position.ok()? as u32, outcome))
             });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::accumulator::PartitionQueue;
+use crate::accumulator::Queues;
 use crate::producer::partitioner::KeylessPartitioner;
 use crate::protocol::batch::Compression;
 
@@ -18,8 +18,7 @@ pub(crate) struct SharedTopic {
     /// Partitions go to the shards in turn, starting with this one, and stay there for life.
     pub first_shard: usize,
     pub shards: usize,
-    /// Only grows, so that a sender never sees a queue disappear.
-    pub queues: boxcar::Vec<Arc<PartitionQueue>>,
+    pub queues: Arc<Queues>,
     /// At most `queues.count()`; less, if the topic was made again with fewer partitions.
     pub partitions: AtomicU32,
 }
@@ -42,10 +41,5 @@ impl SharedTopic {
 
     pub fn shard_of(&self, partition: u32) -> usize {
         (self.first_shard + partition as usize) % self.shards
-    }
-
-    #[inline]
-    pub fn queue(&self, partition: u32) -> &PartitionQueue {
-        &self.queues[partition as usize]
     }
 }

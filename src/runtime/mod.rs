@@ -18,6 +18,7 @@ mod machine;
 mod settings;
 mod shard;
 pub(crate) mod sync;
+pub(crate) mod table;
 mod tasks;
 mod threads;
 

@@ -1,6 +1,6 @@
 //! Holds what the user was told against the logs. Call it after the close.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::history::{History, Log, RecordHistory, RecordOutcome};
@@ -24,8 +24,9 @@ pub(super) fn all(world: &mut World, plan: &Plan) {
         transactions::check::all(world, plan);
     }
     let (world, history) = (&*world, &*world.history.borrow());
-    // A writer that outlasts its shard keeps its batch's slabs, until the pool itself is freed.
-    assert!(world.bytes_in_use() == 0 || history.unnamed_failures > 0, "slabs are missing");
+    // A sender that outlasts its shard keeps its batch's slabs, until the pool itself is freed.
+    let has_outlasted = history.unnamed_failures > 0 || history.has_stalled_in_close;
+    assert!(world.bytes_in_use() == 0 || has_outlasted, "slabs are missing");
     outcomes_came_in_time(world, history);
     flushes_told_the_truth(plan, history);
     if plan.severity <= Severity::Benign {
@@ -106,7 +107,7 @@ fn only_culprits_failed(plan: &Plan, history: &History) {
 
 fn log_holds_only_what_it_may(world: &World, plan: &Plan, history: &History, log: &Log) {
     let (name @ (topic, partition), is_idempotent) = (log.name, world.settings.is_idempotent());
-    let (mut seen, mut last_rank) = (BTreeSet::new(), 0);
+    let (mut seen, mut last_ranks) = (BTreeSet::new(), BTreeMap::new());
     // A leader that has forgotten the producer takes any batch, so it can repeat or reorder what had been sent by then.
     let forgotten = history.forgotten.get(&name).copied();
     // Batches that were given up can be late, unless a newer epoch of the same id shuts them out.
@@ -125,7 +126,7 @@ fn log_holds_only_what_it_may(world: &World, plan: &Plan, history: &History, log
         let may_repeat =
             plan.severity != Severity::Calm && (!is_idempotent || forgotten.is_some_and(|last| rank <= last));
         assert!(seen.insert(number) || may_repeat, "{place} is a duplicate");
-        let is_in_order = std::mem::replace(&mut last_rank, rank) < rank;
+        let is_in_order = last_ranks.insert(spec.writer, rank) < Some(rank);
         assert!(is_in_order || !(is_fenced || plan.severity == Severity::Calm), "{place} is out of order");
     }
 }
@@ -154,11 +155,11 @@ fn delivered_records_are_in_place(world: &World, plan: &Plan, history: &History,
         let counts = |log: &Log| log.name == (entry.spec.topic, partition) && (log.is_final || acks != Acks::All);
         let found = logs.iter().rposition(|log| counts(log) && is_in(log));
         let log = found.unwrap_or_else(|| panic!("record {number} is not where it was delivered: {entry:?}"));
-        places[log].extend(offset.map(|offset| (offset, entry.rank, number)));
+        places[log].extend(offset.map(|offset| (entry.spec.writer, offset, entry.rank, number)));
     }
     for mut places in places {
         places.sort_unstable();
-        let swapped = places.windows(2).find(|pair| pair[0].1 > pair[1].1);
-        assert!(swapped.is_none(), "delivered out of order (offset, rank, number): {swapped:?}");
+        let swapped = places.windows(2).find(|pair| pair[0].0 == pair[1].0 && pair[0].2 > pair[1].2);
+        assert!(swapped.is_none(), "delivered out of order (writer, offset, rank, number): {swapped:?}");
     }
 }

@@ -85,6 +85,9 @@ pub(super) struct History {
     pub closed_at: Option<Duration>,
     /// Claims in batches that failed with a writer still in them, and whose reports therefore name no records.
     pub unnamed_failures: u64,
+    /// Whether a writer was in the middle of a record while the producer closed.
+    pub has_stalled_in_close: bool,
+    pub writers: u32,
     /// Logs that were deleted or truncated.
     pub old_logs: Vec<Log>,
     /// The last rank that had been given out when each partition's leader last forgot its producers.

@@ -20,6 +20,7 @@ mod transactions;
 mod user;
 mod workload;
 mod world;
+mod writers;
 
 use std::time::Duration;
 

@@ -1,11 +1,12 @@
 //! A record of the simulation. All its bytes follow from its number and its `RecordSpec`, so any copy can be verified.
 
+use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use bytes::Bytes;
 
 use crate::broker::StoredRecord;
-use crate::{Header, Null, Record};
+use crate::{Header, Null, Record, Serializer};
 
 const FIRST_TIMESTAMP: i64 = 1_700_000_000_000;
 const VALUE_BYTES_MAX: usize = 64 << 10;
@@ -18,7 +19,7 @@ static NOISE: LazyLock<Bytes> = LazyLock::new(|| {
 
 static HEADERS: LazyLock<[Header<'static>; 2]> = LazyLock::new(|| [Header::new("trace", "4bf9"), Header::null("none")]);
 
-type Addressed<V> = Record<'static, Option<Vec<u8>>, V>;
+pub(super) type Addressed<V> = Record<'static, Option<Vec<u8>>, V>;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RecordSpec {
@@ -27,11 +28,13 @@ pub(super) struct RecordSpec {
     pub has_key: bool,
     pub has_headers: bool,
     pub bytes: usize,
+    /// The number of the writer that sends it. Records of different writers have no order.
+    pub writer: Option<u32>,
 }
 
 impl RecordSpec {
     pub fn to(topic: &'static str, partition: u32) -> Self {
-        Self { topic, partition: Some(partition), has_key: true, has_headers: false, bytes: 40 }
+        Self { topic, partition: Some(partition), has_key: true, has_headers: false, bytes: 40, writer: None }
     }
 
     pub fn of_size(self, bytes: usize) -> Self {
@@ -47,7 +50,23 @@ impl RecordSpec {
         self.address(number, Record::new(self.value(number)))
     }
 
-    pub fn address<V>(&self, number: usize, record: Record<'static, Null, V>) -> Addressed<V> {
+    /// `meanwhile` runs with the value half written. If it returns false, the serializer fails.
+    pub fn in_place<M: FnOnce() -> bool>(&self, number: usize, meanwhile: M) -> Addressed<impl Serializer + use<M>> {
+        let value = self.value(number);
+        let record = Record::in_place(value.len(), move |out| {
+            let (first, second) = value.split_at(value.len() / 2);
+            out.write_all(first)?;
+            if meanwhile() { out.write_all(second) } else { Err(io::Error::other("it changed its mind")) }
+        });
+        self.address(number, record)
+    }
+
+    pub fn bounded(&self, number: usize, slack: usize) -> Addressed<impl Serializer + use<>> {
+        let value = self.value(number);
+        self.address(number, Record::bounded(value.len() + slack, move |mut out| out.write(&value)))
+    }
+
+    fn address<V>(&self, number: usize, record: Record<'static, Null, V>) -> Addressed<V> {
         let headers = if self.has_headers { &HEADERS[..] } else { &[] };
         let record = record.key(self.key(number)).headers(headers).timestamp(timestamp_of(number));
         match self.partition {

@@ -3,15 +3,16 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::io::{self, Write};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::history::{Flush, History, RecordOutcome};
-use super::record::RecordSpec;
+use super::record::{Addressed, RecordSpec};
 use super::world::{TaskId, World};
-use crate::{Delivery, Error, Pending, Record, Serializer, Topic, Transaction};
+use crate::{Delivery, Error, Pending, Record, SendAllError, Serializer, Topic, Transaction};
+
+type Records = std::vec::IntoIter<Addressed<bytes::Bytes>>;
 
 impl World {
     pub fn open(&mut self, topic: &str) -> Result<Topic, Error> {
@@ -42,15 +43,31 @@ impl World {
         spec: RecordSpec,
         meanwhile: impl FnOnce(&mut Self) -> bool,
     ) -> usize {
-        let number = self.begin_send(spec);
-        let (value, transaction) = (spec.value(number), self.transaction.clone());
-        let record = Record::in_place(value.len(), |out| {
-            let (first, second) = value.split_at(value.len() / 2);
-            out.write_all(first)?;
-            if meanwhile(self) { out.write_all(second) } else { Err(io::Error::other("it changed its mind")) }
-        });
-        let sent = try_send_tracked(transaction.as_deref(), topic, spec.address(number, record));
+        let (number, transaction) = (self.begin_send(spec), self.transaction.clone());
+        let sent = try_send_tracked(transaction.as_deref(), topic, spec.in_place(number, || meanwhile(self)));
         self.follow(number, sent)
+    }
+
+    /// Makes one call for all the records, with `send_all`.
+    pub fn send_all(
+        &mut self,
+        specs: Vec<RecordSpec>,
+        send_all: impl FnOnce(Records) -> Result<usize, SendAllError<Records>>,
+    ) {
+        let numbers: Vec<_> = specs.iter().map(|&spec| self.begin_send(spec)).collect();
+        let records: Vec<_> = specs.iter().zip(&numbers).map(|(spec, &number)| spec.record(number)).collect();
+        let (accepted, error) = match send_all(records.into_iter()) {
+            Ok(accepted) => (accepted, None),
+            Err(SendAllError { error, accepted, rest }) => {
+                let expected = (accepted..specs.len()).map(|position| specs[position].value(numbers[position]));
+                assert!(rest.map(|record| record.into_parts().1).eq(expected), "the rest was not handed back");
+                (accepted, Some(error))
+            }
+        };
+        assert_eq!(accepted == numbers.len(), error.is_none());
+        for (position, number) in numbers.into_iter().enumerate() {
+            self.history.borrow_mut().note_send(number, error.clone().filter(|_| position >= accepted));
+        }
     }
 
     /// Waits for memory, in a task that can be cancelled.
@@ -108,14 +125,14 @@ impl World {
         }
     }
 
-    fn begin_send(&mut self, spec: RecordSpec) -> usize {
+    pub fn begin_send(&mut self, spec: RecordSpec) -> usize {
         let number = self.history.borrow_mut().add(spec);
         self.history.borrow_mut().rank(number);
         self.trace(format_args!("send {number}: {spec:?}"));
         number
     }
 
-    fn follow(&mut self, number: usize, sent: Result<Delivery, Error>) -> usize {
+    pub fn follow(&mut self, number: usize, sent: Result<Delivery, Error>) -> usize {
         self.spawn(follow(self.history.clone(), number, sent));
         number
     }

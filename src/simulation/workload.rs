@@ -6,6 +6,7 @@ use super::faults::ClusterFault;
 use super::plan::{ORDERS, Plan, SMALL_TOPIC_BYTES, Severity};
 use super::record::{RecordSpec, number_of};
 use super::world::{Sites, World};
+use super::writers::Writers;
 use super::{check, ms, one_in, pick, seeds};
 use crate::broker::model::Release;
 use crate::{Acks, Topic};
@@ -58,10 +59,11 @@ pub(super) struct Workload<'a> {
     faults: Vec<u8>,
     trouble_odds: u32,
     sizes: Vec<usize>,
-    gaps: Vec<Duration>,
-    /// Stalled writers make failures unnamed, so then every record is tracked.
-    has_stalls: bool,
-    is_stalling: bool,
+    pub gaps: Vec<Duration>,
+    /// Stalled senders in shared batches make failures unnamed, so then every record is tracked.
+    pub has_stalls: bool,
+    pub is_stalling: bool,
+    pub writers: Writers,
 }
 
 impl<'a> Workload<'a> {
@@ -98,6 +100,7 @@ impl<'a> Workload<'a> {
                 .collect(),
             has_stalls: one_in(rng, 6),
             is_stalling: false,
+            writers: Writers::random(rng),
         }
     }
 
@@ -128,8 +131,13 @@ impl<'a> Workload<'a> {
     }
 
     pub fn spec(&self, world: &mut World) -> (Topic, RecordSpec) {
+        let (name, topic) = pick(&mut world.rng, &self.topics);
+        let spec = self.spec_for(name, &topic, world);
+        (topic, spec)
+    }
+
+    pub fn spec_for(&self, name: &'static str, topic: &Topic, world: &mut World) -> RecordSpec {
         let rng = &mut world.rng;
-        let (name, topic) = pick(rng, &self.topics);
         let partition = match rng.u8(..4) {
             0 => None,
             1 => Some(rng.u32(..topic.partition_count())),
@@ -140,13 +148,34 @@ impl<'a> Workload<'a> {
             bytes = bytes.min(SMALL_TOPIC_BYTES / 2);
         }
         let has_key = !one_in(rng, if self.plan.is_compacted { 10 } else { 2 });
-        (topic, RecordSpec { topic: name, partition, has_key, has_headers: one_in(rng, 8), bytes })
+        RecordSpec { topic: name, partition, has_key, has_headers: one_in(rng, 8), bytes, writer: None }
+    }
+
+    /// The records of one call for many. Most go where the first goes, so that they make runs.
+    pub fn specs_like(&self, first: RecordSpec, topic: &Topic, world: &mut World) -> Vec<RecordSpec> {
+        let count = pick(&mut world.rng, &[0, 1, 2, 3, 5, 8, 35]);
+        let spec = |_| match one_in(&mut world.rng, 5) {
+            true => RecordSpec { writer: first.writer, ..self.spec_for(first.topic, topic, world) },
+            false => first.of_size(first.bytes.min(4000 / count)),
+        };
+        (0..count).map(spec).collect()
+    }
+
+    /// Lets the world go on, while a record is half written. Returns whether its serializer then succeeds.
+    pub fn stall(&mut self, world: &mut World) -> bool {
+        self.is_stalling = true;
+        (0..world.rng.u8(..8)).for_each(|_| self.act(world));
+        let stall = ms(pick(&mut world.rng, &[0, 10, 300]));
+        world.run_for(stall);
+        self.is_stalling = false;
+        world.rng.bool()
     }
 
     pub fn act(&mut self, world: &mut World) {
         self.make_trouble(world);
         let ((topic, spec), gap) = (self.spec(world), pick(&mut world.rng, &self.gaps));
         match world.rng.u8(..20) {
+            _ if self.writers.take_turn(&mut world.rng) => self.act_with_writer(spec.topic, &topic, world),
             0 => {
                 let flush = world.flush();
                 if one_in(&mut world.rng, 4) {
@@ -155,14 +184,7 @@ impl<'a> Workload<'a> {
             }
             1 => _ = world.send_in_place(&topic, spec, |world| world.rng.bool()),
             2 if self.has_stalls && !self.is_stalling => {
-                world.send_in_place(&topic, spec, |world| {
-                    self.is_stalling = true;
-                    (0..world.rng.u8(..8)).for_each(|_| self.act(world));
-                    let stall = ms(pick(&mut world.rng, &[0, 10, 300]));
-                    world.run_for(stall);
-                    self.is_stalling = false;
-                    world.rng.bool()
-                });
+                _ = world.send_in_place(&topic, spec, |world| self.stall(world))
             }
             3..7 => {
                 let (number, task) = world.send_waiting(&topic, spec);
@@ -174,7 +196,14 @@ impl<'a> Workload<'a> {
                     });
                 }
             }
-            7..13 if !self.has_stalls => _ = world.send_untracked(&topic, spec),
+            7 | 8 if !self.has_stalls => {
+                let (specs, transaction) = (self.specs_like(spec, &topic, world), world.transaction.clone());
+                world.send_all(specs, |records| match &transaction {
+                    Some(transaction) => transaction.try_send_all(&topic, records),
+                    None => topic.try_send_all(records),
+                });
+            }
+            9..13 if !self.has_stalls => _ = world.send_untracked(&topic, spec),
             _ => _ = world.send(&topic, spec),
         }
         if !gap.is_zero() {

@@ -1,15 +1,15 @@
-//! Writers racing with each other and with the shard.
+//! Senders racing with each other and with the shard.
 
-use crate::accumulator::{ClaimError, ReservedSlabs};
-use crate::rig::{model, rig, sorted};
+use crate::accumulator::{Appender, ClaimError};
+use crate::rig::{model, request, rig, sorted};
 
-/// Two writers send a record each, behind one that is already there.
-fn two_writers(length: usize, batch_bytes: usize) {
+/// Two senders send a record each, behind one that is already there.
+fn two_senders(length: usize, batch_bytes: usize) {
     model(2, move || {
-        let (writer, reader) = rig(6, batch_bytes);
-        writer.send(1, 3).unwrap();
-        let other = writer.spawn(move |writer| writer.send(2, length).unwrap());
-        writer.send(3, length).unwrap();
+        let (sender, reader) = rig(6, batch_bytes);
+        sender.send(1, 3).unwrap();
+        let other = sender.spawn(move |sender| sender.send(2, length).unwrap());
+        sender.send(3, length).unwrap();
         other.join().unwrap();
         let marks = reader.finish();
         assert_eq!((marks[0], sorted(marks)), (1, vec![1, 2, 3]));
@@ -17,31 +17,31 @@ fn two_writers(length: usize, batch_bytes: usize) {
 }
 
 #[test]
-fn two_writers_share_a_slab() {
-    two_writers(3, 200);
+fn two_senders_share_a_slab() {
+    two_senders(3, 200);
 }
 
 #[test]
-fn two_writers_race_to_add_slabs() {
-    two_writers(40, 200);
+fn two_senders_race_to_add_slabs() {
+    two_senders(40, 200);
 }
 
 #[test]
-fn two_writers_race_to_open_the_next_batch() {
-    two_writers(10, 20);
+fn two_senders_race_to_open_the_next_batch() {
+    two_senders(10, 20);
 }
 
 #[test]
-fn two_writers_each_fill_a_batch_alone() {
-    two_writers(30, 20);
+fn two_senders_each_fill_a_batch_alone() {
+    two_senders(30, 20);
 }
 
 #[test]
 fn batches_come_out_in_order_even_if_they_are_announced_out_of_order() {
     model(2, || {
-        let (writer, mut reader) = rig(4, 20);
-        let first = writer.spawn(|writer| writer.send(1, 10).unwrap());
-        let second = writer.spawn(|writer| [2, 3].map(|mark| writer.send(mark, 10).unwrap()));
+        let (sender, mut reader) = rig(4, 20);
+        let first = sender.spawn(|sender| sender.send(1, 10).unwrap());
+        let second = sender.spawn(|sender| [2, 3].map(|mark| sender.send(mark, 10).unwrap()));
         reader.take_ready();
         first.join().unwrap();
         second.join().unwrap();
@@ -52,43 +52,42 @@ fn batches_come_out_in_order_even_if_they_are_announced_out_of_order() {
 }
 
 #[test]
-fn the_shard_seals_while_a_writer_appends() {
+fn the_shard_seals_while_a_sender_appends() {
     model(3, || {
-        let (writer, mut reader) = rig(4, 200);
-        writer.send(1, 3).unwrap();
-        let other = writer.spawn(|writer| writer.send(2, 30).unwrap());
-        reader.take_ready();
-        reader.intake.seal_front(0);
+        let (sender, mut reader) = rig(4, 200);
+        sender.send(1, 3).unwrap();
+        let other = sender.spawn(|sender| sender.send(2, 30).unwrap());
+        reader.seal_open();
         reader.take_ready();
         other.join().unwrap();
         assert_eq!(reader.finish(), [1, 2]);
     });
 }
 
-/// The batch is sent, and its slab starts a batch of the same size with another base timestamp, all between a writer's
-/// read of the word and its exchange. Without the slab's generation, that writer's record would get a wrong timestamp.
+/// The batch is sent, and its slab starts a batch of the same size with another base timestamp, all between a sender's
+/// read of the word and its exchange. Without the slab's generation, that sender's record would get a wrong timestamp.
 #[test]
 fn a_stale_word_does_not_match_a_reused_slab() {
     model(2, || {
-        let (writer, mut reader) = rig(3, 200);
-        writer.send(1, 3).unwrap();
-        let stale = writer.spawn(|writer| writer.send(2, 3).unwrap());
-        reader.intake.seal_all(0);
+        let (sender, mut reader) = rig(3, 200);
+        sender.send(1, 3).unwrap();
+        let stale = sender.spawn(|sender| sender.send(2, 3).unwrap());
+        reader.seal_all();
         reader.take_ready();
-        writer.send(9, 3).unwrap();
+        sender.send(9, 3).unwrap();
         stale.join().unwrap();
         assert_eq!(sorted(reader.finish()), [1, 2, 9]);
     });
 }
 
 #[test]
-fn a_void_claim_harms_neither_neighbour() {
+fn an_aborted_claim_harms_neither_neighbour() {
     model(2, || {
-        let (writer, reader) = rig(4, 200);
-        writer.send(1, 3).unwrap();
+        let (sender, reader) = rig(4, 200);
+        sender.send(1, 3).unwrap();
         let failing =
-            writer.spawn(|writer| drop(writer.claim(2, 30, &mut ReservedSlabs::none(writer.queue.pool())).unwrap()));
-        writer.send(3, 3).unwrap();
+            sender.spawn(|sender| drop((&*sender.queues).claim(0, request(2, 30).1, sender.no_slabs()).unwrap()));
+        sender.send(3, 3).unwrap();
         failing.join().unwrap();
         assert_eq!(reader.finish(), [1, 3]);
     });
@@ -98,9 +97,9 @@ fn a_void_claim_harms_neither_neighbour() {
 fn a_send_that_races_with_close_is_refused_or_drained() {
     for already in [0, 1] {
         model(3, move || {
-            let (writer, mut reader) = rig(3, 20);
-            (0..already).for_each(|_| writer.send(1, 10).unwrap());
-            let racing = writer.spawn(|writer| writer.send(2, 10));
+            let (sender, mut reader) = rig(3, 20);
+            (0..already).for_each(|_| sender.send(1, 10).unwrap());
+            let racing = sender.spawn(|sender| sender.send(2, 10));
             reader.drain();
             let was_drained = reader.records.contains(&(2, 2));
             assert_eq!(racing.join().unwrap(), if was_drained { Ok(()) } else { Err(ClaimError::Closed) });
@@ -110,18 +109,57 @@ fn a_send_that_races_with_close_is_refused_or_drained() {
 }
 
 #[test]
-fn an_abandoned_batch_keeps_its_slab_until_its_writer_has_finished() {
+fn an_abandoned_batch_keeps_its_slab_until_its_sender_has_finished() {
     model(3, || {
-        let (writer, mut reader) = rig(1, 200);
-        writer.send(1, 3).unwrap();
-        let slow = writer.spawn(|writer| writer.send(2, 3));
-        reader.take_ready();
-        reader.intake.seal_front(0);
+        let (sender, mut reader) = rig(1, 200);
+        sender.send(1, 3).unwrap();
+        let slow = sender.spawn(|sender| sender.send(2, 3));
+        reader.seal_open();
         reader.intake.abandon(0).unwrap();
         reader.take_ready();
-        // If the slab came back too early, this would race with the slow writer on its bytes.
-        let _ = writer.send(3, 20);
+        // If the slab came back too early, this would race with the slow sender on its bytes.
+        let _ = sender.send(3, 20);
         let _ = slow.join().unwrap();
         assert!(!reader.finish().contains(&1));
+    });
+}
+
+/// One sender stops with its record unwritten, and two more commit behind it. The count of commits is then what it
+/// would be if the middle one, which adds an extent, could checksum all before it.
+#[test]
+fn a_sender_checksums_only_what_is_committed() {
+    model(2, || {
+        let (sender, reader) = rig(4, 200);
+        sender.send(1, 3).unwrap();
+        let mut queues = &*sender.queues;
+        let slow = queues.claim_in_tail(0, request(2, 3).1).unwrap();
+        let later = sender.spawn(|sender| sender.send(4, 3).unwrap());
+        sender.send(3, 10).unwrap();
+        later.join().unwrap();
+        sender.write(slow, 2, 3).unwrap();
+        assert_eq!(sorted(reader.finish()), [1, 2, 3, 4]);
+    });
+}
+
+#[test]
+fn a_run_stays_together_beside_another_sender_and_the_shard() {
+    model(2, || {
+        let (sender, mut reader) = rig(3, 200);
+        sender.send(1, 1).unwrap();
+        let run = sender.spawn(|sender| {
+            let records = [2, 3].map(|mark| (mark, request(mark, 1)));
+            let mut claim = sender.queues[0].claim_run(records.iter().map(|(_, (_, request))| *request))?;
+            let (placer, count, mut out) = (claim.placer(), claim.records(), claim.first_part());
+            out.iter().for_each(|byte| sender.note_write(byte));
+            (0..count)
+                .zip(records)
+                .for_each(|(nth, (mark, (fields, it)))| fields.put_with(&[mark], placer(nth, it), &mut out));
+            claim.commit();
+            Some(count as usize)
+        });
+        sender.send(4, 1).unwrap();
+        reader.seal_open();
+        let (run, marks) = (&[2, 3][..run.join().unwrap().unwrap_or(0)], reader.finish());
+        assert!(marks == [&[1], run, &[4]].concat() || marks == [&[1, 4], run].concat(), "{marks:?}");
     });
 }

@@ -5,24 +5,32 @@
 
 #[path = "../../src/accumulator"]
 mod accumulator {
+    mod announcements;
+    mod checksum;
     mod claim;
     mod cursor;
+    mod exclusive;
     mod intake;
+    mod memory;
     mod payload;
-    mod pool;
     mod prefetch;
-    mod queue;
-    mod slab;
-    mod word;
+    mod queues;
+    mod sealed;
+    mod shared;
 
-    pub(crate) use {claim::Claim, intake::Intake, pool::*, queue::*};
+    pub(crate) use {
+        claim::*, cursor::*, exclusive::*, intake::*, memory::*, payload::*, queues::*, sealed::*, shared::*,
+    };
 
     pub const SLAB_BYTES: usize = 32;
+    const EXTENT_SLABS_MAX: u32 = 2;
+    const CHECKSUM_BYTES_MIN: usize = SLAB_BYTES;
 }
 
 #[path = "../../src/protocol"]
 mod protocol {
     pub mod batch {
+        pub mod crc;
         mod reader;
         mod record;
 
@@ -42,17 +50,19 @@ mod runtime {
         mod signal;
 
         pub mod primitives {
-            pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
+            pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, Ordering};
             pub use loom::thread::yield_now;
         }
 
-        pub(crate) use {doorbell::*, inbox::*, mailbox::*, signal::*};
+        pub(crate) use {crate::stand_ins::AsymmetricFence, doorbell::*, inbox::*, mailbox::*, signal::*};
     }
 
-    pub(crate) use frame::Spans;
+    pub(crate) use {crate::stand_ins as table, frame::Spans};
 }
 
 mod claims;
 mod memory;
 mod rig;
+mod stand_ins;
 mod waking;
+mod writers;

@@ -5,8 +5,7 @@ use bytes::BufMut;
 use loom::cell::UnsafeCell;
 use loom::sync::Notify;
 
-use crate::accumulator::SLAB_BYTES;
-use crate::accumulator::{Claim, ClaimError, ClaimRequest, Intake, PartitionQueue, Pool, ReservedSlabs};
+use crate::accumulator::*;
 use crate::protocol::batch::{RawRecords, RecordFields};
 use crate::runtime::Spans;
 use crate::runtime::sync::{Doorbell, WakeOn};
@@ -32,8 +31,8 @@ unsafe impl Sync for Shadow {}
 
 /// The senders' side: one partition of one pool.
 #[derive(Clone)]
-pub struct Writer {
-    pub queue: Arc<PartitionQueue>,
+pub struct Sender {
+    pub queues: Arc<Queues>,
     shadow: Arc<Shadow>,
 }
 
@@ -41,6 +40,8 @@ pub struct Writer {
 pub struct Reader {
     pub pool: Arc<Pool>,
     pub intake: Intake,
+    /// The shard's clock, which stands still unless a test moves it.
+    pub now: Instant,
     doorbell: Arc<Doorbell>,
     woken: Arc<Notify>,
     shadow: Arc<Shadow>,
@@ -48,55 +49,76 @@ pub struct Reader {
     pub records: Vec<(u8, i64)>,
 }
 
-pub fn rig(slabs: usize, batch_bytes: usize) -> (Writer, Reader) {
+pub fn rig(slabs: usize, batch_bytes: usize) -> (Sender, Reader) {
     let woken = Arc::new(Notify::new());
     let doorbell = Arc::new(Doorbell::new({
         let woken = woken.clone();
         move || woken.notify()
     }));
     let pool = Arc::new(Pool::new(slabs * SLAB_BYTES, doorbell.clone()).unwrap());
-    let queue = Arc::new(PartitionQueue::new(pool.clone(), 0, batch_bytes));
-    let mut intake = Intake::new(pool.clone());
-    intake.add(queue.clone());
+    let (queues, mut intake) = (Arc::new(Queues::default()), Intake::new(pool.clone()));
+    queues.extend(vec![PartitionQueue::new(pool.clone(), 0, batch_bytes, true)]);
+    intake.add(QueueRef { queues: queues.clone(), partition: 0 });
     let shadow = Arc::new(Shadow { bytes: (0..slabs * SLAB_BYTES).map(|_| UnsafeCell::new(())).collect() });
-    (Writer { queue, shadow: shadow.clone() }, Reader { pool, intake, doorbell, woken, shadow, records: Vec::new() })
+    let sender = Sender { queues, shadow: shadow.clone() };
+    (sender, Reader { pool, intake, now: Instant::now(), doorbell, woken, shadow, records: Vec::new() })
 }
 
-impl Writer {
+pub fn request(mark: u8, length: usize) -> (RecordFields<'static>, ClaimRequest) {
+    let fields = RecordFields { key: None, value_bytes: Some(length), headers: &[] };
+    (fields, ClaimRequest { content_bytes: fields.content_bytes(), timestamp: mark.into(), may_open: true })
+}
+
+impl Sender {
     /// Sends a record of `7 + length` bytes whose value repeats `mark`, and whose timestamp is `mark` too.
     pub fn send(&self, mark: u8, length: usize) -> Result<(), ClaimError> {
-        self.send_with(mark, length, &mut ReservedSlabs::none(self.queue.pool()))
+        self.send_through(&mut &*self.queues, mark, length)
     }
 
-    pub fn send_with(&self, mark: u8, length: usize, reserved: &mut ReservedSlabs<'_>) -> Result<(), ClaimError> {
-        let (fields, mut claim) = self.claim(mark, length, reserved)?;
-        let (placement, mut bytes) = (claim.placement, Vec::new());
-        fields.put_head(placement, &mut bytes);
-        bytes.put_bytes(mark, length);
-        fields.put_tail(&mut bytes);
-        let mut cursor = claim.cursor();
-        for byte in bytes {
-            self.shadow.bytes[cursor.chunk_mut().as_mut_ptr() as usize % PAGE_BYTES].with_mut(|_| ());
-            cursor.put_u8(byte);
-        }
-        claim.commit();
-        Ok(())
+    pub fn send_through(&self, appender: &mut impl Appender, mark: u8, length: usize) -> Result<(), ClaimError> {
+        self.send_with(appender, mark, length, self.no_slabs())
     }
 
-    pub fn claim(
+    pub fn send_with(
         &self,
+        appender: &mut impl Appender,
         mark: u8,
         length: usize,
-        reserved: &mut ReservedSlabs<'_>,
-    ) -> Result<(RecordFields<'static>, Claim<'_>), ClaimError> {
-        let fields = RecordFields { key: None, value_bytes: Some(length), headers: &[] };
-        let request = ClaimRequest { content_bytes: fields.content_bytes(), timestamp: mark.into(), may_open: true };
-        Ok((fields, self.queue.claim_in_tail(request).map_or_else(|| self.queue.claim(request, reserved), Ok)?))
+        reserved: ReservedSlabs<'_>,
+    ) -> Result<(), ClaimError> {
+        let (_, request) = request(mark, length);
+        if let Some(claim) = appender.claim_in_tail(0, request) {
+            return self.write(claim, mark, length);
+        }
+        self.write(appender.claim(0, request, reserved)?, mark, length)
+    }
+
+    pub fn write(&self, mut claim: impl Claim, mark: u8, length: usize) -> Result<(), ClaimError> {
+        let mut bytes = Vec::new();
+        request(mark, length).0.put_with(&vec![mark; length], claim.placement(), &mut bytes);
+        let mut cursor = claim.cursor();
+        for byte in bytes {
+            self.note_write(cursor.chunk_mut().as_mut_ptr());
+            cursor.put_u8(byte);
+        }
+        claim.commit()
+    }
+
+    pub fn note_write(&self, byte: *const u8) {
+        self.shadow.bytes[byte.addr() % PAGE_BYTES].with_mut(|_| ());
+    }
+
+    pub fn no_slabs(&self) -> ReservedSlabs<'_> {
+        ReservedSlabs::none(self.queues[0].pool())
+    }
+
+    pub fn writer(&self) -> ExclusiveWriter {
+        ExclusiveWriter::new(self.queues.clone())
     }
 
     pub fn spawn<T: 'static>(&self, work: impl FnOnce(Self) -> T + 'static) -> loom::thread::JoinHandle<T> {
-        let writer = self.clone();
-        loom::thread::spawn(move || work(writer))
+        let sender = self.clone();
+        loom::thread::spawn(move || work(sender))
     }
 }
 
@@ -104,23 +126,44 @@ impl Reader {
     /// Reads and frees every batch that is ready.
     pub fn take_ready(&mut self) {
         self.intake.collect();
-        while self.intake.next_changed(Instant::now()).is_some() {}
-        while let Some(sealed) = self.intake.take(0) {
+        while self.intake.next_changed(self.now).is_some() {}
+        while let Some((_, mut sealed)) = self.intake.take(0) {
             sealed.payload.for_each_span(|span| {
                 span.iter().for_each(|byte| self.shadow.bytes[byte as *const u8 as usize % PAGE_BYTES].with(|_| ()));
             });
-            let mut scratch = Vec::new();
+            let plain = sealed.payload.contiguous(0..sealed.payload.len(), &mut Vec::new()).to_vec();
             let before = self.records.len();
-            for raw in RawRecords::new(sealed.payload.contiguous(&mut scratch), sealed.timestamps.base) {
+            for raw in RawRecords::new(&plain, sealed.timestamps.base) {
                 let (record, position) = (raw.decode().unwrap(), self.records.len() - before);
                 let value = record.value.unwrap();
                 assert!(value.iter().all(|&byte| byte == value[0]), "a torn record");
-                assert!(sealed.has_aborted || raw.index as usize == position, "a wrong offset delta");
-                assert!(record.timestamp <= sealed.timestamps.max);
+                assert!(sealed.needs_rewrite || raw.index as usize == position, "a wrong offset delta");
                 self.records.push((value[0], record.timestamp));
             }
-            assert_eq!(sealed.has_aborted, self.records.len() - before < sealed.records as usize);
+            if !sealed.needs_rewrite {
+                let timestamps = self.records[before..].iter().map(|&(_, timestamp)| timestamp);
+                assert_eq!(
+                    (timestamps.len(), timestamps.max()),
+                    (sealed.records as usize, Some(sealed.timestamps.max))
+                );
+                assert_eq!(sealed.payload.continue_crc(0), crc32c::crc32c(&plain), "a wrong CRC");
+            }
         }
+    }
+
+    /// What the shard does at the end of the linger.
+    pub fn seal_open(&mut self) {
+        self.take_ready();
+        self.intake.seal_due(0, |_| true, self.now);
+    }
+
+    /// What the shard does for a flush.
+    pub fn seal_all(&mut self) -> Serial {
+        self.intake.seal_all(self.now, self.now)[0]
+    }
+
+    pub fn marks(&self) -> Vec<u8> {
+        self.records.iter().map(|&(mark, _)| mark).collect()
     }
 
     /// The shard's loop. A lost wake-up leaves it asleep, which loom reports as a deadlock.
@@ -139,8 +182,8 @@ impl Reader {
 
     /// Closes the partition and takes all that it had accepted.
     pub fn drain(&mut self) {
-        let end = self.intake.close(0);
-        self.run_until(WakeOn::AnyWork, |reader| reader.intake.taken(0) == end);
+        let end = self.intake.close(self.now, self.now)[0];
+        self.run_until(WakeOn::AnyWork, |reader| reader.intake.taken(0) >= end);
     }
 
     /// The records' marks, after checking that each has its own timestamp and that every slab is back.
@@ -148,7 +191,7 @@ impl Reader {
         self.drain();
         assert_eq!(self.pool.used_bytes(), 0);
         assert!(self.records.iter().all(|&(mark, timestamp)| i64::from(mark) == timestamp), "{:?}", self.records);
-        self.records.into_iter().map(|(mark, _)| mark).collect()
+        self.marks()
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::accumulator::Account;
 use crate::accumulator::SLAB_BYTES;
+use crate::accumulator::{Account, Grant};
 use crate::rig::{model, rig, sorted};
 use crate::runtime::sync::{Inbox, WakeOn};
 
 #[test]
 fn a_batch_that_opens_wakes_a_parked_shard() {
     model(3, || {
-        let (writer, mut reader) = rig(2, 200);
-        writer.spawn(|writer| writer.send(1, 3).unwrap());
-        reader.run_until(WakeOn::AnyWork, |reader| reader.intake.front(0).is_some());
+        let (sender, mut reader) = rig(2, 200);
+        sender.spawn(|sender| sender.send(1, 3).unwrap());
+        reader.run_until(WakeOn::AnyWork, |reader| reader.intake.oldest(0).is_some());
         assert_eq!(reader.finish(), [1]);
     });
 }
@@ -20,8 +20,8 @@ fn a_batch_that_opens_wakes_a_parked_shard() {
 #[test]
 fn a_batch_that_fills_wakes_a_dozing_shard() {
     model(3, || {
-        let (writer, mut reader) = rig(2, 20);
-        writer.spawn(|writer| [1, 2].map(|mark| writer.send(mark, 10).unwrap()));
+        let (sender, mut reader) = rig(2, 20);
+        sender.spawn(|sender| [1, 2].map(|mark| sender.send(mark, 10).unwrap()));
         reader.run_until(WakeOn::UrgentWork, |reader| !reader.records.is_empty());
         assert_eq!(reader.finish(), [1, 2]);
     });
@@ -30,10 +30,10 @@ fn a_batch_that_fills_wakes_a_dozing_shard() {
 #[test]
 fn the_last_commit_wakes_a_shard_that_waits_for_it() {
     model(3, || {
-        let (writer, mut reader) = rig(2, 200);
-        writer.send(1, 3).unwrap();
-        let other = writer.spawn(|writer| writer.send(2, 3).unwrap());
-        reader.intake.seal_all(0);
+        let (sender, mut reader) = rig(2, 200);
+        sender.send(1, 3).unwrap();
+        let other = sender.spawn(|sender| sender.send(2, 3).unwrap());
+        reader.seal_all();
         reader.run_until(WakeOn::UrgentWork, |reader| !reader.records.is_empty());
         other.join().unwrap();
         assert_eq!(reader.finish(), [1, 2]);
@@ -43,9 +43,9 @@ fn the_last_commit_wakes_a_shard_that_waits_for_it() {
 #[test]
 fn a_dry_pool_wakes_a_dozing_shard() {
     model(3, || {
-        let (writer, mut reader) = rig(1, 200);
-        writer.send(1, 3).unwrap();
-        writer.spawn(|writer| writer.send(2, 30).unwrap_err());
+        let (sender, mut reader) = rig(1, 200);
+        sender.send(1, 3).unwrap();
+        sender.spawn(|sender| sender.send(2, 30).unwrap_err());
         reader.run_until(WakeOn::UrgentWork, |reader| reader.pool.is_starved());
     });
 }
@@ -54,9 +54,10 @@ fn a_dry_pool_wakes_a_dozing_shard() {
 fn slabs_from_a_cancelled_send_wake_a_shard_that_has_other_waiters() {
     model(3, || {
         let (_, mut reader) = rig(1, 200);
-        let grant = reader.pool.grant(SLAB_BYTES, Account::LEADERLESS).unwrap();
+        let grant = Grant::take(&reader.pool, SLAB_BYTES, Account::LEADERLESS).unwrap();
         loom::thread::spawn(move || drop(grant));
-        reader.run_until(WakeOn::AnyWork, |reader| reader.pool.grant(SLAB_BYTES, Account::LEADERLESS).is_some());
+        reader
+            .run_until(WakeOn::AnyWork, |reader| Grant::take(&reader.pool, SLAB_BYTES, Account::LEADERLESS).is_some());
     });
 }
 

@@ -82,6 +82,9 @@ impl Builder {
         max_request_size(bytes: usize) => max_request_size = Some(bytes);
         /// `buffer.memory`: the memory for all records that have no outcome yet. The shards share it equally.
         buffer_memory(bytes: usize) => buffer_memory = bytes;
+        /// `buffer.memory.resident`: whether all of that memory is backed from the start, so that no send takes a page
+        /// fault. If not, only the part that has been used costs anything, which is little while the brokers keep up.
+        resident_memory(is_resident: bool) => is_memory_resident = is_resident;
         /// `max.block.ms`: how long [`Topic::send`](crate::Topic::send) waits for memory, and [`Producer::topic`] for a
         /// broker.
         max_block(timeout: Duration) => max_block = timeout;

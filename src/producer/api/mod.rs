@@ -9,6 +9,7 @@ mod sending;
 mod tasks;
 mod topic;
 mod transaction;
+mod writer;
 
 #[cfg(all(test, feature = "broker"))]
 pub(crate) use assembly::Assembly;
@@ -20,3 +21,4 @@ pub use sending::Sending;
 pub use tasks::HostedShard;
 pub use topic::Topic;
 pub use transaction::Transaction;
+pub use writer::{Writer, WriterSending};

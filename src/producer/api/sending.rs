@@ -8,68 +8,27 @@ use super::{Topic, Transaction};
 use crate::accumulator::Grant;
 use crate::producer::error::Error;
 use crate::producer::message::{MemoryRequest, Promise, ToShard};
-use crate::producer::send::{Delivery, Record, Refused, SendError, Serializer, append, track};
+use crate::producer::send::{Delivery, Record, Refused, SendError, Serializer, Settled, append};
 use crate::runtime::context;
 use crate::runtime::sync::Listener;
 
+pub(super) type Sent<'a, K, V> = Result<Delivery, SendError<Record<'a, K, V>>>;
+
 /// A record that has not been accepted yet. See [`Topic::send`].
 #[must_use = "nothing is sent until this is awaited or waited for"]
-pub struct Sending<'t, 'a, K, V> {
-    topic: &'t Topic,
-    transaction: Option<&'t Transaction>,
-    record: Option<Record<'a, K, V>>,
-    /// The partition that was chosen, and its shard's answer to our request for memory.
-    waiting: Option<(u32, Listener<Result<Grant, Error>>)>,
-}
+pub struct Sending<'t, 'a, K, V>(WaitingRecord<'t, 'a, K, V>);
 
 /// The record is only ever moved, never pinned.
 impl<K, V> Unpin for Sending<'_, '_, K, V> {}
 
 impl<'t, 'a, K: Serializer, V: Serializer> Sending<'t, 'a, K, V> {
     pub(super) fn new(topic: &'t Topic, transaction: Option<&'t Transaction>, record: Record<'a, K, V>) -> Self {
-        Self { topic, transaction, record: Some(record), waiting: None }
+        Self(WaitingRecord::new(topic, transaction, record))
     }
 
     /// Blocks this thread until the record is accepted. On a shard's thread it fails with [`Error::WouldDeadlock`].
     pub fn wait(mut self) -> Result<Delivery, SendError<Record<'a, K, V>>> {
-        context::block_on(&mut self)
-            .unwrap_or_else(|| Err(Refused::Error(Error::WouldDeadlock).with(self.take_record())))
-    }
-
-    fn poll_accept(&mut self, cx: &Context<'_>) -> Poll<Result<Delivery, Refused>> {
-        let (topic, record) = (self.topic, self.record.as_ref().expect("polled after completion"));
-        topic.admit(self.transaction)?;
-        loop {
-            let written = match &mut self.waiting {
-                None => append(topic.router(), record, None, track),
-                Some((partition, answer)) => match ready!(answer.poll(cx)) {
-                    Ok(grant) => append(topic.router(), record, Some((*partition, grant.redeem())), track),
-                    Err(error) => Err(Refused::Error(error.clone())),
-                },
-            };
-            match written {
-                Err(Refused::NoMemory { partition, bytes, had_turn })
-                    if !topic.producer.settings.max_block.is_zero() =>
-                {
-                    let (promise, answer) = Promise::new();
-                    let request = MemoryRequest { slot: topic.shared.queue(partition).slot(), bytes, promise };
-                    topic.producer.shards[topic.shared.shard_of(partition)]
-                        .mailbox
-                        .post(ToShard::WaitForMemory(request));
-                    self.waiting = Some((partition, answer));
-                    // The record was not refused after all, so it uses the round-robin turn that it gave back.
-                    if had_turn {
-                        topic.shared.keyless.take_turn(1);
-                    }
-                }
-                written => return Poll::Ready(written),
-            }
-        }
-    }
-
-    fn take_record(&mut self) -> Record<'a, K, V> {
-        self.waiting = None;
-        self.record.take().expect("polled after completion")
+        context::block_on(&mut self).unwrap_or_else(|| self.0.refuse_to_block())
     }
 }
 
@@ -77,23 +36,87 @@ impl<'a, K: Serializer, V: Serializer> Future for Sending<'_, 'a, K, V> {
     type Output = Result<Delivery, SendError<Record<'a, K, V>>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let written = ready!(self.poll_accept(cx));
-        let record = self.take_record();
-        Poll::Ready(written.map_err(|refused| refused.with(record)))
+        let topic = self.0.topic;
+        self.0.poll(cx, |record, settled| append(topic.router(), &mut &*topic.shared.queues, record, settled))
     }
 }
 
 impl<K, V> Drop for Sending<'_, '_, K, V> {
-    /// Others may not overtake a sender that waits, so the shard must hear that this one has left.
     fn drop(&mut self) {
-        if let Some(partition) = self.waiting.take().map(|(partition, _)| partition) {
-            self.topic.producer.shards[self.topic.shared.shard_of(partition)].mailbox.ring();
-        }
+        self.0.stop_waiting();
     }
 }
 
 impl<K, V> fmt::Debug for Sending<'_, '_, K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sending").field("topic", &self.topic.name()).finish_non_exhaustive()
+        f.debug_struct("Sending").field("topic", &self.0.topic.name()).finish_non_exhaustive()
+    }
+}
+
+/// A record that asks its shard for memory whenever it is refused for lack of it.
+pub(super) struct WaitingRecord<'t, 'a, K, V> {
+    pub topic: &'t Topic,
+    transaction: Option<&'t Transaction>,
+    record: Option<Record<'a, K, V>>,
+    /// The partition that was chosen, and its shard's answer to our request for memory.
+    request: Option<(u32, Listener<Result<Grant, Error>>)>,
+}
+
+impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
+    pub fn new(topic: &'t Topic, transaction: Option<&'t Transaction>, record: Record<'a, K, V>) -> Self {
+        Self { topic, transaction, record: Some(record), request: None }
+    }
+
+    pub fn poll(
+        &mut self,
+        cx: &Context<'_>,
+        append: impl FnMut(&Record<'a, K, V>, Settled<'_>) -> Result<Delivery, Refused>,
+    ) -> Poll<Sent<'a, K, V>> {
+        let written = ready!(self.poll_accept(cx, append));
+        self.request = None;
+        let record = self.record.take().expect("polled after completion");
+        Poll::Ready(written.map_err(|refused| refused.with(record)))
+    }
+
+    pub fn refuse_to_block(&mut self) -> Sent<'a, K, V> {
+        Err(Refused::Error(Error::WouldDeadlock).with(self.record.take().expect("polled after completion")))
+    }
+
+    /// Others may not overtake a sender that waits, so the shard must hear that this one has left.
+    pub fn stop_waiting(&mut self) {
+        if let Some(partition) = self.request.take().map(|(partition, _)| partition) {
+            self.topic.producer.shards[self.topic.shared.shard_of(partition)].mailbox.ring();
+        }
+    }
+
+    fn poll_accept(
+        &mut self,
+        cx: &Context<'_>,
+        mut append: impl FnMut(&Record<'a, K, V>, Settled<'_>) -> Result<Delivery, Refused>,
+    ) -> Poll<Result<Delivery, Refused>> {
+        let (Topic { shared, producer, .. }, record) =
+            (self.topic, self.record.as_ref().expect("polled after completion"));
+        self.topic.admit(self.transaction)?;
+        loop {
+            let settled = match &mut self.request {
+                None => Settled::default(),
+                Some((partition, answer)) => {
+                    Settled::granted(*partition, ready!(answer.poll(cx)).as_ref().map_err(Error::clone)?)
+                }
+            };
+            match append(record, settled) {
+                Err(Refused::NoMemory { partition, bytes, had_turn }) if !producer.settings.max_block.is_zero() => {
+                    let (promise, answer) = Promise::new();
+                    let request = MemoryRequest { slot: shared.queues[partition].slot(), bytes, promise };
+                    producer.shards[shared.shard_of(partition)].mailbox.post(ToShard::WaitForMemory(request));
+                    self.request = Some((partition, answer));
+                    // The record was not refused after all, so it uses the round-robin turn that it gave back.
+                    if had_turn {
+                        shared.keyless.take_turn(1);
+                    }
+                }
+                written => return Poll::Ready(written),
+            }
+        }
     }
 }

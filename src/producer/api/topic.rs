@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Sending;
 use super::producer::ProducerShared;
-use crate::producer::send::{Delivery, Record, Router, SendError, Serializer, append, track};
+use super::{Sending, Transaction, Writer};
+use crate::producer::send::{
+    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, Settled, append, append_all_shared,
+};
 use crate::producer::topic::SharedTopic;
 use crate::runtime::context;
 
@@ -15,7 +17,10 @@ use crate::runtime::context;
 /// |---|---|---|
 /// | [`try_send`](Self::try_send) | hands the record back | the callback, and the next flush |
 /// | [`try_send_tracked`](Self::try_send_tracked) | hands the record back | those, and a [`Delivery`] |
+/// | [`try_send_all`](Self::try_send_all) | hands the rest back | the callback, and the next flush |
 /// | [`send`](Self::send) | waits, up to `max.block.ms` | those, and a [`Delivery`] |
+///
+/// One thread or task that sends much is better served by a [`Writer`].
 ///
 /// A producer with a `transactional.id` refuses these, and sends through its [`Transaction`](crate::Transaction).
 #[derive(Clone)]
@@ -32,7 +37,19 @@ impl Topic {
 
     #[inline(always)]
     pub(super) fn router(&self) -> Router<'_> {
-        Router { topic: &self.shared, rules: &self.producer.partitioning }
+        Router { topic: &self.shared, rules: &self.producer.partitioning, sticky: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
+        &self,
+        transaction: Option<&Transaction>,
+        record: Record<'a, K, V>,
+    ) -> Result<T, SendError<Record<'a, K, V>>> {
+        let admitted = self.admit(transaction);
+        let written =
+            admitted.and_then(|()| append(self.router(), &mut &*self.shared.queues, &record, Settled::default()));
+        written.map_err(|refused| refused.with(record))
     }
 
     /// The topic's name.
@@ -57,8 +74,7 @@ impl Topic {
         &self,
         record: Record<'a, K, V>,
     ) -> Result<(), SendError<Record<'a, K, V>>> {
-        let written = self.admit(None).and_then(|()| append(self.router(), &record, None, |_, _, _| ()));
-        written.map_err(|refused| refused.with(record))
+        self.try_append(None, record)
     }
 
     /// As [`try_send`](Self::try_send), and returns the future of the record's outcome.
@@ -67,8 +83,41 @@ impl Topic {
         &self,
         record: Record<'a, K, V>,
     ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
-        let written = self.admit(None).and_then(|()| append(self.router(), &record, None, track));
-        written.map_err(|refused| refused.with(record))
+        self.try_append(None, record)
+    }
+
+    /// As [`try_send`](Self::try_send) for each record in turn, until one is refused. Returns how many there were.
+    ///
+    /// Up to 32 records are drawn at a time and get one timestamp, so the iterator should not wait for anything. Those
+    /// among them that follow each other into one partition are claimed and committed together.
+    ///
+    /// ```
+    /// # fn example(topic: kafring::Topic, lines: Vec<String>) -> Result<(), kafring::Error> {
+    /// use kafring::{Error, Record};
+    ///
+    /// match topic.try_send_all(lines.iter().map(Record::new)) {
+    ///     Ok(_) => {}
+    ///     Err(refused) if matches!(refused.error, Error::BufferFull { .. }) => {
+    ///         for record in refused.rest {
+    ///             topic.send(record).wait()?;
+    ///         }
+    ///     }
+    ///     Err(refused) => return Err(refused.error),
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn try_send_all<'a, K: Serializer, V: Serializer, I: IntoIterator<Item = Record<'a, K, V>>>(
+        &self,
+        records: I,
+    ) -> Result<usize, SendAllError<I::IntoIter>> {
+        append_all_shared(self.router(), || self.admit(None), records.into_iter())
+    }
+
+    /// A handle with batches of its own, which makes a record cheaper still. Keep it for many records: making one
+    /// allocates 70 bytes for each partition, and the first in a process takes some milliseconds.
+    pub fn writer(&self) -> Writer<'static> {
+        Writer::new(self.clone(), None)
     }
 
     /// As [`try_send_tracked`](Self::try_send_tracked), but waits for memory. `.await` it, or [`wait`](Sending::wait).

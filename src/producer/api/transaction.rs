@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::producer::ProducerShared;
-use super::{Pending, Producer, Sending, Topic};
+use super::{Pending, Producer, Sending, Topic, Writer};
 use crate::producer::error::{Error, Recovery};
 use crate::producer::message::transaction::{TransactionEvent, TransactionResult, TransactionStatus};
 use crate::producer::message::{GroupOffsets, Promise, ToControl};
-use crate::producer::send::{Delivery, Record, Refused, SendError, Serializer, append, track};
+use crate::producer::send::{Delivery, Record, Refused, SendAllError, SendError, Serializer, append_all_shared};
 
 /// Records, to any topics and from any threads, that `read_committed` consumers see all of or none of.
 ///
@@ -74,8 +74,7 @@ impl Transaction {
         topic: &Topic,
         record: Record<'a, K, V>,
     ) -> Result<(), SendError<Record<'a, K, V>>> {
-        let written = topic.admit(Some(self)).and_then(|()| append(topic.router(), &record, None, |_, _, _| ()));
-        written.map_err(|refused| refused.with(record))
+        topic.try_append(Some(self), record)
     }
 
     /// As [`Topic::try_send_tracked`]. The receipt says where the record is, but only the commit makes it visible.
@@ -85,8 +84,21 @@ impl Transaction {
         topic: &Topic,
         record: Record<'a, K, V>,
     ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
-        let written = topic.admit(Some(self)).and_then(|()| append(topic.router(), &record, None, track));
-        written.map_err(|refused| refused.with(record))
+        topic.try_append(Some(self), record)
+    }
+
+    /// As [`Topic::try_send_all`].
+    pub fn try_send_all<'a, K: Serializer, V: Serializer, I: IntoIterator<Item = Record<'a, K, V>>>(
+        &self,
+        topic: &Topic,
+        records: I,
+    ) -> Result<usize, SendAllError<I::IntoIter>> {
+        append_all_shared(topic.router(), || topic.admit(Some(self)), records.into_iter())
+    }
+
+    /// As [`Topic::writer`]. It borrows the transaction, so all that it has accepted is part of the commit.
+    pub fn writer(&self, topic: &Topic) -> Writer<'_> {
+        Writer::new(topic.clone(), Some(self))
     }
 
     /// As [`Topic::send`], which waits for memory.

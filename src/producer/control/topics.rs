@@ -13,7 +13,7 @@ use crate::producer::message::{MetadataUpdate, OpeningTopic, Promise, Shards, To
 use crate::producer::partitioner::KeylessPartitioner;
 use crate::producer::settings::ProducerSettings;
 use crate::producer::topic::{Limits, SharedTopic};
-use crate::protocol::batch::Placement;
+use crate::protocol::batch::{Compression, Placement};
 use crate::protocol::produce::ProduceEncoder;
 use crate::protocol::{ClusterMetadata, TopicMetadata};
 
@@ -144,7 +144,7 @@ impl Topics {
                 // Starting where the last topic left off spreads small topics over the shards.
                 first_shard: (0..self.slots.len()).min_by_key(|&shard| self.slots[shard]).unwrap_or(0),
                 shards: self.shards.len(),
-                queues: boxcar::Vec::new(),
+                queues: Arc::default(),
                 partitions: AtomicU32::new(0),
             })
         });
@@ -162,22 +162,22 @@ impl Topics {
     }
 
     fn add_partitions(&mut self, topic: &Arc<SharedTopic>, count: u32) {
-        let new = topic.queues.count() as u32..count;
+        let new = topic.queues.count()..count;
         if new.is_empty() {
             return;
         }
         let mut dealt = vec![Vec::new(); self.shards.len()];
-        for partition in new {
+        let queue = |partition| {
             let shard = topic.shard_of(partition);
-            let queue =
-                Arc::new(PartitionQueue::new(self.shards[shard].pool.clone(), self.slots[shard], topic.limits.batch));
+            dealt[shard].push(partition);
             self.slots[shard] += 1;
-            topic.queues.push(queue.clone());
-            dealt[shard].push((partition, queue));
-        }
-        for (shard, queues) in self.shards.iter().zip(dealt) {
-            if !shard.mailbox.post(ToShard::AddPartitions(topic.clone(), queues.clone())) {
-                queues.iter().for_each(|(_, queue)| queue.close_unused());
+            let (pool, is_checksummed) = (self.shards[shard].pool.clone(), topic.compression == Compression::None);
+            PartitionQueue::new(pool, self.slots[shard] - 1, topic.limits.batch, is_checksummed)
+        };
+        topic.queues.extend(new.map(queue).collect());
+        for (shard, partitions) in self.shards.iter().zip(dealt) {
+            if !shard.mailbox.post(ToShard::AddPartitions(topic.clone(), partitions.clone())) {
+                partitions.iter().for_each(|&partition| topic.queues[partition].close_unused());
             }
         }
     }

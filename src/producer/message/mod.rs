@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use offsets::GroupOffsets;
 use transaction::{TransactionCommand, TransactionEvent};
 
-use crate::accumulator::{Grant, PartitionQueue, Pool};
+use crate::accumulator::{Grant, Pool};
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::metrics::LiveMetrics;
 use crate::producer::topic::SharedTopic;
@@ -36,8 +36,8 @@ pub(crate) fn broadcast(shards: &Shards, message: impl Fn() -> ToShard) {
 }
 
 pub(crate) enum ToShard {
-    /// Sent before any sender can see these queues.
-    AddPartitions(Arc<SharedTopic>, Vec<(u32, Arc<PartitionQueue>)>),
+    /// Sent before any sender can see these partitions.
+    AddPartitions(Arc<SharedTopic>, Vec<u32>),
     Metadata(Arc<MetadataUpdate>),
     /// Connect to the leaders of this topic, then drop the message.
     WarmUp(Arc<OpeningTopic>),

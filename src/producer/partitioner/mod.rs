@@ -65,6 +65,7 @@ pub(crate) struct KeylessPartitioner {
     of_threads: [StickyChoice; THREAD_CHOICES],
     of_shards: Box<[StickyChoice]>,
     turn: NextPartition,
+    next_seed: AtomicU64,
 }
 
 /// The counter of `Keyless::RoundRobin`.
@@ -77,7 +78,13 @@ impl KeylessPartitioner {
             of_threads: std::array::from_fn(|_| StickyChoice::new(rng.u64(..))),
             of_shards: (0..shards).map(|_| StickyChoice::new(rng.u64(..))).collect(),
             turn: NextPartition(AtomicU64::new(rng.u32(..).into())),
+            next_seed: AtomicU64::new(rng.u64(..)),
         }
+    }
+
+    /// For a writer.
+    pub fn new_choice(&self) -> StickyChoice {
+        StickyChoice::new(fastrand::Rng::with_seed(self.next_seed.fetch_add(1, Relaxed)).u64(..))
     }
 
     #[inline]

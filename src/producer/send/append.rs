@@ -1,4 +1,4 @@
-//! The send path: measure the record, claim its place, write it there, commit.
+//! The send path: measure the record, claim its place, write it there, commit. It is the same for both kinds of batch.
 
 use std::io;
 use std::sync::Arc;
@@ -7,8 +7,9 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::route::Choice;
+use super::unmeasured::{self, Unmeasured};
 use super::{Delivery, Record, Router, SendError, Serializer};
-use crate::accumulator::{Claim, ClaimRequest, Cursor, ReservedSlabs};
+use crate::accumulator::{Appender, Claim, ClaimError, ClaimRequest, Cursor, Grant, ReservedSlabs};
 use crate::producer::error::Error;
 use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::RecordFields;
@@ -33,11 +34,16 @@ pub(crate) enum Refused {
 
 impl Refused {
     #[cold]
-    pub fn with<R>(self, record: R) -> SendError<R> {
+    pub fn into_error(self) -> Error {
         match self {
-            Self::NoMemory { .. } => SendError { error: Error::BufferFull { waited: Duration::ZERO }, record },
-            Self::Error(error) => SendError { error, record },
+            Self::NoMemory { .. } => Error::BufferFull { waited: Duration::ZERO },
+            Self::Error(error) => error,
         }
+    }
+
+    #[inline]
+    pub fn with<R>(self, record: R) -> SendError<R> {
+        SendError { error: self.into_error(), record }
     }
 }
 
@@ -54,17 +60,45 @@ impl From<io::Error> for Refused {
     }
 }
 
-pub(crate) fn track(claim: &Claim<'_>, partition: u32, timestamp: i64) -> Delivery {
-    Delivery::new(claim.track(), partition, claim.placement.index, timestamp)
+/// What the caller has settled already, and the send need not find out.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Settled<'a> {
+    /// The time of day.
+    pub(super) now: Option<i64>,
+    pub(super) choice: Option<Choice>,
+    /// Memory for the chosen partition.
+    pub(super) grant: Option<&'a Grant>,
 }
 
-/// `granted` is a partition that was chosen earlier, with memory for it. `receipt` runs just before the commit.
-#[inline]
-pub(crate) fn append<K: Serializer, V: Serializer, T>(
+impl<'a> Settled<'a> {
+    pub fn granted(partition: u32, grant: &'a Grant) -> Self {
+        Self { now: None, choice: Some(Choice::Partition(partition)), grant: Some(grant) }
+    }
+}
+
+/// What the sender of an accepted record gets: nothing, or the future of its outcome.
+pub(crate) trait Acceptance {
+    fn of(claim: &impl Claim, partition: u32, timestamp: i64) -> Self;
+}
+
+impl Acceptance for () {
+    #[inline(always)]
+    fn of(_: &impl Claim, _: u32, _: i64) {}
+}
+
+impl Acceptance for Delivery {
+    #[inline(always)]
+    fn of(claim: &impl Claim, partition: u32, timestamp: i64) -> Self {
+        Self::new(claim.track(), partition, claim.placement().index, timestamp)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn append<T: Acceptance>(
     router: Router<'_>,
-    record: &Record<'_, K, V>,
-    granted: Option<(u32, ReservedSlabs<'_>)>,
-    receipt: impl FnOnce(&Claim<'_>, u32, i64) -> T,
+    appender: &mut impl Appender,
+    record: &Record<'_, impl Serializer, impl Serializer>,
+    settled: Settled<'_>,
 ) -> Result<T, Refused> {
     let (mut on_stack, mut on_heap);
     let key = match record.key.as_serialized() {
@@ -85,37 +119,128 @@ pub(crate) fn append<K: Serializer, V: Serializer, T>(
             }
         },
     };
-    let value = record.value.as_serialized();
-    let value_bytes = value.map_or_else(|| record.value.serialized_len(), |value| Ok(Some(value.len())))?;
-    let fields = RecordFields { key, value_bytes, headers: record.headers };
-    let request =
-        ClaimRequest { content_bytes: fields.content_bytes(), timestamp: timestamp_of(record)?, may_open: true };
-    check_size(router.topic, request.content_bytes)?;
-
-    let choice = match &granted {
-        Some((partition, _)) => Choice::Partition(*partition),
-        None => router.choose(record.partition, key)?,
+    let timestamp = match record.timestamp {
+        Some(timestamp) if timestamp < 0 => return Err(Error::InvalidTimestamp { timestamp }.into()),
+        Some(timestamp) => timestamp,
+        None => settled.now.unwrap_or_else(clock::unix_millis),
     };
-    if let Some(value) = value
-        && let Some((partition, mut claim)) = router.claim_in_tail(choice, request)
-    {
-        fields.put_with(value, claim.placement, &mut claim.first_part());
-        let receipt = receipt(&claim, partition, request.timestamp);
-        claim.commit();
-        return Ok(receipt);
+    let choice = settled.choice.unwrap_or_else(|| router.choose(record.partition, key));
+    let fields = RecordFields { key, value_bytes: None, headers: record.headers };
+    let routed = Routed { router, fields, timestamp, choice, grant: settled.grant };
+    match record.value.as_unmeasured() {
+        None => routed.append(appender, &record.value),
+        Some(value) => routed.append_unmeasured(appender, value),
     }
-
-    let (partition, mut claim) = match granted {
-        Some((partition, mut reserved)) => (partition, router.claim_granted(partition, request, &mut reserved)?),
-        None => router.claim(choice, request)?,
-    };
-    write_across_slabs(&mut claim, fields, value, &record.value)?;
-    let receipt = receipt(&claim, partition, request.timestamp);
-    claim.commit();
-    Ok(receipt)
 }
 
-#[inline]
+/// A record of which all is known but its value.
+#[derive(Clone, Copy)]
+struct Routed<'a> {
+    router: Router<'a>,
+    fields: RecordFields<'a>,
+    timestamp: i64,
+    choice: Choice,
+    grant: Option<&'a Grant>,
+}
+
+impl Routed<'_> {
+    #[inline(always)]
+    fn append<T: Acceptance>(mut self, appender: &mut impl Appender, value: &impl Serializer) -> Result<T, Refused> {
+        let ready = value.as_serialized();
+        self.fields.value_bytes = ready.map_or_else(|| value.serialized_len(), |ready| Ok(Some(ready.len())))?;
+        let request = self.request();
+        check_size(self.router.topic, request.content_bytes)?;
+        let is_attached = value.as_shared().is_some_and(|shared| shared.len() >= BY_REFERENCE_BYTES_MIN);
+        if let Some(partition) = self.router.known_partition(self.choice).filter(|_| !is_attached)
+            && let Some(mut claim) = appender.claim_in_tail(partition, request)
+        {
+            let (placement, mut out) = (claim.placement(), claim.first_part());
+            self.fields.put_head(placement, &mut out);
+            match (ready, self.fields.value_bytes) {
+                (Some(ready), _) => out.put_slice(ready),
+                (None, Some(length)) => {
+                    let place;
+                    (place, out) = out.split_at_mut(length);
+                    serialize(value, length, &mut Cursor::over(place))?;
+                }
+                (None, None) => {}
+            }
+            self.fields.put_tail(&mut out);
+            return self.commit(claim, partition);
+        }
+        // A copy, so that the usual path need not keep the original in memory.
+        Self { ..self }.append_anywhere(appender, ready, value)
+    }
+
+    /// A writer lends the value its place in the batch. Otherwise it is written to a buffer, and copied from there.
+    #[inline(always)]
+    fn append_unmeasured<A: Appender, T: Acceptance>(
+        mut self,
+        appender: &mut A,
+        value: &dyn Unmeasured,
+    ) -> Result<T, Refused> {
+        if let Some(bound) = value.bound().filter(|&bound| A::CAN_SHORTEN && bound <= self.router.topic.limits.content)
+        {
+            self.fields.value_bytes = Some(bound);
+            if let Some(partition) = self.router.known_partition(self.choice)
+                && self.request().content_bytes <= self.router.topic.limits.content
+                && let Some(mut claim) = appender.claim_in_tail(partition, self.request())
+            {
+                let placement = claim.placement();
+                let placement =
+                    self.fields.put_bounded(placement, claim.first_part(), |out| value.write_within(out))?;
+                claim.shorten(placement);
+                return self.commit(claim, partition);
+            }
+        }
+        check_size(self.router.topic, value.bound().unwrap_or(0))?;
+        unmeasured::with_bytes(value, |bytes| self.append(appender, &bytes))?
+    }
+
+    /// For a record that opens a batch, adds an extent to one, or has lost a race.
+    #[inline(never)]
+    fn append_anywhere<T: Acceptance>(
+        &self,
+        appender: &mut impl Appender,
+        ready: Option<&[u8]>,
+        value: &dyn Serializer,
+    ) -> Result<T, Refused> {
+        let mut written = None;
+        self.router.place(self.choice, self.request(), &mut |partition, request| {
+            let pool = self.router.topic.queues[partition].pool();
+            let reserved = self.grant.map_or_else(|| ReservedSlabs::none(pool), Grant::redeem);
+            let mut claim = appender.claim(partition, request, reserved)?;
+            let bytes = claim.placement().record_bytes();
+            written = Some(match write_across_extents(&mut claim, self.fields, ready, value) {
+                Ok(()) => accept(claim, partition, self.timestamp).map(|accepted| (accepted, bytes)),
+                Err(cause) => Err(cause.into()),
+            });
+            Ok(())
+        })?;
+        let (accepted, bytes) = written.expect("a record that was placed has been written")?;
+        self.router.count(self.choice, bytes);
+        Ok(accepted)
+    }
+
+    #[inline(always)]
+    fn request(&self) -> ClaimRequest {
+        ClaimRequest { content_bytes: self.fields.content_bytes(), timestamp: self.timestamp, may_open: true }
+    }
+
+    #[inline(always)]
+    fn commit<T: Acceptance>(&self, claim: impl Claim, partition: u32) -> Result<T, Refused> {
+        self.router.count(self.choice, claim.placement().record_bytes());
+        accept(claim, partition, self.timestamp)
+    }
+}
+
+#[inline(always)]
+fn accept<T: Acceptance>(claim: impl Claim, partition: u32, timestamp: i64) -> Result<T, Refused> {
+    let accepted = T::of(&claim, partition, timestamp);
+    claim.commit().map(|()| accepted).map_err(|_: ClaimError| Error::Closed.into())
+}
+
+#[inline(always)]
 fn check_size(topic: &SharedTopic, size: usize) -> Result<(), Error> {
     let limits = &topic.limits;
     if size <= limits.content {
@@ -124,31 +249,27 @@ fn check_size(topic: &SharedTopic, size: usize) -> Result<(), Error> {
     Err(Error::RecordTooLarge { size, limit: limits.content, setting: limits.content_setting })
 }
 
-#[inline]
-fn timestamp_of<K, V>(record: &Record<'_, K, V>) -> Result<i64, Error> {
-    match record.timestamp {
-        Some(timestamp) if timestamp < 0 => Err(Error::InvalidTimestamp { timestamp }),
-        Some(timestamp) => Ok(timestamp),
-        None => Ok(clock::unix_millis()),
-    }
-}
-
-/// `bytes` are those that the value was measured by, if it has them ready.
-#[inline(never)]
-fn write_across_slabs(
-    claim: &mut Claim<'_>,
+/// `ready` are the bytes that the value was measured by, if it has them.
+fn write_across_extents(
+    claim: &mut impl Claim,
     fields: RecordFields<'_>,
-    bytes: Option<&[u8]>,
-    value: &impl Serializer,
+    ready: Option<&[u8]>,
+    value: &dyn Serializer,
 ) -> io::Result<()> {
-    let placement = claim.placement;
+    let placement = claim.placement();
+    let shared = fields.value_bytes.filter(|&length| length >= BY_REFERENCE_BYTES_MIN).and_then(|_| value.as_shared());
+    if let (Some(ready), None) = (ready, shared)
+        && claim.first_part().len() == placement.record_bytes()
+    {
+        fields.put_with(ready, placement, &mut claim.first_part());
+        return Ok(());
+    }
     let mut out = claim.cursor();
     fields.put_head(placement, &mut out);
-    let shared = value.as_shared().filter(|shared| shared.len() >= BY_REFERENCE_BYTES_MIN);
-    match (fields.value_bytes, shared, bytes) {
+    match (fields.value_bytes, shared, ready) {
         (None, ..) => {}
         (Some(length), Some(shared), _) if shared.len() == length => out.attach(shared),
-        (_, _, Some(bytes)) => out.put_slice(bytes),
+        (_, _, Some(ready)) => out.put_slice(ready),
         (Some(length), ..) => serialize(value, length, &mut out)?,
     }
     fields.put_tail(&mut out);
@@ -156,15 +277,17 @@ fn write_across_slabs(
 }
 
 /// Holds a user's serializer to the length that it declared, so that no stale byte of a slab can reach the wire.
-#[inline]
-fn serialize(serializer: &impl Serializer, declared: usize, out: &mut Cursor<'_>) -> io::Result<()> {
+#[inline(always)]
+fn serialize(serializer: &(impl Serializer + ?Sized), declared: usize, out: &mut Cursor<'_>) -> io::Result<()> {
     let _no_blocking = NoBlocking::enter();
     match out.confine(declared, |out| serializer.write_to(out)) {
         (Ok(()), written) if written == declared => Ok(()),
         (Err(cause), written) if written <= declared => Err(cause),
-        (_, written) => Err(io::Error::new(
-            io::ErrorKind::InvalidData,
-            format!("it declared {declared} bytes, and wrote {written}"),
-        )),
+        (_, written) => Err(wrong_length(declared, written)),
     }
+}
+
+#[cold]
+fn wrong_length(declared: usize, written: usize) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("it declared {declared} bytes, and wrote {written}"))
 }

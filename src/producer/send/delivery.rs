@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use crate::accumulator::OutcomeSignal;
 use crate::producer::error::{DeliveryError, Error};
@@ -29,9 +29,11 @@ impl Delivery {
 
     /// The outcome, if it is known already.
     pub fn outcome(&self) -> Option<Result<Receipt, DeliveryError>> {
-        self.batch
-            .get()
-            .map(|outcomes| BatchOutcomes::of_record(&**outcomes, self.partition, self.index, self.timestamp))
+        let mut outcomes = &**self.batch.get()?;
+        while let Some(later) = BatchOutcomes::signal_for(outcomes, self.index) {
+            outcomes = &**later.get()?;
+        }
+        Some(BatchOutcomes::of_record(outcomes, self.partition, self.index, self.timestamp))
     }
 
     /// Blocks this thread until the outcome is known. On a shard's thread it fails at once, with
@@ -46,7 +48,13 @@ impl Future for Delivery {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { batch, partition, index, timestamp } = self.get_mut();
-        batch.poll(cx).map(|outcomes| BatchOutcomes::of_record(&**outcomes, *partition, *index, *timestamp))
+        loop {
+            let outcomes = &**ready!(batch.poll(cx));
+            match BatchOutcomes::signal_for(outcomes, *index) {
+                Some(later) => *batch = Listener::new(later.clone()),
+                None => return Poll::Ready(BatchOutcomes::of_record(outcomes, *partition, *index, *timestamp)),
+            }
+        }
     }
 }
 

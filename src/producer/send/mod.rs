@@ -2,14 +2,21 @@
 
 mod append;
 mod delivery;
+#[cfg(feature = "json")]
+mod json;
+mod many;
 mod record;
 mod route;
 mod serializer;
+mod unmeasured;
 
-pub(super) use append::{Refused, append, track};
+pub(super) use append::{Acceptance, Refused, Settled, append};
 pub use delivery::Delivery;
+#[cfg(feature = "json")]
+pub use json::Json;
+pub use many::{SendAllError, Unsent};
+pub(super) use many::{append_all_exclusive, append_all_shared};
 pub use record::{Record, SendError};
 pub(super) use route::{Partitioning, Router};
-#[cfg(feature = "json")]
-pub use serializer::Json;
 pub use serializer::{InPlace, Null, Serializer};
+pub use unmeasured::Bounded;

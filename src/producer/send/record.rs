@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use super::serializer::{InPlace, Null, Serializer};
+use super::unmeasured::Bounded;
 use crate::accumulator::Cursor;
 use crate::producer::error::Error;
 use crate::protocol::batch::Header;
@@ -60,6 +61,28 @@ impl<F: FnOnce(&mut Cursor<'_>) -> io::Result<()>> Record<'_, Null, InPlace<F>> 
     /// ```
     pub fn in_place(length: usize, write: F) -> Self {
         Self::new(InPlace::new(length, write))
+    }
+}
+
+impl<F: Fn(&mut [u8]) -> io::Result<usize>> Record<'_, Null, Bounded<F>> {
+    /// A record whose value `write` encodes into a plain slice of `max` zeros, and whose length it then returns. That
+    /// suits prost, SBE, and whatever else knows an upper bound more cheaply than the length.
+    ///
+    /// With a [`Writer`](crate::Writer) the slice is, as a rule, the memory that the kernel sends from. A
+    /// [`Topic`](crate::Topic) copies it from a buffer, since others may claim right behind the record.
+    /// `write` runs once, or again if the record has to wait for memory. It should not wait for anything.
+    ///
+    /// ```
+    /// use std::io::Write;
+    ///
+    /// let celsius = 21.5;
+    /// let record = kafring::Record::bounded(64, |mut out| {
+    ///     write!(out, "temperature={celsius}")?;
+    ///     Ok(64 - out.len())
+    /// });
+    /// ```
+    pub fn bounded(max: usize, write: F) -> Self {
+        Self::new(Bounded::new(max, write))
     }
 }
 

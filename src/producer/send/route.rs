@@ -1,9 +1,9 @@
-//! Picks a record's partition, once, and claims its place there.
+//! Picks a record's partition.
 
 use std::sync::Arc;
 
 use super::Refused;
-use crate::accumulator::{Account, Claim, ClaimError, ClaimRequest, ReservedSlabs};
+use crate::accumulator::{Account, ClaimError, ClaimRequest};
 use crate::producer::error::Error;
 use crate::producer::partitioner::{KeyHash, Keyless, Partitioner, StickyChoice, hash_key};
 use crate::producer::topic::SharedTopic;
@@ -14,14 +14,17 @@ use crate::runtime::context;
 /// other shards and, as a rule, other brokers.
 const NEIGHBOURS_TRIED: u32 = 8;
 
-type Routed<'a> = Result<(u32, Claim<'a>), Refused>;
+/// Claims a place in a partition and, if there is one, writes the record there.
+type Attempt<'a> = &'a mut dyn FnMut(u32, ClaimRequest) -> Result<(), ClaimError>;
 
 /// How a record's partition is found. It is settled once for each send, so a user's partitioner runs once.
-#[derive(Clone, Copy)]
-pub(super) enum Choice<'a> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Choice {
     Partition(u32),
+    /// The user named a partition that the topic does not have.
+    Invalid(u32),
     RoundRobin,
-    Sticky(&'a StickyChoice),
+    Sticky,
 }
 
 /// One producer's rules for picking partitions.
@@ -37,124 +40,106 @@ pub(crate) struct Partitioning {
 pub(crate) struct Router<'a> {
     pub topic: &'a SharedTopic,
     pub rules: &'a Partitioning,
+    /// A writer's own. Other senders use their thread's.
+    pub sticky: Option<&'a StickyChoice>,
 }
 
 impl<'a> Router<'a> {
     #[inline(always)]
-    pub(super) fn choose(self, named: Option<u32>, key: Option<&[u8]>) -> Result<Choice<'a>, Error> {
-        let Self { topic, rules } = self;
-        let partitions = topic.partition_count();
-        let named = named.or_else(|| rules.custom.as_ref()?.partition(&topic.name, key, partitions));
+    pub(super) fn choose(self, named: Option<u32>, key: Option<&[u8]>) -> Choice {
+        let Self { topic, rules, .. } = self;
+        let named = named.or_else(|| rules.custom.as_ref()?.partition(&topic.name, key, topic.partition_count()));
+        if let Some(partition) = named {
+            let is_valid = partition < topic.partition_count();
+            return if is_valid { Choice::Partition(partition) } else { Choice::Invalid(partition) };
+        }
         let key = match key {
             _ if rules.keyless == Keyless::HashAsEmpty => Some(key.unwrap_or_default()),
             Some([]) if rules.key_hash == KeyHash::Crc32 => None,
             key => key,
         };
-        match named.or_else(|| Some(hash_key(rules.key_hash, key?)? % partitions)) {
-            Some(partition) if partition < partitions => Ok(Choice::Partition(partition)),
-            Some(partition) => Err(Error::InvalidPartition { topic: topic.name.clone(), partition, partitions }),
-            None if rules.keyless == Keyless::RoundRobin => Ok(Choice::RoundRobin),
-            None => Ok(Choice::Sticky(
-                topic.keyless.sticky_choice(context::shard_of(self.rules.runtime), context::thread_number()),
-            )),
+        match key.and_then(|key| hash_key(rules.key_hash, key)) {
+            Some(hash) => Choice::Partition(hash % topic.partition_count()),
+            None if rules.keyless == Keyless::RoundRobin => Choice::RoundRobin,
+            None => Choice::Sticky,
         }
     }
 
-    /// The usual case of [`Self::claim`]: the partition is known, and the record fits the slab that is being filled.
+    /// The partition, if the record may join its open batch without further thought. It may be out of range.
     #[inline(always)]
-    pub(super) fn claim_in_tail(self, choice: Choice<'_>, request: ClaimRequest) -> Option<(u32, Claim<'a>)> {
-        let partition = match choice {
-            Choice::Partition(partition) => partition,
-            Choice::Sticky(sticky) => sticky.current().0,
-            Choice::RoundRobin => return None,
-        };
-        let claim = self.topic.queues.get(partition as usize)?.claim_in_tail(request)?;
-        if let Choice::Sticky(sticky) = choice {
-            sticky.add(claim.placement.record_bytes());
-        }
-        Some((partition, claim))
-    }
-
-    pub(super) fn claim(self, choice: Choice<'_>, request: ClaimRequest) -> Routed<'a> {
+    pub(super) fn known_partition(self, choice: Choice) -> Option<u32> {
         match choice {
-            Choice::Partition(partition) => self.claim_at(partition, request),
-            Choice::RoundRobin => self.claim_round_robin(self.topic.partition_count(), request),
-            Choice::Sticky(sticky) => self.claim_sticky(sticky, self.topic.partition_count(), request),
+            Choice::Partition(partition) => Some(partition),
+            Choice::Sticky => Some(self.sticky().current().0),
+            Choice::Invalid(_) | Choice::RoundRobin => None,
         }
     }
 
-    pub(super) fn claim_granted(
-        self,
-        partition: u32,
-        request: ClaimRequest,
-        reserved: &mut ReservedSlabs<'_>,
-    ) -> Result<Claim<'a>, Refused> {
-        self.topic.queue(partition).claim(request, reserved).map_err(|refusal| refused(refusal, partition, request))
-    }
-
-    fn try_claim(self, partition: u32, request: ClaimRequest) -> Result<Claim<'a>, ClaimError> {
-        let queue = self.topic.queue(partition);
-        queue.claim(request, &mut ReservedSlabs::none(queue.pool()))
-    }
-
-    fn claim_at(self, partition: u32, request: ClaimRequest) -> Routed<'a> {
-        self.try_claim(partition, request)
-            .map(|claim| (partition, claim))
-            .map_err(|refusal| refused(refusal, partition, request))
-    }
-
-    fn claim_round_robin(self, partitions: u32, request: ClaimRequest) -> Routed<'a> {
-        let mut routed = self.claim_at(self.topic.keyless.take_turn(partitions), request);
-        if let Err(Refused::NoMemory { had_turn, .. }) = &mut routed {
-            self.topic.keyless.return_turn();
-            *had_turn = true;
+    /// Notes that `bytes` have been accepted.
+    #[inline(always)]
+    pub(super) fn count(self, choice: Choice, bytes: usize) {
+        if choice == Choice::Sticky {
+            self.sticky().add(bytes);
         }
-        routed
     }
 
-    fn claim_sticky(self, sticky: &StickyChoice, partitions: u32, request: ClaimRequest) -> Routed<'a> {
-        let shard = context::shard_of(self.rules.runtime);
+    #[inline(always)]
+    fn sticky(self) -> &'a StickyChoice {
+        let of_thread =
+            || self.topic.keyless.sticky_choice(context::shard_of(self.rules.runtime), context::thread_number());
+        self.sticky.unwrap_or_else(of_thread)
+    }
+
+    /// Tries the partitions that `choice` allows, until one has a place.
+    pub(super) fn place(self, choice: Choice, request: ClaimRequest, attempt: Attempt<'_>) -> Result<(), Refused> {
+        let partitions = self.topic.partition_count();
+        match choice {
+            Choice::Partition(partition) => place_at(partition, request, attempt),
+            Choice::Invalid(partition) => {
+                Err(Error::InvalidPartition { topic: self.topic.name.clone(), partition, partitions }.into())
+            }
+            Choice::RoundRobin => {
+                let mut placed = place_at(self.topic.keyless.take_turn(partitions), request, attempt);
+                if let Err(Refused::NoMemory { had_turn, .. }) = &mut placed {
+                    self.topic.keyless.return_turn();
+                    *had_turn = true;
+                }
+                placed
+            }
+            Choice::Sticky => self.place_sticky(partitions, request, attempt),
+        }
+    }
+
+    fn place_sticky(self, partitions: u32, request: ClaimRequest, attempt: Attempt<'_>) -> Result<(), Refused> {
+        let (sticky, shard) = (self.sticky(), context::shard_of(self.rules.runtime));
         let (partition, bytes) = sticky.current();
         let batch_bytes = self.topic.limits.batch;
         // Once a batch's worth has gone here, the choice stays only to fill the batch that is open.
         let may_open = bytes == 0 || bytes + request.content_bytes + Placement::BYTES_MAX <= batch_bytes;
         let stays =
             partition < partitions && bytes <= 2 * batch_bytes && (self.has_leader(partition) || !sticky.had_choice());
-        let (partition, claim) = match stays.then(|| self.try_claim(partition, ClaimRequest { may_open, ..request })) {
-            Some(Ok(claim)) => (partition, claim),
-            Some(Err(ClaimError::NoMemory)) => self.claim_nearby(sticky, shard, partition, partitions, request)?,
-            _ => self.claim_nearby(sticky, shard, self.draw(sticky, shard, partitions), partitions, request)?,
+        let first = match stays.then(|| attempt(partition, ClaimRequest { may_open, ..request })) {
+            Some(Ok(())) => return Ok(()),
+            Some(Err(ClaimError::NoMemory)) => partition,
+            _ => self.draw(sticky, shard, partitions),
         };
-        sticky.add(claim.placement.record_bytes());
-        Ok((partition, claim))
+        let refusal = match place_at(first, request, attempt) {
+            Err(refusal @ Refused::NoMemory { .. }) => refusal,
+            placed => return placed,
+        };
+        let stride = shard.map_or(1, |_| self.topic.shards as u32);
+        let mut neighbours = (1..partitions.min(NEIGHBOURS_TRIED + 1)).map(|step| (first + step * stride) % partitions);
+        let found = neighbours.find(|&partition| self.suits(partition, shard) && attempt(partition, request).is_ok());
+        found.map(|partition| sticky.move_to(partition)).ok_or(refusal)
     }
 
     fn draw(self, sticky: &StickyChoice, shard: Option<usize>, partitions: u32) -> u32 {
         let is_adaptive = self.rules.keyless != Keyless::Sticky;
-        let backlog = |partition| if is_adaptive { self.topic.queue(partition).backlog() } else { 0 };
+        let backlog = |partition| if is_adaptive { self.topic.queues[partition].backlog() } else { 0 };
         let draw_on =
             |shard| sticky.draw(partitions, |partition| self.suits(partition, shard).then(|| backlog(partition)));
         let local = draw_on(shard);
         if sticky.had_choice() || shard.is_none() { local } else { draw_on(None) }
-    }
-
-    fn claim_nearby(
-        self,
-        sticky: &StickyChoice,
-        shard: Option<usize>,
-        first: u32,
-        partitions: u32,
-        request: ClaimRequest,
-    ) -> Routed<'a> {
-        let refusal = match self.claim_at(first, request) {
-            Err(refusal @ Refused::NoMemory { .. }) => refusal,
-            routed => return routed,
-        };
-        let stride = shard.map_or(1, |_| self.topic.shards as u32);
-        let neighbours = (1..partitions.min(NEIGHBOURS_TRIED + 1)).map(|step| (first + step * stride) % partitions);
-        let mut suitable = neighbours.filter(|&partition| self.suits(partition, shard));
-        let found = suitable.find_map(|partition| self.claim_at(partition, request).ok());
-        found.inspect(|&(partition, _)| sticky.move_to(partition)).ok_or(refusal)
     }
 
     /// A sender on a shard's thread keeps to that shard's partitions.
@@ -163,14 +148,13 @@ impl<'a> Router<'a> {
     }
 
     fn has_leader(self, partition: u32) -> bool {
-        self.topic.queue(partition).account() != Account::LEADERLESS
+        self.topic.queues[partition].account() != Account::LEADERLESS
     }
 }
 
-#[cold]
-fn refused(refusal: ClaimError, partition: u32, request: ClaimRequest) -> Refused {
-    match refusal {
+fn place_at(partition: u32, request: ClaimRequest, attempt: Attempt<'_>) -> Result<(), Refused> {
+    attempt(partition, request).map_err(|refusal| match refusal {
         ClaimError::Closed => Error::Closed.into(),
         _ => Refused::NoMemory { partition, bytes: request.content_bytes + Placement::BYTES_MAX, had_turn: false },
-    }
+    })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::unmeasured::Unmeasured;
 use crate::accumulator::Cursor;
 
 /// A key or a value that can write itself into a batch.
@@ -48,6 +49,13 @@ pub trait Serializer {
 
     /// The bytes, if the producer may keep a reference to them until they have an outcome, and so need not copy them.
     fn as_shared(&self) -> Option<&Bytes> {
+        None
+    }
+
+    /// For kafring's own values whose length is known only once they are written.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn as_unmeasured(&self) -> Option<&dyn Unmeasured> {
         None
     }
 }
@@ -131,6 +139,12 @@ macro_rules! forward {
                 let $this = self;
                 $inner.and_then(S::as_shared)
             }
+
+            #[inline]
+            fn as_unmeasured(&self) -> Option<&dyn Unmeasured> {
+                let $this = self;
+                $inner.and_then(S::as_unmeasured)
+            }
         }
     )*};
 }
@@ -183,36 +197,5 @@ impl<F: FnOnce(&mut Cursor<'_>) -> io::Result<()>> Serializer for InPlace<F> {
 impl<F> std::fmt::Debug for InPlace<F> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("InPlace").field("length", &self.length).finish_non_exhaustive()
-    }
-}
-
-/// Sends a value as JSON. It is serialized twice, first to measure it, so that no buffer is needed.
-#[cfg(feature = "json")]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Json<T>(pub T);
-
-#[cfg(feature = "json")]
-impl<T: serde::Serialize> Serializer for Json<T> {
-    fn serialized_len(&self) -> io::Result<Option<usize>> {
-        struct Counter(usize);
-
-        impl Write for Counter {
-            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                self.0 += bytes.len();
-                Ok(bytes.len())
-            }
-
-            fn flush(&mut self) -> io::Result<()> {
-                Ok(())
-            }
-        }
-
-        let mut counter = Counter(0);
-        serde_json::to_writer(&mut counter, &self.0)?;
-        Ok(Some(counter.0))
-    }
-
-    fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
-        Ok(serde_json::to_writer(out, &self.0)?)
     }
 }

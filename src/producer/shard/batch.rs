@@ -1,7 +1,7 @@
 //! A batch between the moment that the shard takes it and its outcome.
 //!
 //! Its records stay in their slabs throughout. A batch that must lose some (aborted claims, refused records, the other
-//! half of a split) becomes a *subset*: a list of the indexes that it keeps. Those records are copied into the request
+//! half of a split, those before a writer's straggler) becomes a *subset*: a list of the indexes that it keeps. Those records are copied into the request
 //! each time that it is sent. So dividing a batch needs no free slab, and a full pool can always drain.
 
 use std::cell::RefCell;
@@ -9,10 +9,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::accumulator::{OutcomeSignal, Payload, SealedBatch};
+use crate::accumulator::{OutcomeSignal, Payload, SealedBatch, Serial, Tracking};
 use crate::producer::outcome::{Acknowledgement, BatchOutcome, BatchOutcomes};
 use crate::protocol::batch::{
-    BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, RawRecords, Timestamps, rewrite,
+    BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, RawRecords, Timestamps, crc, rewrite,
 };
 use crate::protocol::produce::{PartitionReply, ProduceEncoder};
 use crate::runtime::Frame;
@@ -56,7 +56,7 @@ pub(super) struct Batch {
     subset: Option<Rc<[u32]>>,
     tracker: Option<Rc<Tracker>>,
 
-    pub serial: u64,
+    pub serial: Serial,
     pub records: u32,
     pub plain_bytes: usize,
     /// Exact once sent; until then no less than it will be.
@@ -76,13 +76,15 @@ pub(super) struct Batch {
 
 impl Batch {
     /// Returns `None` if every claim was aborted.
-    pub fn new(sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
-        let SealedBatch { payload, serial, opened_at, records, has_aborted, timestamps, outcome } = sealed;
+    pub fn new(serial: Serial, sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
+        let SealedBatch { payload, opened_at, records, needs_rewrite, timestamps, tracking } = sealed;
+        let tracker =
+            |Tracking { signal, rest }| Rc::new(Tracker { signal, outcomes: BatchOutcomes::new(rest).into() });
         let batch = Self {
             codec: None,
             payload_base_timestamp: timestamps.base,
             subset: None,
-            tracker: outcome.map(|signal| Rc::new(Tracker { signal, outcomes: RefCell::default() })),
+            tracker: tracking.map(tracker),
             serial,
             records,
             plain_bytes: payload.len(),
@@ -97,7 +99,7 @@ impl Batch {
             attempts: 0,
             maybe_written: false,
         };
-        if !has_aborted {
+        if !needs_rewrite {
             return Some(batch);
         }
         let committed = batch.read(&mut scratch.gathered, &mut scratch.plain).map(|record| record.index).collect();
@@ -111,8 +113,9 @@ impl Batch {
         }
         self.codec = Some(Codec::None);
         if compression != Compression::None
-            && let Some((codec, smaller)) =
-                scratch.compressor.compress(compression, self.payload.contiguous(&mut scratch.gathered))
+            && let Some((codec, smaller)) = scratch
+                .compressor
+                .compress(compression, self.payload.contiguous(0..self.payload.len(), &mut scratch.gathered))
             && self.payload.shrink_to(smaller)
         {
             (self.codec, self.sent_bytes) = (Some(codec), smaller.len());
@@ -128,7 +131,7 @@ impl Batch {
             rewrite(self.read(&mut scratch.gathered, &mut scratch.plain).only(subset), &mut scratch.rewritten);
             let compressed = scratch.compressor.compress(compression, &scratch.rewritten);
             let (codec, bytes) = compressed.unwrap_or((Codec::None, &scratch.rewritten));
-            let header = header(codec).encode(bytes.len(), |crc| crc32c::crc32c_append(crc, bytes));
+            let header = header(codec).encode(bytes.len(), |crc| crc::append(crc, bytes));
             encoder.begin_batch(&mut frame.bytes, partition, &header, bytes.len());
             frame.bytes.extend_from_slice(bytes);
             self.sent_bytes = bytes.len();
@@ -187,7 +190,7 @@ impl Batch {
 
     /// All the payload's records, whether or not this subset keeps them.
     fn read<'a>(&'a self, gathered: &'a mut Vec<u8>, plain: &'a mut Vec<u8>) -> RawRecords<'a> {
-        let mut bytes = self.payload.contiguous(gathered);
+        let mut bytes = self.payload.contiguous(0..self.payload.len(), gathered);
         if let Some(codec) = self.codec.filter(|&codec| codec != Codec::None) {
             codec.decompress(bytes, plain).expect("we compressed these bytes ourselves");
             bytes = plain;

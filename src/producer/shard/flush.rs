@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::accumulator::Serial;
 use crate::producer::error::DeliveryError;
 use crate::producer::message::{Failures, Promise};
 
 pub(super) struct Watermarks {
     /// By slot, the serial of the first batch that need not be waited for.
-    serials: Vec<u64>,
+    serials: Vec<Serial>,
     /// Every slot below this has reached its watermark.
     reached: usize,
 }
 
 impl Watermarks {
-    pub fn new(serials: Vec<u64>) -> Self {
+    pub fn new(serials: Vec<Serial>) -> Self {
         Self { serials, reached: 0 }
     }
 
-    pub fn are_reached(&mut self, oldest_incomplete: impl Fn(usize) -> u64) -> bool {
+    pub fn are_reached(&mut self, oldest_incomplete: impl Fn(usize) -> Serial) -> bool {
         while self.serials.get(self.reached).is_some_and(|&watermark| oldest_incomplete(self.reached) >= watermark) {
             self.reached += 1;
         }
@@ -64,7 +65,7 @@ impl Flushes {
     }
 
     /// Every flush that waits for the batch will tell of it.
-    pub fn note_failure(&mut self, slot: usize, serial: u64, records: u32, error: &DeliveryError) {
+    pub fn note_failure(&mut self, slot: usize, serial: Serial, records: u32, error: &DeliveryError) {
         let covers =
             |flush: &&mut Flush| flush.watermarks.serials.get(slot).is_some_and(|&watermark| serial < watermark);
         let told = self.waiting.iter_mut().filter(covers).map(|flush| flush.failures.add(records.into(), error));
@@ -76,7 +77,7 @@ impl Flushes {
     }
 
     /// Answers the flushes that are done. Returns whether the close is.
-    pub fn finish(&mut self, oldest_incomplete: impl Fn(usize) -> u64) -> bool {
+    pub fn finish(&mut self, oldest_incomplete: impl Fn(usize) -> Serial) -> bool {
         for flush in self.waiting.extract_if(.., |flush| flush.watermarks.are_reached(&oldest_incomplete)) {
             flush.promise.keep(Ok(flush.failures.marking_on_report(flush.told)));
         }

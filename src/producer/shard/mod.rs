@@ -32,6 +32,7 @@ use std::time::{Duration, Instant};
 
 use connections::BrokerConnections;
 use control_client::ControlClient;
+use flush::Watermarks;
 use partition::Next;
 use partitions::{Partitions, Unfinished};
 use reply::ReplyMatcher;
@@ -45,6 +46,7 @@ use timers::Timers;
 use transaction::ShardTransaction;
 use waiters::MemoryWaiters;
 
+use crate::accumulator::Serial;
 use crate::client::{ConnectionError, Connector};
 use crate::producer::error::Error;
 use crate::producer::message::transaction::TransactionCommand;
@@ -72,7 +74,9 @@ pub(crate) struct Shard {
 
 impl Machine for Shard {
     fn start(&mut self) {
-        self.handle.pool.touch();
+        if self.settings.is_memory_resident {
+            self.handle.pool.make_resident();
+        }
     }
 
     fn handle(&mut self, socket: SocketId, event: Event<'_>, now: Instant, io: &mut Io) {
@@ -88,6 +92,7 @@ impl Machine for Shard {
         for message in self.handle.mailbox.drain() {
             self.handle_message(message, now, io);
         }
+        self.partitions.intake.watch_cuts(self.is_short_of_memory(), now);
         while let Some(slot) = self.partitions.intake.next_changed(self.timers.unnoticed_since(now)) {
             self.schedule(slot, now);
         }
@@ -104,7 +109,9 @@ impl Machine for Shard {
             self.connections.close_all(io);
             return None;
         }
-        let due = earliest([connections_due, self.waiters.deadline(), self.closing.map(|(_, deadline)| deadline)]);
+        let (cuts_due, close_due) =
+            (self.partitions.intake.cuts_due(self.is_short_of_memory()), self.closing.map(|it| it.1));
+        let due = earliest([connections_due, self.waiters.deadline(), cuts_due, close_due]);
         Some(self.timers.sleep(due, self.is_short_of_memory(), now))
     }
 
@@ -117,12 +124,12 @@ impl Machine for Shard {
     fn stop(&mut self, is_orderly: bool, now: Instant) {
         self.partitions.intake.collect();
         for message in self.handle.mailbox.close() {
-            if let ToShard::AddPartitions(topic, queues) = message {
-                self.partitions.add(topic, queues);
+            if let ToShard::AddPartitions(topic, partitions) = message {
+                self.partitions.add(topic, partitions);
             }
         }
         self.fail_everything(|_| Error::Crashed, now);
-        self.reporter.flushes.finish(|_| u64::MAX);
+        self.reporter.flushes.finish(|_| Serial::MAX);
         self.control.report_stop(self.reporter.flushes.take_unreported(), is_orderly);
     }
 }
@@ -153,7 +160,7 @@ impl Shard {
 
     fn handle_message(&mut self, message: ToShard, now: Instant, io: &mut Io) {
         match message {
-            ToShard::AddPartitions(topic, queues) => return self.partitions.add(topic, queues),
+            ToShard::AddPartitions(topic, partitions) => return self.partitions.add(topic, partitions),
             ToShard::WarmUp(topic) => return self.connections.warm_up(topic, &self.partitions, now, io),
             ToShard::WaitForMemory(_) if self.closing.is_some() => return,
             ToShard::WaitForMemory(request) => return self.waiters.add(request, now + self.settings.max_block),
@@ -176,10 +183,14 @@ impl Shard {
             // These can change what any partition may do.
             ToShard::Transaction(TransactionCommand::Discard(cause)) => self.transaction.discard(cause),
             ToShard::Transaction(TransactionCommand::Drain(drain)) => {
-                self.transaction.drain(self.partitions.seal_all(), drain)
+                let watermarks = self.seal_all(now);
+                self.transaction.drain(watermarks, drain);
             }
             ToShard::ProducerId(id) => _ = self.control.set_producer_id(id),
-            ToShard::Flush(promise) => self.reporter.flushes.begin(self.partitions.seal_all(), promise),
+            ToShard::Flush(promise) => {
+                let watermarks = self.seal_all(now);
+                self.reporter.flushes.begin(watermarks, promise);
+            }
             ToShard::Metadata(update) => {
                 self.control.note_metadata();
                 update.brokers.iter().for_each(|(&node, address)| self.locate_broker(node, address, now, io));
@@ -191,10 +202,16 @@ impl Shard {
                     self.closing = Some((timeout, now + timeout));
                 }
                 self.waiters = MemoryWaiters::default();
-                self.reporter.flushes.begin_close(self.partitions.close_all());
+                let ends = self.partitions.intake.close(self.timers.unnoticed_since(now), now);
+                self.reporter.flushes.begin_close(Watermarks::new(ends));
             }
         }
         self.partitions.slots().for_each(|slot| self.schedule(slot, now));
+    }
+
+    /// Seals every open batch, and returns what to wait for until all records so far have their outcomes.
+    fn seal_all(&mut self, now: Instant) -> Watermarks {
+        Watermarks::new(self.partitions.intake.seal_all(self.timers.unnoticed_since(now), now))
     }
 
     /// Call after anything about a partition has changed. Sets its timers, and lists it for its connection if it can
@@ -263,9 +280,10 @@ impl Shard {
             for slot in self.partitions.slots() {
                 self.partitions[slot].retry_at.take_if(|at| *at <= now);
                 let outage = self.connections.outage_of(&self.partitions[slot]);
-                self.partitions.fail_oldest(slot, |at| at + timeout <= now, cause, outage, Unfinished::Abandon, now);
+                self.partitions.fail_old(slot, |at| at + timeout <= now, cause, outage, Unfinished::Abandon, now);
                 self.report();
                 self.schedule(slot, now);
+                self.partitions[slot].batches.iter().for_each(|batch| self.timers.cover(batch.opened_at, None));
             }
             self.timers.end_sweep(now);
         }
@@ -374,8 +392,8 @@ impl Shard {
     }
 
     fn fail_everything(&mut self, cause: impl Fn(Option<Error>) -> Error, now: Instant) {
-        for slot in self.partitions.slots() {
-            self.partitions.fail_all(slot, &cause, self.connections.outage_of(&self.partitions[slot]), now);
+        for (slot, end) in self.partitions.intake.close(now, now).into_iter().enumerate() {
+            self.partitions.fail_all(slot, end, &cause, self.connections.outage_of(&self.partitions[slot]), now);
             self.report();
         }
     }

@@ -8,9 +8,8 @@ use std::time::Instant;
 use uuid::Uuid;
 
 use super::batch::{Batch, Scratch};
-use super::flush::Watermarks;
 use super::partition::{Completed, Contents, Context, Partition};
-use crate::accumulator::{Intake, PartitionQueue};
+use crate::accumulator::{Intake, QueueRef, Serial};
 use crate::client::settings::Backoff;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::ShardHandle;
@@ -49,18 +48,19 @@ pub(super) enum Unfinished {
 impl Partitions {
     pub fn new(handle: Arc<ShardHandle>, retries: u32, backoff: Backoff, rng: fastrand::Rng) -> Self {
         let context = Context { retries, backoff, rng, scratch: Scratch::default(), completed: Vec::new() };
-        let (intake, (topics, by_slot, stalled, topics_without_id)) =
-            (Intake::new(handle.pool.clone()), Default::default());
+        let (topics, by_slot, stalled, topics_without_id) = Default::default();
+        let intake = Intake::new(handle.pool.clone());
         Self { intake, topics, by_slot, stalled, topics_without_id, context, handle }
     }
 
-    pub fn add(&mut self, shared: Arc<SharedTopic>, queues: Vec<(u32, Arc<PartitionQueue>)>) {
+    pub fn add(&mut self, shared: Arc<SharedTopic>, partitions: Vec<u32>) {
         let topic = shared.number;
         if topic == self.topics.len() {
             self.topics.push(ShardTopic { shared, id: Uuid::nil(), slots: Vec::new() });
             self.topics_without_id += 1;
         }
-        for (index, queue) in queues {
+        for index in partitions {
+            let queue = QueueRef { queues: self.topics[topic].shared.queues.clone(), partition: index };
             self.topics[topic].slots.push(queue.slot());
             self.by_slot.push(Partition::new(queue.slot(), topic, index));
             self.intake.add(queue);
@@ -97,33 +97,27 @@ impl Partitions {
     }
 
     /// Every batch with a lower serial has its outcome.
-    pub fn oldest_incomplete(&self, slot: usize) -> u64 {
+    pub fn oldest_incomplete(&self, slot: usize) -> Serial {
         self[slot].batches.front().map_or(self.intake.taken(slot), |batch| batch.serial)
     }
 
-    /// Seals every open batch, and returns what to wait for until all records so far have their outcomes.
-    pub fn seal_all(&mut self) -> Watermarks {
-        Watermarks::new(self.slots().map(|slot| self.intake.seal_all(slot)).collect())
-    }
-
-    /// As [`Self::seal_all`], and no record is accepted afterwards.
-    pub fn close_all(&mut self) -> Watermarks {
-        Watermarks::new(self.slots().map(|slot| self.intake.close(slot)).collect())
-    }
-
-    /// Moves the batches that writers have finished with to the partition's queue.
+    /// Moves the batches that senders have finished with to the partition's queue.
     pub fn take_sealed(&mut self, slot: usize, now: Instant) {
         let partition = &mut self.by_slot[slot];
-        while self.intake.front(slot).is_some_and(|front| front.is_sealed) {
+        while let Some((serial, sealed)) = self.intake.take(slot) {
             partition.has_lingered = false;
-            let Some(sealed) = self.intake.take(slot) else {
-                if !std::mem::replace(&mut partition.is_stalled, true) {
-                    self.stalled.push_back(slot);
-                }
-                return;
-            };
-            partition.batches.extend(Batch::new(sealed, now, &mut self.context.scratch));
+            partition.batches.extend(Batch::new(serial, sealed, now, &mut self.context.scratch));
         }
+        partition.has_lingered &= self.intake.open_since(slot).is_some();
+        if self.intake.stalled_since(slot).is_some() && !std::mem::replace(&mut partition.is_stalled, true) {
+            self.stalled.push_back(slot);
+        }
+    }
+
+    /// Ends the open batches that are due, by the time at which they opened, and takes them.
+    pub fn take_due(&mut self, slot: usize, is_due: impl Fn(Instant) -> bool, now: Instant) {
+        self.intake.seal_due(slot, is_due, now);
+        self.take_sealed(slot, now);
     }
 
     pub fn stalled_count(&self) -> usize {
@@ -180,9 +174,9 @@ impl Partitions {
         (code.remedy() == Remedy::Reroute).then_some(detail).inspect(|_| partition.doubts_leader |= is_from_leader)
     }
 
-    /// Fails the partition's batches, from the oldest on, for as long as they `must_fail` by the time at which they
-    /// opened. `cause` is given what last stood in their way: the connection's `outage`, or else the last error.
-    pub fn fail_oldest(
+    /// Fails the partition's batches that `must_fail` by the time at which they opened. `cause` is given what last stood
+    /// in their way: the connection's `outage`, or else the last error.
+    pub fn fail_old(
         &mut self,
         slot: usize,
         must_fail: impl Fn(Instant) -> bool,
@@ -192,46 +186,49 @@ impl Partitions {
         now: Instant,
     ) {
         loop {
-            let partition = &mut self.by_slot[slot];
-            let cause = || cause(outage.or(partition.last_error.as_ref()).cloned());
-            match (partition.batches.front(), self.intake.front(slot)) {
-                (Some(oldest), _) if must_fail(oldest.opened_at) => partition.fail(0, cause(), &mut self.context),
-                (None, Some(front)) if must_fail(front.opened_at) => {
-                    let (outcome, serial) = (Err(DeliveryError::new(cause(), false)), self.intake.taken(slot));
-                    self.intake.seal_front(slot);
-                    self.take_sealed(slot, now);
-                    if self.intake.taken(slot) == serial {
-                        let abandoned = (unfinished == Unfinished::Abandon).then(|| self.intake.abandon(slot));
-                        let Some(abandoned) = abandoned.flatten() else { return };
-                        self.by_slot[slot].complete(Contents::Abandoned(abandoned), outcome, &mut self.context);
-                    }
+            let taken = self.intake.taken(slot);
+            self.take_due(slot, &must_fail, now);
+            let (partition, mut position) = (&mut self.by_slot[slot], 0);
+            let last = outage.or(partition.last_error.as_ref()).cloned();
+            // Batches of different writers are not queued by age.
+            while let Some(batch) = partition.batches.get(position) {
+                match must_fail(batch.opened_at) {
+                    true => partition.fail(position, cause(last.clone()), &mut self.context),
+                    false => position += 1,
                 }
-                _ => return,
             }
+            if self.intake.taken(slot) != taken {
+                continue;
+            }
+            let must_abandon =
+                unfinished == Unfinished::Abandon && self.intake.stalled_since(slot).is_some_and(&must_fail);
+            let Some(abandoned) = must_abandon.then(|| self.intake.abandon(slot)).flatten() else { return };
+            let outcome = Err(DeliveryError::new(cause(last), false));
+            partition.complete(Contents::Abandoned(abandoned), outcome, &mut self.context);
         }
     }
 
-    /// Closes the partition, and fails all that it had accepted.
+    /// Fails all that the partition had accepted. It must have been closed, at the serial `end`.
     pub fn fail_all(
         &mut self,
         slot: usize,
+        end: Serial,
         cause: impl Fn(Option<Error>) -> Error,
         outage: Option<&Error>,
         now: Instant,
     ) {
-        let end = self.intake.close(slot);
         loop {
-            self.fail_oldest(slot, |_| true, &cause, outage, Unfinished::Abandon, now);
-            if self.intake.taken(slot) == end {
+            self.fail_old(slot, |_| true, &cause, outage, Unfinished::Abandon, now);
+            if self.intake.taken(slot) >= end {
                 return;
             }
-            self.intake.await_front(slot, now);
+            self.intake.await_announcements(slot, now);
         }
     }
 
     /// Fails every batch but those in flight, which are left to be answered so that none arrives after an abort.
     pub fn discard_unsent(&mut self, slot: usize, cause: &Error, now: Instant) {
-        self.intake.seal_all(slot);
+        self.intake.seal(slot, now);
         self.take_sealed(slot, now);
         let (partition, mut position) = (&mut self.by_slot[slot], 0);
         while let Some(batch) = partition.batches.get(position) {

@@ -34,14 +34,7 @@ pub(super) fn apply_metadata(
                 Err(code) => {
                     set_leader(slot, None, partitions, connections);
                     partitions[slot].last_error = Some(code.into());
-                    partitions.fail_oldest(
-                        slot,
-                        |_| !code.is_retriable(),
-                        |_| code.into(),
-                        None,
-                        Unfinished::Leave,
-                        now,
-                    );
+                    partitions.fail_old(slot, |_| !code.is_retriable(), |_| code.into(), None, Unfinished::Leave, now);
                 }
             }
         }

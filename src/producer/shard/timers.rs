@@ -35,26 +35,30 @@ impl Timers {
 
     /// Makes sure that the timers cover the partition's batches. Returns whether it has any.
     pub fn track(&mut self, slot: usize, partitions: &mut Partitions, now: Instant) -> bool {
-        let front = partitions.intake.front(slot);
+        let (open_since, oldest) = (partitions.intake.open_since(slot), partitions.intake.oldest(slot));
         if self.is_lingering.len() <= slot {
             self.is_lingering.resize(partitions.len(), false);
         }
         let partition = &mut partitions[slot];
-        if let Some(open) = front.filter(|front| !front.is_sealed && !partition.has_lingered) {
-            let until = open.opened_at + self.linger;
+        if let Some(opened_at) = open_since.filter(|_| !partition.has_lingered) {
+            let until = opened_at + self.linger;
             partition.has_lingered = until <= now;
             if !self.linger.is_zero() && !std::mem::replace(&mut self.is_lingering[slot], true) {
                 self.lingering.push_back(slot);
                 self.linger_until = earliest([self.linger_until, Some(until)]);
             }
         }
-        match partition.batches.front().map(|batch| batch.opened_at).or(front.map(|front| front.opened_at)) {
-            Some(oldest) => {
-                self.sweep_at = earliest([self.sweep_at, partition.retry_at, Some(oldest + self.delivery_timeout)])
-            }
+        let oldest = earliest([oldest, partition.batches.front().map(|batch| batch.opened_at)]);
+        match oldest {
+            Some(oldest) => self.cover(oldest, partition.retry_at),
             None => partition.retry_at = None,
         }
-        front.is_some() || !partition.batches.is_empty()
+        oldest.is_some()
+    }
+
+    /// Makes sure of a sweep by the deadline of a batch that opened then, and by `retry_at`.
+    pub fn cover(&mut self, opened_at: Instant, retry_at: Option<Instant>) {
+        self.sweep_at = earliest([self.sweep_at, retry_at, Some(opened_at + self.delivery_timeout)]);
     }
 
     /// Ends the linger if it is time, or if memory is short. Returns how often to call [`Self::pop_lingering`].
@@ -62,8 +66,8 @@ impl Timers {
         if !is_short_of_memory && self.linger_until.is_none_or(|until| now < until) {
             return 0;
         }
-        let open = self.lingering.iter().filter_map(|&slot| partitions.intake.front(slot));
-        let until = open.map(|front| front.opened_at + self.linger).min();
+        let oldest = self.lingering.iter().filter_map(|&slot| partitions.intake.oldest(slot)).min();
+        let until = oldest.map(|opened_at| opened_at + self.linger);
         // The batch that set the timer may have filled and left, and the others may be younger.
         if until.is_some_and(|until| now < until) && !is_short_of_memory {
             self.linger_until = until;
@@ -72,7 +76,7 @@ impl Timers {
         // Under a steady flow, keeping the timer going spares the senders from waking us for each new batch.
         self.linger_until = (until.is_some() && self.linger <= UNNOTICED_MAX).then(|| now + self.linger);
         for &slot in &self.lingering {
-            partitions[slot].has_lingered = partitions.intake.front(slot).is_some();
+            partitions[slot].has_lingered = partitions.intake.open_since(slot).is_some();
         }
         self.lingering.len()
     }

@@ -53,7 +53,7 @@ impl ShardTransaction {
 
     /// Returns the slots of those that are this shard's, which is the one with `pool`.
     pub fn note_added(&mut self, partitions: &[TopicPartition], pool: &Arc<Pool>) -> Vec<usize> {
-        let queues = partitions.iter().map(|added| added.topic.queue(added.partition));
+        let queues = partitions.iter().map(|added| &added.topic.queues[added.partition]);
         let slots = queues.filter(|queue| Arc::ptr_eq(queue.pool(), pool)).map(|queue| queue.slot());
         slots.inspect(|&slot| self.added[slot] = Added::Yes).collect()
     }
@@ -82,7 +82,7 @@ impl ShardTransaction {
     pub fn admits(&mut self, slot: usize, partitions: &Partitions) -> bool {
         let Some(protocol) = self.protocol else { return true };
         let partition = &partitions[slot];
-        if self.failure.is_some() || partition.batches.is_empty() && partitions.intake.front(slot).is_none() {
+        if self.failure.is_some() || partition.batches.is_empty() && partitions.intake.oldest(slot).is_none() {
             return false;
         } else if partition.has_gap() {
             self.fail(partition.last_error.clone().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into()));

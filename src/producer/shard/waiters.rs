@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::accumulator::{Intake, Pool};
+use crate::accumulator::{Grant, Intake, Pool};
 use crate::producer::error::Error;
 use crate::producer::message::MemoryRequest;
 
@@ -35,7 +35,7 @@ impl MemoryWaiters {
                 continue;
             }
             let account = intake.queue(request.slot).account();
-            match (awaited & account.bit() == 0).then(|| pool.grant(request.bytes, account)).flatten() {
+            match (awaited & account.bit() == 0).then(|| Grant::take(pool, request.bytes, account)).flatten() {
                 Some(grant) => answers.push((request.promise, Ok(grant))),
                 None if deadline <= now => {
                     answers.push((request.promise, Err(Error::BufferFull { waited: max_block })))

@@ -1,6 +1,7 @@
 //! The bytes of a record batch (format v2), and the codecs that compress its records.
 
 mod codec;
+pub(crate) mod crc;
 mod header;
 mod reader;
 mod record;
@@ -11,4 +12,4 @@ pub(crate) use header::{BatchHeader, BatchSequence, HEADER_BYTES, ProducerId};
 pub use reader::FailedRecord;
 pub(crate) use reader::{RawRecords, Timestamps, rewrite};
 pub use record::Header;
-pub(crate) use record::{Placement, RecordFields};
+pub(crate) use record::{Placement, RecordFields, put_aborted};

@@ -64,12 +64,14 @@ impl Placement {
         varint::put(out, self.timestamp_delta);
         varint::put(out, self.index.into());
     }
+}
 
-    /// Writes just enough for a reader to step over the record.
-    pub fn put_aborted(&self, out: &mut impl BufMut) {
-        varint::put(out, self.body_bytes as i64);
-        out.put_u8(ABORTED);
-    }
+/// Writes just enough for our own reader to step over `bytes` that were meant for records. The length is padded to five
+/// bytes, since some sizes cannot be met with the shortest form.
+pub(crate) fn put_aborted(bytes: usize, out: &mut impl BufMut) {
+    let zigzag = (bytes - 5) << 1;
+    (0..4).for_each(|group| out.put_u8((zigzag >> (7 * group)) as u8 | 0x80));
+    out.put_slice(&[(zigzag >> 28) as u8, ABORTED]);
 }
 
 /// A record's content, but for the bytes of its value.
@@ -84,9 +86,13 @@ impl RecordFields<'_> {
     /// The size of everything after the placement. It saturates, because a serializer can declare any length.
     #[inline(always)]
     pub fn content_bytes(&self) -> usize {
+        field_bytes(self.value_bytes).saturating_add(field_bytes(self.key.map(<[u8]>::len)) + self.tail_bytes())
+    }
+
+    #[inline(always)]
+    fn tail_bytes(&self) -> usize {
         let header_bytes = |h: &Header<'_>| field_bytes(Some(h.name.len())) + field_bytes(h.value.map(<[u8]>::len));
-        let tail = varint::len(self.headers.len() as i64) + self.headers.iter().map(header_bytes).sum::<usize>();
-        field_bytes(self.value_bytes).saturating_add(field_bytes(self.key.map(<[u8]>::len)) + tail)
+        varint::len(self.headers.len() as i64) + self.headers.iter().map(header_bytes).sum::<usize>()
     }
 
     /// The whole record, for a `value` that exists already.
@@ -95,6 +101,34 @@ impl RecordFields<'_> {
         self.put_head(placement, out);
         out.put_slice(value);
         self.put_tail(out);
+    }
+
+    /// The whole record, for a value of at most `self.value_bytes`, which `write` puts in place before it says how long
+    /// it is. `out` and `placement` are for the longest value. Returns the placement of the record as it turned out.
+    #[inline(always)]
+    pub fn put_bounded<E>(
+        &self,
+        placement: Placement,
+        out: &mut [u8],
+        write: impl FnOnce(&mut [u8]) -> Result<usize, E>,
+    ) -> Result<Placement, E> {
+        /// Lengths from 64 to 8,191 take two bytes. If the guess is wrong, the value has to move.
+        const LIKELY_BYTES_MAX: usize = 4096;
+        let with_value = |length| {
+            let fields = Self { value_bytes: Some(length), ..*self };
+            let placement = Placement::new(fields.content_bytes(), placement.index, placement.timestamp_delta);
+            (fields, placement, placement.record_bytes() - self.tail_bytes() - length)
+        };
+        let bound = self.value_bytes.unwrap_or(0);
+        let (_, _, guessed_start) = with_value(bound.min(LIKELY_BYTES_MAX));
+        let length = write(&mut out[guessed_start..][..bound])?;
+        let (fields, placement, start) = with_value(length);
+        if start != guessed_start {
+            out.copy_within(guessed_start..guessed_start + length, start);
+        }
+        fields.put_head(placement, &mut &mut out[..start]);
+        fields.put_tail(&mut &mut out[start + length..]);
+        Ok(placement)
     }
 
     #[inline(always)]

@@ -17,6 +17,10 @@ impl<T> Signal<T> {
         Arc::new(Self { value: OnceLock::new(), wakers: Inbox::new() })
     }
 
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
     /// The first value wins.
     pub fn set(&self, value: T) {
         if self.value.set(value).is_ok() {
@@ -37,7 +41,7 @@ impl<T> Listener<T> {
     }
 
     pub fn get(&self) -> Option<&T> {
-        self.signal.value.get()
+        self.signal.get()
     }
 
     pub fn poll(&mut self, cx: &Context<'_>) -> Poll<&T> {

@@ -1,0 +1,61 @@
+//! Which slabs are free, one bit for each.
+//!
+//! The lowest free slabs are always taken first. So a producer that keeps up goes round in a small part of its pool,
+//! which stays in the cache, and never touches the rest.
+
+use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
+use crate::runtime::sync::primitives::{AtomicU32, AtomicU64};
+
+const WORD_SLABS: u32 = u64::BITS;
+
+pub(super) struct FreeMap {
+    words: Box<[AtomicU64]>,
+    /// Where a search starts. A race can leave it too high, which costs nothing but locality: searches wrap around.
+    lowest: LowestWord,
+}
+
+#[repr(align(64))]
+struct LowestWord(AtomicU32);
+
+impl FreeMap {
+    pub fn all_free(slabs: u32) -> Self {
+        let word = |first: u32| AtomicU64::new(bits(0, (slabs - first).min(WORD_SLABS)));
+        let words = (0..slabs).step_by(WORD_SLABS as usize).map(word).collect();
+        Self { words, lowest: LowestWord(AtomicU32::new(0)) }
+    }
+
+    /// Takes the lowest free slab and its free neighbours, `most` at most, and returns the first and the count. The
+    /// caller must have made sure that a slab is free for it.
+    pub fn take(&self, most: u32) -> (u32, u32) {
+        let lowest_run = |free: u64| {
+            let first = free.trailing_zeros();
+            (first, (free >> first).trailing_ones().min(most))
+        };
+        let without_run = |free| (free != 0).then(|| lowest_run(free)).map(|(first, len)| free & !bits(first, len));
+        let start = self.lowest.0.load(Relaxed);
+        let mut index = start;
+        loop {
+            if let Ok(free) = self.words[index as usize].fetch_update(Acquire, Relaxed, without_run) {
+                if index != start {
+                    let _ = self.lowest.0.compare_exchange(start, index, Relaxed, Relaxed);
+                }
+                let (first, len) = lowest_run(free);
+                return (index * WORD_SLABS + first, len);
+            }
+            index = if index as usize + 1 == self.words.len() { 0 } else { index + 1 };
+        }
+    }
+
+    /// The slabs must be part of one run that [`Self::take`] gave.
+    pub fn give_back(&self, first: u32, len: u32) {
+        let index = first / WORD_SLABS;
+        self.words[index as usize].fetch_or(bits(first % WORD_SLABS, len), Release);
+        if index < self.lowest.0.load(Relaxed) {
+            self.lowest.0.fetch_min(index, Relaxed);
+        }
+    }
+}
+
+fn bits(first: u32, len: u32) -> u64 {
+    u64::MAX >> (WORD_SLABS - len) << first
+}

@@ -1,0 +1,332 @@
+//! One shard's slabs: their memory, their descriptions, and who holds how many.
+
+use std::io;
+use std::sync::Arc;
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+use super::free_map::FreeMap;
+use super::side_data::{Attachment, OutcomeSignal, SideData};
+use super::slab::{Holders, Link, Slab, flag};
+use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
+use crate::runtime::sync::Doorbell;
+use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
+use crate::runtime::sync::primitives::{AtomicBool, AtomicU32, AtomicU64};
+use crate::runtime::table::Table;
+
+const SLABS_MAX: usize = 1 << 22;
+const ACCOUNTS: usize = 64;
+/// While brokers share the pool, each may hold this many times what is left free. One that is dead ends up with
+/// three quarters, a second with three quarters of the rest, and so on: something is always left for the others.
+const SHARE_FACTOR: u64 = 3;
+/// A sender takes more than it needs only up to this part of what is free, so the last slabs all hold records.
+const SURPLUS_DIVISOR: u32 = 8;
+
+/// Slabs are charged to the broker that leads their partition, so that one broker cannot come to hold them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Account(pub(in crate::accumulator) u16);
+
+impl Account {
+    pub const LEADERLESS: Self = Self(0);
+
+    pub fn of_broker(ordinal: usize) -> Self {
+        Self((1 + ordinal % (ACCOUNTS - 1)) as u16)
+    }
+
+    /// This account's place in a set of them.
+    pub fn bit(self) -> u64 {
+        1 << self.0
+    }
+}
+
+/// Linked extents with one owner: as many as it takes to hold `bytes`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Chain {
+    pub first: u32,
+    pub bytes: usize,
+}
+
+/// One extent, as a walk along its chain finds it.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    /// The index of its first slab.
+    pub index: u32,
+    /// How many bytes the walk has passed before it.
+    pub start: usize,
+    pub capacity: usize,
+    pub next: u32,
+}
+
+impl Extent {
+    #[inline]
+    pub fn end(self) -> usize {
+        self.start + self.capacity
+    }
+}
+
+/// The words that change with every extent, kept apart from those that every record reads.
+#[repr(C, align(128))]
+struct Counters {
+    /// Never more than the free map holds: taking lowers it first, and giving back raises it last.
+    free: AtomicU32,
+    /// The top of the stack of announcements, or 0.
+    newest_announcement: AtomicU32,
+    /// How many slabs are charged to each account.
+    held: [AtomicU32; ACCOUNTS],
+}
+
+/// What the shard and the senders tell each other when memory is short. It seldom changes.
+#[derive(Default)]
+#[repr(align(128))]
+struct Pressure {
+    /// The accounts for which a sender is waiting, and which nobody may overtake.
+    awaited: AtomicU64,
+    /// Whether the partitions have more than one account between them.
+    is_shared: AtomicBool,
+    is_starved: AtomicBool,
+}
+
+/// Nothing of it is backed by memory until it is first used, or [made resident](Self::make_resident).
+pub(crate) struct Pool {
+    memory: MmapRaw,
+    slabs: Table<Slab>,
+    /// One less than a power of two. A slab id holds the slab's index in these bits, and its generation above them.
+    index_mask: u64,
+    links: Table<Link>,
+    holders: Table<Holders>,
+    side_data: Table<SideData>,
+    attachments: Table<Attachment>,
+    pub(in crate::accumulator) doorbell: Arc<Doorbell>,
+    free_map: FreeMap,
+    counters: Counters,
+    pressure: Pressure,
+}
+
+impl Pool {
+    pub fn new(bytes: usize, doorbell: Arc<Doorbell>) -> io::Result<Self> {
+        let count = (bytes / SLAB_BYTES).clamp(1, SLABS_MAX);
+        let memory = MmapRaw::from(MmapOptions::new().len(count * SLAB_BYTES).map_anon()?);
+        // Huge pages spare the TLB, but the pool works without them.
+        let _ = memory.advise(Advice::HugePage);
+        Ok(Self {
+            memory,
+            slabs: Table::new(count)?,
+            index_mask: count.next_power_of_two() as u64 - 1,
+            links: Table::new(count)?,
+            holders: Table::new(count)?,
+            side_data: Table::new(count)?,
+            attachments: Table::new(count)?,
+            doorbell,
+            free_map: FreeMap::all_free(count as u32),
+            pressure: Pressure::default(),
+            counters: Counters {
+                free: AtomicU32::new(count as u32),
+                newest_announcement: AtomicU32::new(0),
+                held: std::array::from_fn(|_| AtomicU32::new(0)),
+            },
+        })
+    }
+
+    /// Makes the kernel back every page now, on the caller's NUMA node, so that no send takes a page fault or allocates.
+    pub fn make_resident(&self) {
+        let Some(chain) = self.take(self.capacity_bytes(), 0, Account::LEADERLESS) else { return };
+        for index in 0..self.slabs.len() as u32 {
+            // SAFETY: we hold every slab.
+            unsafe { self.bytes(index).write_volatile(0) };
+            self.slab(index).head.size.store(0, Relaxed);
+            self.side_data(index).renew_signal();
+        }
+        self.give_back(chain);
+    }
+
+    pub fn capacity_bytes(&self) -> usize {
+        self.slabs.len() * SLAB_BYTES
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.capacity_bytes() - self.counters.free.load(Relaxed) as usize * SLAB_BYTES
+    }
+
+    pub fn set_shared(&self, is_shared: bool) {
+        self.pressure.is_shared.store(is_shared, Relaxed);
+    }
+
+    pub fn set_awaited(&self, accounts: u64) {
+        self.pressure.awaited.store(accounts, Relaxed);
+    }
+
+    /// Whether a sender has been refused since [`Self::clear_starved`].
+    pub fn is_starved(&self) -> bool {
+        self.pressure.is_starved.load(Relaxed)
+    }
+
+    pub fn clear_starved(&self) {
+        self.pressure.is_starved.store(false, Relaxed);
+    }
+}
+
+/// Finding a slab's parts.
+impl Pool {
+    #[inline]
+    pub(in crate::accumulator) fn slab(&self, index: u32) -> &Slab {
+        &self.slabs[index as usize]
+    }
+
+    pub(in crate::accumulator) fn holders(&self, head: u32) -> &Holders {
+        &self.holders[head as usize]
+    }
+
+    pub(in crate::accumulator) fn side_data(&self, index: u32) -> &SideData {
+        &self.side_data[index as usize]
+    }
+
+    /// Notes that a sender wants to hear of the batch's outcome, and returns the signal that will carry it.
+    ///
+    /// # Safety
+    ///
+    /// The caller must hold a claim in the batch at `head`, so that the shard leaves the signal alone.
+    pub(in crate::accumulator) unsafe fn track(&self, head: u32) -> Arc<OutcomeSignal> {
+        let commits = &self.slab(head).head.commits;
+        if commits.load(Relaxed) & flag::TRACKED == 0 {
+            commits.fetch_or(flag::TRACKED, Relaxed);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.side_data(head).signal() }
+    }
+
+    pub(in crate::accumulator) fn attachment(&self, index: u32) -> &Attachment {
+        &self.attachments[index as usize]
+    }
+
+    /// The address of a slab's bytes. The table in the accumulator's `mod.rs` says who may use it.
+    #[inline]
+    pub(in crate::accumulator) fn bytes(&self, index: u32) -> *mut u8 {
+        self.memory.as_mut_ptr().wrapping_add(index as usize * SLAB_BYTES)
+    }
+
+    #[inline]
+    pub(in crate::accumulator) fn index_of(&self, slab_id: u64) -> u32 {
+        (slab_id & self.index_mask) as u32
+    }
+
+    pub(in crate::accumulator) fn slab_id(&self, index: u32) -> u64 {
+        u64::from(self.slab(index).tail.generation.load(Relaxed)) * (self.index_mask + 1) + u64::from(index)
+    }
+
+    pub(in crate::accumulator) fn newest_announcement(&self) -> &AtomicU32 {
+        &self.counters.newest_announcement
+    }
+
+    #[inline]
+    pub(in crate::accumulator) fn extent(&self, index: u32, start: usize) -> Extent {
+        let link = &self.links[index as usize];
+        let capacity = usize::from(link.slabs.load(Relaxed)) * SLAB_BYTES;
+        Extent { index, start, capacity, next: link.next.load(Relaxed) }
+    }
+
+    /// The first extent, even if the chain has no bytes, and each that follows.
+    #[inline]
+    pub(in crate::accumulator) fn extents(&self, chain: Chain) -> impl Iterator<Item = Extent> {
+        let following = move |it: &Extent| (it.end() < chain.bytes).then(|| self.extent(it.next, it.end()));
+        std::iter::successors(Some(self.extent(chain.first, 0)), following)
+    }
+
+    #[inline]
+    pub(in crate::accumulator) fn last_extent(&self, chain: Chain) -> Extent {
+        self.extents(chain).last().expect("a chain has a first extent")
+    }
+
+    pub(in crate::accumulator) fn link(&self, extent: u32, next: u32) {
+        self.links[extent as usize].next.store(next, Relaxed);
+    }
+}
+
+/// Taking slabs, and giving them back.
+impl Pool {
+    /// As [`Self::take`], but never ahead of a sender that waits. A refusal tells the shard to stop lingering.
+    pub(super) fn take_for_sender(&self, needed: usize, wanted: usize, account: Account) -> Option<Chain> {
+        let may_take = self.pressure.awaited.load(Relaxed) & account.bit() == 0;
+        let chain = may_take.then(|| self.take(needed, wanted, account)).flatten();
+        if chain.is_none() && !self.is_starved() {
+            self.pressure.is_starved.store(true, Relaxed);
+            self.doorbell.ring();
+        }
+        chain
+    }
+
+    /// Takes a chain of at least `needed` bytes, or nothing. Its last extent may reach as far as `wanted`.
+    pub(super) fn take(&self, needed: usize, wanted: usize, account: Account) -> Option<Chain> {
+        let needed = needed.div_ceil(SLAB_BYTES) as u32;
+        let counted = self.count_out(needed, wanted.div_ceil(SLAB_BYTES) as u32, account)?;
+        let (mut first, mut last, mut taken) = (0, None, 0);
+        while taken < needed {
+            let (index, slabs) = self.free_map.take((counted - taken).min(EXTENT_SLABS_MAX));
+            self.describe(index, slabs, account);
+            match last.replace(index) {
+                Some(last) => self.link(last, index),
+                None => first = index,
+            }
+            taken += slabs;
+        }
+        if taken < counted {
+            self.counters.free.fetch_add(counted - taken, Release);
+        }
+        self.counters.held[usize::from(account.0)].fetch_add(taken, Relaxed);
+        Some(Chain { first, bytes: taken as usize * SLAB_BYTES })
+    }
+
+    /// Lowers the count of free slabs by `needed` or more, and says by how many.
+    fn count_out(&self, needed: u32, wanted: u32, account: Account) -> Option<u32> {
+        let is_shared = self.pressure.is_shared.load(Relaxed);
+        let held = if is_shared { u64::from(self.counters.held[usize::from(account.0)].load(Relaxed)) } else { 0 };
+        let amount = |free: u32| {
+            let is_fair =
+                |slabs: u32, left: u32| held == 0 || held + u64::from(slabs) <= SHARE_FACTOR * u64::from(left);
+            let can_take = |&slabs: &u32| free.checked_sub(slabs).is_some_and(|left| is_fair(slabs, left));
+            [wanted.min(free / SURPLUS_DIVISOR).max(needed), needed].into_iter().find(can_take)
+        };
+        amount(self.counters.free.fetch_update(Acquire, Relaxed, |free| Some(free - amount(free)?)).ok()?)
+    }
+
+    fn describe(&self, extent: u32, slabs: u32, account: Account) {
+        self.links[extent as usize].slabs.store(slabs as u16, Relaxed);
+        self.links[extent as usize].account.store(account.0, Relaxed);
+    }
+
+    fn account_of(&self, extent: u32) -> Account {
+        Account(self.links[extent as usize].account.load(Relaxed))
+    }
+
+    pub(in crate::accumulator) fn give_back(&self, chain: Chain) {
+        let refund = |account: Account, slabs| self.counters.held[usize::from(account.0)].fetch_sub(slabs, Relaxed);
+        let (mut account, mut unrefunded, mut total) = (self.account_of(chain.first), 0, 0);
+        for extent in self.extents(chain) {
+            let (charged, slabs) = (self.account_of(extent.index), (extent.capacity / SLAB_BYTES) as u32);
+            if charged != account {
+                refund(std::mem::replace(&mut account, charged), std::mem::take(&mut unrefunded));
+            }
+            self.free_map.give_back(extent.index, slabs);
+            (unrefunded, total) = (unrefunded + slabs, total + slabs);
+        }
+        refund(account, unrefunded);
+        self.counters.free.fetch_add(total, Release);
+    }
+
+    /// Gives back every slab of the chain that its first `kept` bytes do not need.
+    pub(in crate::accumulator) fn shorten(&self, chain: Chain, kept: usize) {
+        let last = self.last_extent(Chain { bytes: kept, ..chain });
+        let (account, kept_slabs) = (self.account_of(last.index), (kept - last.start).div_ceil(SLAB_BYTES) as u32);
+        let spare_slabs = (last.capacity / SLAB_BYTES) as u32 - kept_slabs;
+        let spare_bytes = chain.bytes.max(last.end()) - last.start - kept_slabs as usize * SLAB_BYTES;
+        let mut first = last.next;
+        if spare_slabs > 0 {
+            first = last.index + kept_slabs;
+            self.describe(last.index, kept_slabs, account);
+            self.describe(first, spare_slabs, account);
+            self.link(first, last.next);
+        }
+        if spare_bytes > 0 {
+            self.give_back(Chain { first, bytes: spare_bytes });
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Slabs that have left the pool, and belong to no batch yet.
+
+use std::sync::Arc;
+
+use super::{Account, Chain, Extent, Pool};
+use crate::runtime::sync::primitives::AtomicU32;
+use crate::runtime::sync::primitives::Ordering::Relaxed;
+
+/// The slabs that a sender holds while it tries to claim. What it does not hand over goes back to the pool.
+pub(crate) struct ReservedSlabs<'a> {
+    pool: &'a Pool,
+    chain: Chain,
+}
+
+impl<'a> ReservedSlabs<'a> {
+    #[inline]
+    pub fn none(pool: &'a Pool) -> Self {
+        Self { pool, chain: Chain::default() }
+    }
+
+    /// Makes sure of a chain of `needed` bytes in `pool`, and returns its first extent. If memory is plentiful, its
+    /// last extent may reach as far as `wanted`.
+    pub(in crate::accumulator) fn ensure(
+        &mut self,
+        pool: &Pool,
+        needed: usize,
+        wanted: usize,
+        account: Account,
+    ) -> Option<u32> {
+        assert!(std::ptr::eq(self.pool, pool), "slabs from another shard's pool");
+        if self.chain.bytes < needed {
+            self.release();
+            self.chain = pool.take_for_sender(needed, wanted, account)?;
+        }
+        Some(self.chain.first)
+    }
+
+    /// The extents up to `last` now belong to a batch. `last` was read before that, while its link was still ours.
+    pub(in crate::accumulator) fn hand_over(&mut self, last: Extent) {
+        self.chain = Chain { first: last.next, bytes: self.chain.bytes - last.end() };
+    }
+
+    #[inline]
+    fn release(&mut self) {
+        if self.chain.bytes > 0 {
+            self.pool.give_back(std::mem::take(&mut self.chain));
+            // A sender may be waiting for just these slabs.
+            self.pool.doorbell.ring_lazily();
+        }
+    }
+}
+
+impl Drop for ReservedSlabs<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// Slabs that the shard set aside for a waiting sender. If that sender has gone, dropping the grant frees them.
+pub(crate) struct Grant {
+    pool: Arc<Pool>,
+    first: u32,
+    bytes: AtomicU32,
+}
+
+impl Grant {
+    /// Sets aside room for a record of `bytes`.
+    pub fn take(pool: &Arc<Pool>, bytes: usize, account: Account) -> Option<Self> {
+        let Chain { first, bytes } = pool.take(bytes, bytes, account)?;
+        Some(Self { pool: pool.clone(), first, bytes: AtomicU32::new(bytes as u32) })
+    }
+
+    pub fn redeem(&self) -> ReservedSlabs<'_> {
+        let chain = Chain { first: self.first, bytes: self.bytes.swap(0, Relaxed) as usize };
+        ReservedSlabs { pool: &self.pool, chain }
+    }
+}
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        drop(self.redeem());
+    }
+}

@@ -1,0 +1,45 @@
+//! What the shard gets from its intake.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{OutcomeSignal, Payload};
+use crate::protocol::batch::Timestamps;
+
+/// A batch's place in its partition: how many batches of each kind were taken before it. Later batches compare greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Serial {
+    pub(super) shared: u64,
+    pub(super) exclusive: u64,
+}
+
+impl Serial {
+    pub const MAX: Self = Self { shared: u64::MAX, exclusive: u64::MAX };
+}
+
+/// Records that no sender writes to any more.
+pub(crate) struct SealedBatch {
+    pub payload: Payload,
+    pub opened_at: Instant,
+    /// Aborted ones included.
+    pub records: u32,
+    /// The payload cannot be sent as it is: a claim in it was aborted, its first record is not the first of the batch
+    /// that it was written to, or its greatest timestamp is not known.
+    pub needs_rewrite: bool,
+    pub timestamps: Timestamps,
+    pub tracking: Option<Tracking>,
+}
+
+/// How the senders of a batch hear of its outcome.
+pub(crate) struct Tracking {
+    pub signal: Arc<OutcomeSignal>,
+    /// Records from this index on were not taken with the others, and their outcome comes on this other signal.
+    pub rest: Option<(u32, Arc<OutcomeSignal>)>,
+}
+
+/// A batch that was given up while a sender was still at work in it.
+pub(crate) struct AbandonedBatch {
+    pub serial: Serial,
+    pub records: u32,
+    pub outcome: Arc<OutcomeSignal>,
+}

@@ -1,0 +1,12 @@
+//! Batches that any thread may add to. Each partition has one open at a time.
+//!
+//! A sender claims its record's place with one exchange of the partition's [word](word), and commits by adding to a
+//! count in the batch's head. The shard takes a batch once it is sealed and that count has reached its records.
+
+mod claim;
+mod intake;
+mod queue;
+mod word;
+
+pub(super) use intake::SharedIntake;
+pub(crate) use queue::PartitionQueue;

@@ -1,0 +1,357 @@
+//! The senders' side of one partition: claiming room in its open batch, and opening the next.
+
+use std::sync::Arc;
+
+use super::claim::{ClaimedRange, SharedClaim};
+use super::word::{OpenBatch, Word};
+use crate::accumulator::announcements::{Announcement, Event};
+use crate::accumulator::memory::{Chain, Extent, flag};
+use crate::accumulator::{Account, Appender, ClaimError, ClaimRequest, Pool, Queues, ReservedSlabs};
+use crate::protocol::batch::Placement;
+use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::runtime::sync::primitives::{AtomicU16, AtomicU32, AtomicU64};
+
+/// No more records fit this than a batch can count.
+const BATCH_BYTES_MAX: usize = 512 << 20;
+
+#[repr(align(64))]
+pub(crate) struct PartitionQueue {
+    word: AtomicU64,
+    pool: Arc<Pool>,
+    /// The partition's place in its shard's intake.
+    slot: u32,
+    batch_bytes_max: AtomicU32,
+    last_batch_bytes: AtomicU32,
+    backlog: AtomicU32,
+    account: AtomicU16,
+    /// False if the shard compresses the batches, and so has no use for a CRC of their plain bytes.
+    is_checksummed: bool,
+}
+
+impl Appender for &Queues {
+    type Claim<'a>
+        = SharedClaim<'a>
+    where
+        Self: 'a;
+
+    #[inline(always)]
+    fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<SharedClaim<'_>> {
+        let queue = self.get(partition)?;
+        let (bits, batch) = queue.open_batch()?;
+        let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= batch.room)?;
+        queue
+            .exchange(bits, Word::add(bits, 1, placement.record_bytes()))
+            .then(|| queue.claimed(batch, placement, request))
+    }
+
+    fn claim<'a>(
+        &'a mut self,
+        partition: u32,
+        request: ClaimRequest,
+        mut reserved: ReservedSlabs<'a>,
+    ) -> Result<SharedClaim<'a>, ClaimError> {
+        // Lock-free: an attempt is repeated only because another thread's succeeded.
+        loop {
+            if let Some(claim) = self[partition].try_claim(request, &mut reserved)? {
+                return Ok(claim);
+            }
+        }
+    }
+}
+
+impl PartitionQueue {
+    pub fn new(pool: Arc<Pool>, slot: u32, batch_bytes_max: usize, is_checksummed: bool) -> Self {
+        Self {
+            word: AtomicU64::new(Word::Vacant { serial: 0 }.pack()),
+            pool,
+            slot,
+            batch_bytes_max: AtomicU32::new(batch_bytes_max.min(BATCH_BYTES_MAX) as u32),
+            last_batch_bytes: AtomicU32::new(0),
+            backlog: AtomicU32::new(0),
+            account: AtomicU16::new(Account::LEADERLESS.0),
+            is_checksummed,
+        }
+    }
+
+    #[inline]
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
+    pub fn slot(&self) -> usize {
+        self.slot as usize
+    }
+
+    #[inline]
+    pub fn account(&self) -> Account {
+        Account(self.account.load(Relaxed))
+    }
+
+    pub fn set_account(&self, account: Account) {
+        self.account.store(account.0, Relaxed);
+    }
+
+    /// How many batches wait in the shard behind the first. It may be stale, and only steers records that have no key.
+    pub fn backlog(&self) -> u32 {
+        self.backlog.load(Relaxed)
+    }
+
+    pub fn set_backlog(&self, batches: u32) {
+        self.backlog.store(batches, Relaxed);
+    }
+
+    #[inline]
+    pub(in crate::accumulator) fn batch_bytes_max(&self) -> usize {
+        self.batch_bytes_max.load(Relaxed) as usize
+    }
+
+    /// Makes later batches smaller, once a broker has refused one for its size.
+    pub fn limit_batches_to(&self, bytes: usize) {
+        self.batch_bytes_max.fetch_min(bytes as u32, Relaxed);
+    }
+
+    pub(in crate::accumulator) fn is_checksummed(&self) -> bool {
+        self.is_checksummed
+    }
+
+    pub(in crate::accumulator) fn is_closed(&self) -> bool {
+        matches!(Word::unpack(self.word.load(Acquire)), Word::Closed { .. })
+    }
+
+    /// Makes sure of `needed` more bytes for a batch that has `held`, and returns the first new extent. A batch grows by
+    /// half of its size or of the last one's, so a quiet partition holds little and a busy one seldom has to ask.
+    pub(in crate::accumulator) fn reserve(
+        &self,
+        reserved: &mut ReservedSlabs<'_>,
+        needed: usize,
+        held: usize,
+        last_batch_bytes: u32,
+    ) -> Result<u32, ClaimError> {
+        let wanted = (held.max(last_batch_bytes as usize) / 2).min(self.batch_bytes_max().saturating_sub(held));
+        reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)
+    }
+
+    /// Claims room in the last extent of the open batch for as many of `requests` as fit it, with one exchange.
+    #[inline]
+    pub fn claim_run(&self, requests: impl Iterator<Item = ClaimRequest>) -> Option<ClaimedRange<'_>> {
+        let (bits, batch) = self.open_batch()?;
+        let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
+        let (mut records, mut bytes, mut max_timestamp) = (0, 0, 0);
+        for ClaimRequest { content_bytes, timestamp, .. } in requests {
+            let placement = Placement::new(content_bytes, batch.records + records, timestamp - batch.base_timestamp);
+            if bytes + placement.record_bytes() > room {
+                break;
+            }
+            (records, bytes, max_timestamp) =
+                (records + 1, bytes + placement.record_bytes(), timestamp.max(max_timestamp));
+        }
+        (records > 0 && self.exchange(bits, Word::add(bits, records, bytes))).then(|| ClaimedRange {
+            pool: &self.pool,
+            batch,
+            records,
+            bytes,
+            max_timestamp,
+        })
+    }
+
+    #[inline(always)]
+    fn open_batch(&self) -> Option<(u64, OpenBatch)> {
+        let bits = self.word.load(Acquire);
+        let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
+        Some((bits, self.read(self.pool.index_of(slab_id), used, records)))
+    }
+
+    /// The batch that ends in the extent `tail`, given what the word says of that.
+    #[inline(always)]
+    fn read(&self, tail: u32, used: usize, records: u32) -> OpenBatch {
+        let slab = self.pool.slab(tail);
+        OpenBatch {
+            head: slab.tail.head.load(Relaxed),
+            base_timestamp: slab.base_timestamp.load(Relaxed) as i64,
+            records: slab.tail.records_before.load(Relaxed) + records,
+            bytes: slab.tail.bytes_before.load(Relaxed) as usize + used,
+            tail,
+            used,
+            room: (slab.tail.capacity.load(Relaxed) as usize).saturating_sub(used),
+        }
+    }
+
+    fn serial_of(&self, batch: OpenBatch) -> u32 {
+        self.pool.slab(batch.tail).serial.load(Relaxed)
+    }
+
+    /// The record's place in `batch`, unless that is full.
+    #[inline(always)]
+    fn place(&self, request: ClaimRequest, batch: OpenBatch) -> Option<Placement> {
+        let placement = Placement::new(request.content_bytes, batch.records, request.timestamp - batch.base_timestamp);
+        (batch.bytes + placement.record_bytes() <= self.batch_bytes_max()).then_some(placement)
+    }
+
+    #[inline(always)]
+    fn claimed(&self, batch: OpenBatch, placement: Placement, request: ClaimRequest) -> SharedClaim<'_> {
+        let (bytes, max_timestamp) = (placement.record_bytes(), request.timestamp);
+        let range = ClaimedRange { pool: &self.pool, batch, records: 1, bytes, max_timestamp };
+        SharedClaim { range, placement, checksum_to: None }
+    }
+
+    /// `None` if another thread got in first.
+    fn try_claim(
+        &self,
+        request: ClaimRequest,
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
+        let bits = self.word.load(Acquire);
+        let batch = match Word::unpack(bits) {
+            Word::Closed { .. } => return Err(ClaimError::Closed),
+            Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
+            Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
+            Word::Open { slab_id, used, records } => self.read(self.pool.index_of(slab_id), used, records),
+        };
+        let next_serial = self.serial_of(batch).wrapping_add(1);
+        match self.place(request, batch) {
+            Some(placement) if placement.record_bytes() <= batch.room => {
+                let has_won = self.exchange(bits, Word::add(bits, 1, placement.record_bytes()));
+                Ok(has_won.then(|| self.claimed(batch, placement, request)))
+            }
+            Some(placement) => self.try_grow(request, bits, batch, placement, reserved),
+            None if request.may_open => self.try_open(request, bits, next_serial, Some(batch), reserved),
+            None => {
+                if self.exchange(bits, Word::Vacant { serial: next_serial }.pack()) {
+                    self.announce_full(batch);
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    /// One exchange adds extents to the batch, and claims a place that reaches into the last of them.
+    fn try_grow(
+        &self,
+        request: ClaimRequest,
+        bits: u64,
+        batch: OpenBatch,
+        placement: Placement,
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
+        let (needed, held) = (placement.record_bytes() - batch.room, batch.bytes + batch.room);
+        let first = self.reserve(reserved, needed, held, self.last_batch_bytes.load(Relaxed))?;
+        let last = self.pool.last_extent(Chain { first, bytes: needed });
+        let grown = self.describe_tail(last, batch, self.serial_of(batch), held, needed);
+        if !self.exchange(bits, grown) {
+            return Ok(None);
+        }
+        reserved.hand_over(last);
+        // Only our own claim crosses this link before our commit publishes it.
+        self.pool.link(batch.tail, first);
+        let mut claim = self.claimed(batch, placement, request);
+        claim.checksum_to = (self.is_checksummed && self.is_only_claim(batch, grown)).then_some(last.index);
+        Ok(Some(claim))
+    }
+
+    /// Whether all claims before ours, which made the word `ours`, are committed. The count alone cannot tell, since a
+    /// later claim may be in it; but then the word would have changed.
+    fn is_only_claim(&self, before: OpenBatch, ours: u64) -> bool {
+        self.pool.slab(before.head).head.commits.load(Acquire) & flag::COUNT_MASK == before.records
+            && self.word.load(Relaxed) == ours
+    }
+
+    /// One exchange seals the `full` batch, opens the next and makes its first claim.
+    fn try_open(
+        &self,
+        request: ClaimRequest,
+        bits: u64,
+        serial: u32,
+        full: Option<OpenBatch>,
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
+        let placement = Placement::new(request.content_bytes, 0, 0);
+        let bytes = placement.record_bytes();
+        let last_batch_bytes = full.map_or_else(|| self.last_batch_bytes.load(Relaxed), |full| full.bytes as u32);
+        let head = self.reserve(reserved, bytes, 0, last_batch_bytes)?;
+        let slab = self.pool.slab(head);
+        slab.head.start(self.slot, request.timestamp, 0);
+        slab.base_timestamp.store(request.timestamp as u64, Relaxed);
+        slab.serial.store(serial, Relaxed);
+
+        let room = self.pool.extent(head, 0).capacity;
+        let batch =
+            OpenBatch { head, base_timestamp: request.timestamp, records: 0, bytes: 0, tail: head, used: 0, room };
+        let last = self.pool.last_extent(Chain { first: head, bytes });
+        let opened = self.describe_tail(last, batch, serial, 0, bytes);
+        if !self.exchange(bits, opened) {
+            return Ok(None);
+        }
+        reserved.hand_over(last);
+        Announcement { head, event: Event::Opened }.push(&self.pool);
+        match full {
+            Some(full) => self.announce_full(full),
+            None => self.pool.doorbell.ring_lazily(),
+        }
+        // A record that fills a batch by itself has nothing to linger for.
+        let vacant = Word::Vacant { serial: serial.wrapping_add(1) };
+        if bytes >= self.batch_bytes_max() && self.exchange(opened, vacant.pack()) {
+            self.announce_full(OpenBatch { records: 1, bytes, ..batch });
+        }
+        let mut claim = self.claimed(batch, placement, request);
+        claim.checksum_to = (self.is_checksummed && last.index != head).then_some(last.index);
+        Ok(Some(claim))
+    }
+
+    /// Describes `last`, which ends a chain that will follow the batch's `held` bytes and of which one more record uses
+    /// `needed`. Returns the word that installs it.
+    fn describe_tail(&self, last: Extent, batch: OpenBatch, serial: u32, held: usize, needed: usize) -> u64 {
+        let slab = self.pool.slab(last.index);
+        slab.base_timestamp.store(batch.base_timestamp as u64, Relaxed);
+        slab.serial.store(serial, Relaxed);
+        slab.tail.generation.store(slab.tail.generation.load(Relaxed).wrapping_add(1), Relaxed);
+        slab.tail.head.store(batch.head, Relaxed);
+        slab.tail.bytes_before.store((held + last.start) as u32, Relaxed);
+        slab.tail.records_before.store(batch.records + 1, Relaxed);
+        slab.tail.capacity.store(last.capacity as u32, Relaxed);
+        Word::Open { slab_id: self.pool.slab_id(last.index), used: needed - last.start, records: 0 }.pack()
+    }
+
+    fn announce_full(&self, batch: OpenBatch) {
+        self.record_size(batch);
+        Announcement { head: batch.head, event: Event::Sealed }.push(&self.pool);
+        self.pool.doorbell.ring();
+    }
+
+    fn record_size(&self, batch: OpenBatch) {
+        self.pool.slab(batch.head).head.size.store(batch.size().0, Relaxed);
+        self.last_batch_bytes.store(batch.bytes as u32, Relaxed);
+    }
+
+    /// Release publishes a new last extent's description; acquire lets the winner use what earlier winners published.
+    #[inline(always)]
+    fn exchange(&self, bits: u64, new: u64) -> bool {
+        self.word.compare_exchange(bits, new, AcqRel, Relaxed).is_ok()
+    }
+
+    /// The shard's way to end the open batch: any, or `only` the one with that serial. Returns the serial of the next
+    /// batch to open, and the head of the one that this call sealed.
+    pub(super) fn seal(&self, only: Option<u32>, close: bool) -> (u32, Option<u32>) {
+        loop {
+            let bits = self.word.load(Acquire);
+            let (serial, batch) = match Word::unpack(bits) {
+                Word::Vacant { serial } if close => (serial, None),
+                Word::Vacant { serial } | Word::Closed { serial } => return (serial, None),
+                Word::Open { slab_id, used, records } => {
+                    let batch = self.read(self.pool.index_of(slab_id), used, records);
+                    (self.serial_of(batch).wrapping_add(1), Some(batch))
+                }
+            };
+            if only.is_some_and(|only| only.wrapping_add(1) != serial) {
+                return (serial, None);
+            }
+            if self.exchange(bits, if close { Word::Closed { serial } } else { Word::Vacant { serial } }.pack()) {
+                return (serial, batch.inspect(|&batch| self.record_size(batch)).map(|batch| batch.head));
+            }
+        }
+    }
+
+    /// Refuses all records, for a partition that no shard will ever serve.
+    pub fn close_unused(&self) {
+        self.seal(None, true);
+    }
+}

@@ -1,0 +1,80 @@
+//! A partition's open batch, in the one word that senders compare and swap.
+//!
+//! ```text
+//!          63                                29 28        13 12         0
+//! open    | slab id: last extent, generation   | bytes used | records    |   both counted in the last extent alone
+//! vacant  | serial of the next batch           | 0          | 0          |
+//! closed  | serial of the next batch           | 0          | 1          |
+//! ```
+//!
+//! A sender reads the last extent's description before its exchange, so the exchange must fail if that extent has been
+//! sent, freed and installed again in between (ABA). The slab id sees to that: every installation advances the slab's
+//! generation, which has all the bits that the slab's index leaves over, 20 with the default `buffer.memory`.
+
+use crate::accumulator::memory::Size;
+use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
+
+const RECORD_BITS: u32 = 13;
+const USED_BITS: u32 = 16;
+const SLAB_ID_SHIFT: u32 = RECORD_BITS + USED_BITS;
+const RECORD_BYTES_MIN: usize = 7;
+const EXTENT_BYTES_MAX: usize = EXTENT_SLABS_MAX as usize * SLAB_BYTES;
+
+const _: () = assert!(EXTENT_BYTES_MAX < 1 << USED_BITS && EXTENT_BYTES_MAX / RECORD_BYTES_MIN < 1 << RECORD_BITS);
+
+/// Serials wrap around. The shard knows which ones are current.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Word {
+    Open { slab_id: u64, used: usize, records: u32 },
+    Vacant { serial: u32 },
+    Closed { serial: u32 },
+}
+
+impl Word {
+    #[inline]
+    pub fn unpack(bits: u64) -> Self {
+        let top = bits >> SLAB_ID_SHIFT;
+        let used = (bits >> RECORD_BITS) as usize & ((1 << USED_BITS) - 1);
+        match (used, bits as u32 & ((1 << RECORD_BITS) - 1)) {
+            (0, 0) => Self::Vacant { serial: top as u32 },
+            (0, _) => Self::Closed { serial: top as u32 },
+            (used, records) => Self::Open { slab_id: top, used, records },
+        }
+    }
+
+    #[inline]
+    pub fn pack(self) -> u64 {
+        match self {
+            Self::Open { slab_id, used, records } => {
+                slab_id << SLAB_ID_SHIFT | (used as u64) << RECORD_BITS | u64::from(records)
+            }
+            Self::Vacant { serial } => u64::from(serial) << SLAB_ID_SHIFT,
+            Self::Closed { serial } => u64::from(serial) << SLAB_ID_SHIFT | 1,
+        }
+    }
+
+    /// An open word with more records, which must fit the last extent.
+    #[inline]
+    pub fn add(bits: u64, records: u32, bytes: usize) -> u64 {
+        bits + ((bytes as u64) << RECORD_BITS) + u64::from(records)
+    }
+}
+
+/// An open batch as one reading of the word and the last extent's description showed it.
+#[derive(Clone, Copy)]
+pub(super) struct OpenBatch {
+    pub head: u32,
+    pub base_timestamp: i64,
+    pub records: u32,
+    pub bytes: usize,
+    /// The last extent, how much of it is used, and how much is not.
+    pub tail: u32,
+    pub used: usize,
+    pub room: usize,
+}
+
+impl OpenBatch {
+    pub fn size(self) -> Size {
+        Size::new(self.records, self.bytes)
+    }
+}

@@ -1,0 +1,149 @@
+//! The handle with one owner.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::sending::WaitingRecord;
+use super::{Topic, Transaction};
+use crate::accumulator::ExclusiveWriter;
+use crate::producer::partitioner::StickyChoice;
+use crate::producer::send::{
+    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, Settled, append, append_all_exclusive,
+};
+use crate::runtime::context;
+
+/// Sends to one topic for one owner, and so needs no locked instruction for a record. Get one from [`Topic::writer`] or
+/// [`Transaction::writer`]. It can move between threads and tasks, and keeps the producer running.
+///
+/// ```
+/// # fn example(topic: kafring::Topic) -> Result<(), kafring::Error> {
+/// let mut writer = topic.writer();
+/// for price in [101u32, 102, 99] {
+///     writer.try_send(kafring::Record::new(price).key("ACME"))?;
+/// }
+/// # Ok(())
+/// # }
+/// ```
+///
+/// Its calls, guarantees and back pressure are those of [`Topic`]. It needs no flush of its own: the shard takes what
+/// it has accepted at the end of the linger, at a flush or at the close, even if it is never used again.
+///
+/// **Order.** One writer's records keep their order within a partition. They have no order with those of other writers
+/// or of the `Topic`, even on the same thread, unless the earlier one was flushed or acknowledged first.
+///
+/// **Batches.** Each writer fills batches of its own, so many writers that send little to the same partitions make
+/// smaller batches than one shared `Topic` would.
+pub struct Writer<'t> {
+    // Dropped first, while the producer still runs.
+    batches: ExclusiveWriter,
+    sticky: StickyChoice,
+    topic: Topic,
+    transaction: Option<&'t Transaction>,
+}
+
+impl<'t> Writer<'t> {
+    pub(super) fn new(topic: Topic, transaction: Option<&'t Transaction>) -> Self {
+        let (batches, sticky) = (ExclusiveWriter::new(topic.shared.queues.clone()), topic.shared.keyless.new_choice());
+        Self { batches, sticky, topic, transaction }
+    }
+
+    /// The topic that it sends to.
+    pub fn topic(&self) -> &Topic {
+        &self.topic
+    }
+
+    /// As [`Topic::try_send`].
+    #[inline]
+    pub fn try_send<'a, K: Serializer, V: Serializer>(
+        &mut self,
+        record: Record<'a, K, V>,
+    ) -> Result<(), SendError<Record<'a, K, V>>> {
+        self.try_append(record)
+    }
+
+    /// As [`Topic::try_send_tracked`].
+    #[inline]
+    pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
+        &mut self,
+        record: Record<'a, K, V>,
+    ) -> Result<Delivery, SendError<Record<'a, K, V>>> {
+        self.try_append(record)
+    }
+
+    /// As [`try_send`](Self::try_send) for each record in turn, until one is refused. Returns how many there were.
+    ///
+    /// The clock is read once for 32 records, so the iterator should not wait for anything.
+    #[inline]
+    pub fn try_send_all<'a, K: Serializer, V: Serializer, I: IntoIterator<Item = Record<'a, K, V>>>(
+        &mut self,
+        records: I,
+    ) -> Result<usize, SendAllError<I::IntoIter>> {
+        let Self { batches, sticky, topic, transaction } = self;
+        let router = Router { sticky: Some(sticky), ..topic.router() };
+        append_all_exclusive(router, batches, || topic.admit(*transaction), records.into_iter())
+    }
+
+    /// As [`Topic::send`], which waits for memory.
+    pub fn send<'a, K: Serializer, V: Serializer>(&mut self, record: Record<'a, K, V>) -> WriterSending<'_, 'a, K, V> {
+        let Self { batches, sticky, topic, transaction } = self;
+        WriterSending { batches, sticky, record: WaitingRecord::new(topic, *transaction, record) }
+    }
+
+    #[inline(always)]
+    fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
+        &mut self,
+        record: Record<'a, K, V>,
+    ) -> Result<T, SendError<Record<'a, K, V>>> {
+        let Self { batches, sticky, topic, transaction } = self;
+        let router = Router { sticky: Some(sticky), ..topic.router() };
+        let written = topic.admit(*transaction).and_then(|()| append(router, batches, &record, Settled::default()));
+        written.map_err(|refused| refused.with(record))
+    }
+}
+
+impl fmt::Debug for Writer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").field("topic", &self.topic.name()).finish_non_exhaustive()
+    }
+}
+
+/// A record that has not been accepted yet. See [`Writer::send`].
+#[must_use = "nothing is sent until this is awaited or waited for"]
+pub struct WriterSending<'w, 'a, K, V> {
+    batches: &'w mut ExclusiveWriter,
+    sticky: &'w StickyChoice,
+    record: WaitingRecord<'w, 'a, K, V>,
+}
+
+/// The record is only ever moved, never pinned.
+impl<K, V> Unpin for WriterSending<'_, '_, K, V> {}
+
+impl<'a, K: Serializer, V: Serializer> WriterSending<'_, 'a, K, V> {
+    /// As [`Sending::wait`](crate::Sending::wait).
+    pub fn wait(mut self) -> Result<Delivery, SendError<Record<'a, K, V>>> {
+        context::block_on(&mut self).unwrap_or_else(|| self.record.refuse_to_block())
+    }
+}
+
+impl<'a, K: Serializer, V: Serializer> Future for WriterSending<'_, 'a, K, V> {
+    type Output = Result<Delivery, SendError<Record<'a, K, V>>>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { batches, sticky, record } = self.get_mut();
+        let router = Router { sticky: Some(sticky), ..record.topic.router() };
+        record.poll(cx, |record, settled| append(router, *batches, record, settled))
+    }
+}
+
+impl<K, V> Drop for WriterSending<'_, '_, K, V> {
+    fn drop(&mut self) {
+        self.record.stop_waiting();
+    }
+}
+
+impl<K, V> fmt::Debug for WriterSending<'_, '_, K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WriterSending").field("topic", &self.record.topic.name()).finish_non_exhaustive()
+    }
+}
