@@ -3,10 +3,24 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Every row of kafring has this setting, unless its own replaces it.
+pub const POOL_FOLLOWS_USE: &str = "buffer.memory.resident=false";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Contender {
+    /// Topic::try_send for each record
     Kafring,
+    /// kafring with a Writer for each sending thread
+    Writer,
+    /// kafring with Topic::try_send_all
+    TopicBatch,
+    /// kafring with Writer::try_send_all
+    WriterBatch,
+    /// kafring with a Writer in a task on the shard's executor
+    OnShard,
+    /// kafring with buffer.memory.resident=true
+    Resident,
     /// kafring with idle.policy=spin_then_park
     Spinning,
     /// kafring with idle.policy=busy_poll
@@ -17,16 +31,25 @@ pub enum Contender {
     Java,
     FranzGo,
     Barnabas,
+    /// No client: a loop that encodes, checksums and sends the records
+    Floor,
     /// No client: a loop that writes ready-made requests to a socket
     Bare,
-    /// No client: kafring's compression library on ready-made batches
+    /// No client: lz4_flex or zstd on ready-made batches
     Codec,
+    /// No client: serde_json::to_writer into a reused buffer
+    SerdeJson,
 }
 
 impl Contender {
     pub fn name(self) -> &'static str {
         match self {
             Self::Kafring => "kafring",
+            Self::Writer => "kafring, Writer",
+            Self::TopicBatch => "kafring, Topic batch",
+            Self::WriterBatch => "kafring, Writer batch",
+            Self::OnShard => "kafring, on the shard",
+            Self::Resident => "kafring, resident pool",
             Self::Spinning => "kafring, spinning",
             Self::Polling => "kafring, polling",
             Self::FourConnections => "kafring, 4 conns",
@@ -34,22 +57,30 @@ impl Contender {
             Self::Java => "Java client",
             Self::FranzGo => "franz-go",
             Self::Barnabas => "barnabas-glommio",
+            Self::Floor => "floor",
             Self::Bare => "bare send loop",
             Self::Codec => "the codec alone",
+            Self::SerdeJson => "serde_json alone",
         }
     }
 
     pub fn is_floor(self) -> bool {
-        matches!(self, Self::Bare | Self::Codec)
+        matches!(self, Self::Floor | Self::Bare | Self::Codec | Self::SerdeJson)
     }
 
     pub fn is_peer(self) -> bool {
-        self != Self::Kafring && self.setting().is_none() && !self.is_floor()
+        matches!(self, Self::Librdkafka | Self::Java | Self::FranzGo | Self::Barnabas)
     }
 
-    /// What makes this a variant of kafring, if it is one.
+    /// Whether its records reach the broker.
+    pub fn sends(self) -> bool {
+        !matches!(self, Self::Codec | Self::SerdeJson)
+    }
+
+    /// The setting that makes this a variant of kafring, if one does.
     pub fn setting(self) -> Option<&'static str> {
         match self {
+            Self::Resident => Some("buffer.memory.resident=true"),
             Self::Spinning => Some("idle.policy=spin_then_park"),
             Self::Polling => Some("idle.policy=busy_poll"),
             Self::FourConnections => Some("connections.per.broker=4"),

@@ -12,7 +12,7 @@ use crate::harness::process::{Dialogue, Scratch};
 use crate::programs::Program;
 use crate::results::{ClientResult, Metric, Setup, Spread, WorkloadResult};
 use crate::sink::{CERTIFICATE, Sink, TOPIC};
-use crate::workloads::{Destination, Workload};
+use crate::workloads::{Destination, Neighbour, Workload};
 use crate::{Options, payloads};
 
 /// Steady workloads first warm up at this rate, since a low one would never get the JVM to compile.
@@ -141,6 +141,11 @@ fn job_arguments(workload: &Workload, bootstrap: &str, files: &Scratch) -> Vec<S
     let ca = format!("ca={}", files.path.join(CERTIFICATE).display());
     arguments.extend((workload.destination == Destination::KafkaTls).then_some(ca));
     arguments.extend(workload.commit_ms.map(|millis| format!("commit={millis}")));
+    arguments.extend(workload.serializes.then(|| "serializes=true".to_owned()));
+    if let Some(Neighbour { content, value_bytes, .. }) = workload.neighbour {
+        arguments.push(format!("neighbour_size={value_bytes}"));
+        arguments.push(file("neighbour_values", payloads::values(content, value_bytes)));
+    }
     arguments.extend(workload.keyed.then(|| file("keys", payloads::keys())));
     arguments.extend(
         workload.memory.iter().flat_map(|(batch, buffer)| [format!("batch={batch}"), format!("buffer={buffer}")]),
@@ -188,7 +193,7 @@ impl RunningClient {
         let has_markers = self.workload.commit_ms.is_some() && self.workload.destination != Destination::Discard;
         let markers_max =
             if has_markers { (timings.len() as u64 + 1) * u64::from(self.workload.partitions) } else { 0 };
-        if !(records..=records + markers_max).contains(&arrived) && self.contender != Contender::Codec {
+        if !(records..=records + markers_max).contains(&arrived) && self.contender.sends() {
             return self.fail(&format!("it counted {records} records, and the broker {arrived}"));
         }
         Some(Sample { records, bytes: after.bytes - before.bytes, elapsed, cpu, peak_kib: peak_kib(id), timings })

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::contenders::Contender;
+use clap::ValueEnum;
+
+use crate::contenders::{Contender, POOL_FOLLOWS_USE};
 use crate::harness::java::{cache, compile, in_repository};
 use crate::harness::process::run;
 
@@ -21,20 +23,13 @@ impl Program {
     /// `settings` are for kafring.
     pub fn build(contender: Contender, settings: &[String]) -> Program {
         eprintln!("Preparing {}", contender.name());
-        let this_program = |mode: &str| vec![env::current_exe().unwrap().into(), mode.into()];
+        let name = contender.to_possible_value().unwrap();
+        let this_program = vec![env::current_exe().unwrap().into(), "as-driver".into(), name.get_name().into()];
         let with_version = |command_line: Vec<OsString>| {
             let version = run(command(&command_line).arg("version"));
             (command_line, Some(String::from_utf8(version).unwrap().trim().to_owned()))
         };
         let (command_line, version) = match contender {
-            Contender::Kafring | Contender::Spinning | Contender::Polling | Contender::FourConnections => {
-                let settings = settings.iter().map(String::as_str).chain(contender.setting());
-                let settings = settings.map(|setting| format!("-X{setting}").into());
-                let version = (contender == Contender::Kafring).then(|| env!("CARGO_PKG_VERSION").to_owned());
-                (this_program("as-kafring").into_iter().chain(settings).collect(), version)
-            }
-            Contender::Bare => (this_program("as-bare"), None),
-            Contender::Codec => (this_program("as-codec"), None),
             Contender::Librdkafka => with_version(build_rust("librdkafka-driver")),
             Contender::Barnabas => (
                 build_rust("barnabas-driver"),
@@ -49,6 +44,14 @@ impl Program {
                 with_version(
                     ["java"].iter().chain(&flags).chain(&["-cp", &class_path, "Driver"]).map(OsString::from).collect(),
                 )
+            }
+            floor if floor.is_floor() => (this_program, None),
+            _ => {
+                let settings = settings.iter().map(String::as_str);
+                let settings = [POOL_FOLLOWS_USE].into_iter().chain(settings).chain(contender.setting());
+                let settings = settings.map(|setting| format!("-X{setting}").into());
+                let version = (contender == Contender::Kafring).then(|| env!("CARGO_PKG_VERSION").to_owned());
+                (this_program.into_iter().chain(settings).collect(), version)
             }
         };
         Program { contender, version, command_line }

@@ -77,13 +77,17 @@ pub struct WorkloadResult {
 }
 
 impl WorkloadResult {
-    pub fn median(&self, contender: Contender, metric: Metric) -> Option<f64> {
-        Some(self.clients.iter().find(|client| client.contender == contender)?.metrics.get(&metric)?.median)
+    pub fn spread(&self, contender: Contender, metric: Metric) -> Option<Spread> {
+        self.clients.iter().find(|client| client.contender == contender)?.metrics.get(&metric).copied()
     }
 
-    /// How many times better kafring did than `peer`. Below 1, it lost.
-    pub fn advantage(&self, peer: Contender, metric: Metric) -> Option<f64> {
-        let (ours, theirs) = (self.median(Contender::Kafring, metric)?, self.median(peer, metric)?);
+    pub fn median(&self, contender: Contender, metric: Metric) -> Option<f64> {
+        Some(self.spread(contender, metric)?.median)
+    }
+
+    /// How many times better `contender` did than `peer`. Below 1, it lost.
+    pub fn advantage(&self, contender: Contender, peer: Contender, metric: Metric) -> Option<f64> {
+        let (ours, theirs) = (self.median(contender, metric)?, self.median(peer, metric)?);
         Some(if metric == Metric::Rate { ours / theirs } else { theirs / ours })
     }
 }

@@ -9,10 +9,12 @@ use crate::harness::process::{Dialogue, Scratch, run};
 use crate::workloads::{Destination, Workload};
 
 pub const TOPIC: &str = "compare";
+/// The topic of a workload's [`Neighbour`](crate::workloads::Neighbour).
+pub const NEIGHBOUR_TOPIC: &str = "neighbour";
 /// The file, among a workload's, that clients trust over TLS.
 pub const CERTIFICATE: &str = "broker.pem";
 
-/// A broker with one topic.
+/// A broker with the workload's topics.
 #[derive(Debug)]
 pub enum Sink {
     Discard(Dialogue),
@@ -33,7 +35,8 @@ impl Sink {
         match workload.destination {
             Destination::Discard => {
                 let mut broker = Command::new(env::current_exe().unwrap());
-                broker.args(["as-broker", &workload.partitions.to_string()]);
+                broker.args(["as-broker", &format!("{TOPIC}={}", workload.partitions)]);
+                broker.args(workload.neighbour.map(|it| format!("{NEIGHBOUR_TOPIC}={}", it.partitions)));
                 Sink::Discard(Dialogue::spawn(broker))
             }
             Destination::Kafka | Destination::KafkaTls | Destination::KafkaCluster => {

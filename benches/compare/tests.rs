@@ -12,12 +12,48 @@ mod workloads;
 
 use std::fs;
 
+use contenders::Contender;
 use report::documents::{PUBLISHED, generate, in_repository, merge, read_results};
-use results::{Metric, WorkloadResult};
+use report::markdown;
+use results::{ClientResult, Metric, Spread, WorkloadResult};
+use targets::TARGETS;
+use workloads::{WORKLOADS, Workload};
 
 fn published(workloads: &[&str]) -> Vec<WorkloadResult> {
     let all = read_results(PUBLISHED).unwrap();
     workloads.iter().map(|name| results::find(&all, name).unwrap().clone()).collect()
+}
+
+/// Every contender of `workload`, with the best and the worst round that `range` gives. The best is the median too.
+fn invented(workload: &'static Workload, range: impl Fn(Contender) -> (f64, f64)) -> WorkloadResult {
+    let client = |contender| {
+        let spread = Spread { median: range(contender).0, range: Some(range(contender)) };
+        ClientResult { contender, metrics: workload.metrics().iter().map(|&metric| (metric, spread)).collect() }
+    };
+    let setup = published(&["idle"]).remove(0).setup;
+    WorkloadResult { workload, setup, clients: workload.contenders().map(client).collect() }
+}
+
+#[test]
+fn a_complete_run_measures_every_target_and_can_be_published() {
+    let run: Vec<_> = WORKLOADS.iter().map(|workload| invented(workload, |_| (100.0, 250.0))).collect();
+    for target in TARGETS {
+        assert!(target.evaluate(&run).is_some(), "nothing measures {target:?}");
+    }
+    let [_, _, (_, performance), ..] = generate(&merge(&read_results(PUBLISHED).unwrap(), &run).unwrap()).unwrap();
+    assert!(performance.contains("worst round, over the median in spread-12 | at most 2 | 2.50 | **missed** |"));
+}
+
+#[test]
+fn a_missed_target_says_if_the_floor_misses_it_too() {
+    let range = |contender| match contender {
+        Contender::Floor => (100.0, 100.0),
+        peer if peer.is_peer() => (800.0, 800.0),
+        _ => (125.0, 125.0),
+    };
+    let table = markdown::targets(&[invented(&WORKLOADS[0], range)]).unwrap();
+    assert!(table.contains("| at least 7 | 6.40 | **missed** |"));
+    assert!(table.contains("| at least 10 | 6.40 | **missed**; the floor misses it too, at 8.00, so"));
 }
 
 #[test]
@@ -53,5 +89,6 @@ fn a_run_that_would_lose_a_row_or_skew_a_ratio_is_not_published() {
     assert_eq!(refusal(&["idle"], |it| it.clients.truncate(1)), "idle has no figures for librdkafka");
     assert_eq!(refusal(&["idle"], |it| it.clients[0].metrics.clear()), "idle has no figures for kafring");
     assert_eq!(refusal(&["idle"], |it| it.setup.settings.push("acks=0".into())), "idle was measured with -X");
-    assert!(refusal(&["plain-100b"], |_| {}).contains("commit-100b with plain-100b"));
+    let plain_alone = merge(&[], &[invented(&WORKLOADS[0], |_| (1.0, 1.0))]).unwrap_err();
+    assert!(plain_alone.to_string().contains("commit-100b with plain-100b"));
 }

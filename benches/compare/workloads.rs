@@ -4,7 +4,10 @@ use clap::ValueEnum;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::contenders::Contender;
+use crate::contenders::Contender::{
+    self, Bare, Codec, Floor, FourConnections, OnShard, Polling, Resident, SerdeJson, Spinning, TopicBatch, Writer,
+    WriterBatch,
+};
 use crate::driver::Pace;
 use crate::payloads::Content;
 use crate::results::Metric;
@@ -22,6 +25,14 @@ pub enum Destination {
     KafkaCluster,
 }
 
+/// A zstd topic that another thread floods, through the producer that is measured.
+#[derive(Clone, Copy, Debug)]
+pub struct Neighbour {
+    pub content: Content,
+    pub value_bytes: usize,
+    pub partitions: u32,
+}
+
 #[derive(Debug)]
 pub struct Workload {
     pub name: &'static str,
@@ -29,6 +40,8 @@ pub struct Workload {
     pub destination: Destination,
     pub content: Content,
     pub value_bytes: usize,
+    /// Whether each value is a struct, which the send serializes.
+    pub serializes: bool,
     pub keyed: bool,
     pub partitions: u32,
     pub threads: u32,
@@ -41,11 +54,17 @@ pub struct Workload {
     pub pace: Pace,
     /// Records a second, if the pace is steady.
     pub rate: u32,
+    pub neighbour: Option<Neighbour>,
+    /// Whether other clients take part.
+    pub has_peers: bool,
     /// What is measured beside the clients, to show the least that the work can cost.
-    pub floor: Option<Contender>,
-    /// The other settings of kafring that are measured too.
+    pub floors: &'static [Contender],
+    /// The other calls and settings of kafring that are measured too.
     pub variants: &'static [Contender],
 }
+
+const EVERY_CALL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard];
+const EVERY_CALL_AND_POOL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard, Resident];
 
 const PLAIN: Workload = Workload {
     name: "plain-100b",
@@ -53,6 +72,7 @@ const PLAIN: Workload = Workload {
     destination: Destination::Discard,
     content: Content::Random,
     value_bytes: 100,
+    serializes: false,
     keyed: false,
     partitions: 12,
     threads: 1,
@@ -63,7 +83,9 @@ const PLAIN: Workload = Workload {
     memory: Some((256 << 10, 64 << 20)),
     pace: Pace::Flood,
     rate: 0,
-    floor: None,
+    neighbour: None,
+    has_peers: true,
+    floors: &[],
     variants: &[],
 };
 const JSON: Workload = Workload {
@@ -71,15 +93,33 @@ const JSON: Workload = Workload {
     title: "500 B of JSON, uncompressed",
     content: Content::Json,
     value_bytes: 500,
+    floors: &[Floor],
+    variants: EVERY_CALL,
     ..PLAIN
 };
-const LZ4: Workload =
-    Workload { name: "json-lz4", title: "500 B of JSON, lz4", codec: "lz4", floor: Some(Contender::Codec), ..JSON };
+const LZ4: Workload = Workload {
+    name: "json-lz4",
+    title: "500 B of JSON, lz4",
+    codec: "lz4",
+    floors: &[Codec],
+    variants: &[Writer],
+    ..JSON
+};
+const SERIALIZED: Workload = Workload {
+    name: "plain-300b",
+    title: "300 B of JSON, already serialized",
+    value_bytes: 300,
+    has_peers: false,
+    variants: &[Writer],
+    ..JSON
+};
 const SPREAD: Workload = Workload {
     name: "spread-12",
     title: "100 B, random keys, 12 partitions, default memory",
     keyed: true,
     memory: None,
+    floors: &[Floor],
+    variants: EVERY_CALL,
     ..PLAIN
 };
 const CALLS: Workload = Workload {
@@ -88,6 +128,7 @@ const CALLS: Workload = Workload {
     partitions: 1,
     pace: Pace::TimeCalls,
     rate: 100_000,
+    variants: &[Writer],
     ..PLAIN
 };
 const ACKS: Workload = Workload {
@@ -95,24 +136,49 @@ const ACKS: Workload = Workload {
     title: "Due to acknowledged, linger 0, 100,000 records/s",
     linger_ms: 0,
     pace: Pace::TimeToAck,
-    variants: &[Contender::Spinning, Contender::Polling],
+    variants: &[Spinning, Polling],
     ..CALLS
+};
+const SMALL: Workload = Workload {
+    name: "small-alone",
+    title: "Due to acknowledged, linger 0: a small topic alone",
+    rate: 1000,
+    has_peers: false,
+    variants: &[],
+    ..ACKS
 };
 
 pub const WORKLOADS: &[Workload] = &[
-    PLAIN,
+    Workload { floors: &[Floor], variants: EVERY_CALL_AND_POOL, ..PLAIN },
     Workload {
         name: "keyed-100b",
         title: "100 B, keyed, 100 partitions, two sending threads",
         keyed: true,
         partitions: 100,
         threads: 2,
+        floors: &[Floor],
+        variants: &[Writer, TopicBatch, WriterBatch],
         ..PLAIN
     },
-    Workload { name: "plain-1kb", title: "1,000 B, no key", value_bytes: 1000, floor: Some(Contender::Bare), ..PLAIN },
+    Workload {
+        name: "plain-1kb",
+        title: "1,000 B, no key",
+        value_bytes: 1000,
+        floors: &[Floor, Bare],
+        variants: EVERY_CALL_AND_POOL,
+        ..PLAIN
+    },
     JSON,
     LZ4,
     Workload { name: "json-zstd", title: "500 B of JSON, zstd level 3", codec: "zstd", ..LZ4 },
+    SERIALIZED,
+    Workload {
+        name: "json-struct",
+        title: "A struct, sent as 300 B of JSON",
+        serializes: true,
+        floors: &[SerdeJson],
+        ..SERIALIZED
+    },
     SPREAD,
     Workload {
         name: "spread-5000",
@@ -120,25 +186,49 @@ pub const WORKLOADS: &[Workload] = &[
         partitions: 5000,
         ..SPREAD
     },
+    Workload {
+        name: "spread-10000",
+        title: "100 B, random keys, 10,000 partitions, default memory",
+        partitions: 10_000,
+        ..SPREAD
+    },
     CALLS,
     Workload { name: "ack-1k", title: "Due to acknowledged, linger 0, 1,000 records/s", rate: 1000, ..ACKS },
     ACKS,
+    SMALL,
+    Workload {
+        name: "small-beside-zstd",
+        title: "The small topic beside a flat-out zstd topic, on one shard",
+        neighbour: Some(Neighbour {
+            content: JSON.content,
+            value_bytes: JSON.value_bytes,
+            partitions: JSON.partitions,
+        }),
+        ..SMALL
+    },
     Workload { name: "commit-100b", title: "100 B, no key, a commit every 100 ms", commit_ms: Some(100), ..PLAIN },
     Workload { name: "idle", title: "Connected and idle", pace: Pace::Idle, ..PLAIN },
-    Workload { name: "kafka-100b", title: "Apache Kafka: 100 B, no key", destination: Destination::Kafka, ..PLAIN },
+    Workload {
+        name: "kafka-100b",
+        title: "Apache Kafka: 100 B, no key",
+        destination: Destination::Kafka,
+        variants: EVERY_CALL,
+        ..PLAIN
+    },
     Workload { name: "kafka-tls", title: "Apache Kafka over TLS: 100 B", destination: Destination::KafkaTls, ..PLAIN },
     Workload {
         name: "kafka-lz4",
         title: "Apache Kafka: 500 B of JSON, lz4",
         destination: Destination::Kafka,
-        floor: None,
+        floors: &[],
+        variants: &[],
         ..LZ4
     },
     Workload {
         name: "kafka-three",
         title: "Three Kafka brokers, replication 3: 100 B, no key",
         destination: Destination::KafkaCluster,
-        variants: &[Contender::FourConnections],
+        variants: &[FourConnections],
         ..PLAIN
     },
     Workload {
@@ -157,9 +247,10 @@ impl Workload {
     /// Who takes part in it.
     pub fn contenders(&self) -> impl Iterator<Item = Contender> {
         Contender::value_variants().iter().copied().filter(|&contender| match contender {
-            _ if contender.setting().is_some() => self.variants.contains(&contender),
-            _ if contender.is_floor() => self.floor == Some(contender),
             Contender::Kafring => true,
+            _ if contender.is_floor() => self.floors.contains(&contender),
+            _ if !contender.is_peer() => self.variants.contains(&contender),
+            _ if !self.has_peers => false,
             _ if self.destination == Destination::KafkaTls => contender == Contender::Librdkafka,
             _ => self.commit_ms.is_none() || contender == Contender::Java,
         })
@@ -195,6 +286,6 @@ impl<'de> Deserialize<'de> for &'static Workload {
 /// The workloads, for `--help`.
 pub fn list() -> String {
     let lines: String =
-        WORKLOADS.iter().map(|workload| format!("\n  {:12} {}", workload.name, workload.title)).collect();
+        WORKLOADS.iter().map(|workload| format!("\n  {:18} {}", workload.name, workload.title)).collect();
     format!("Workloads:{lines}")
 }

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-/// The length of every key.
-pub const KEY_BYTES: usize = 16;
+use super::records::{KEY_BYTES, Records};
 
 /// When records are sent, and what is timed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +55,10 @@ pub struct Job {
     /// The batch size and the buffer's size in bytes, or `None` for the client's defaults.
     pub memory: Option<(usize, usize)>,
     pub value_bytes: usize,
+    /// Whether each value is parsed into a struct beforehand, and serialized as it is sent. Only kafring does this.
+    pub serializes: bool,
+    /// What another thread floods a zstd topic with meanwhile. Only kafring does this.
+    pub neighbour: Option<Records>,
     values: &'static [u8],
     /// Empty if records have no key.
     keys: &'static [u8],
@@ -85,6 +88,8 @@ impl Job {
             commit_ms: number("commit").map(|millis| millis as u64),
             memory: number("batch").zip(number("buffer")),
             value_bytes: number("size").unwrap(),
+            serializes: arguments.contains_key("serializes"),
+            neighbour: number("neighbour_size").map(|bytes| Records::new(&[], file("neighbour_values"), bytes)),
             values: file("values"),
             keys: file("keys"),
         }
@@ -95,14 +100,13 @@ impl Job {
     }
 
     /// Keys and values without end. Each sending thread starts at another place in the files.
-    pub fn records(&self, sender: usize) -> impl Iterator<Item = (Option<&'static [u8]>, &'static [u8])> + use<> {
-        let endless = |file: &'static [u8], bytes: usize| {
-            let items = file.chunks_exact(bytes);
-            let start = items.len() * sender / self.threads;
-            items.cycle().skip(start)
-        };
-        let mut keys = endless(self.keys, KEY_BYTES);
-        endless(self.values, self.value_bytes).map(move |value| (keys.next(), value))
+    pub fn records(&self, sender: usize) -> Records {
+        Records::new(self.keys, self.values, self.value_bytes).starting_at(sender, self.threads)
+    }
+
+    /// How many records there are before the values repeat.
+    pub fn distinct_values(&self) -> usize {
+        self.values.len() / self.value_bytes
     }
 
     /// About how many of the job's records fill a batch of `bytes`.

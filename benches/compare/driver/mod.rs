@@ -6,20 +6,44 @@
 //! and the CPU clock from outside.
 
 mod job;
+mod records;
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-pub use job::{Job, KEY_BYTES, Pace, Span};
+pub use job::{Job, Pace, Span};
+pub use records::{KEY_BYTES, Records};
 
-/// A producer with a call for each record.
+/// How many records a flood sends between two readings of the clock.
+pub const RUN: usize = 256;
+
+/// A producer with a call for each record, which the sending threads share.
+#[allow(dead_code, reason = "only a peer implements it")]
 pub trait Client: Sync {
     /// Waits only if the client's buffer is full.
     fn send(&self, key: Option<&'static [u8]>, value: &'static [u8]);
 
     /// Waits until every record is acknowledged.
     fn flush(&self);
+}
+
+/// What one thread sends through. Its calls wait only if the client's buffer is full.
+pub trait Sender: Send {
+    fn send(&mut self, key: Option<&'static [u8]>, value: &'static [u8]);
+
+    /// Sends the next [`RUN`] records.
+    #[inline]
+    fn send_run(&mut self, records: &mut Records) {
+        records.take(RUN).for_each(|(key, value)| self.send(key, value));
+    }
+}
+
+impl<C: Client> Sender for &C {
+    #[inline]
+    fn send(&mut self, key: Option<&'static [u8]>, value: &'static [u8]) {
+        C::send(self, key, value);
+    }
 }
 
 /// What a span achieved.
@@ -49,7 +73,14 @@ pub fn acknowledge(records: usize) {
 }
 
 /// Does the job with `client`.
+#[allow(dead_code, reason = "only a peer calls it")]
 pub fn drive(job: &Job, client: &impl Client) {
+    drive_senders(job, || client, || client.flush());
+}
+
+/// Does the job with a sender for each thread. They are kept from span to span.
+pub fn drive_senders<S: Sender>(job: &Job, new_sender: impl Fn() -> S, flush: impl Fn()) {
+    let mut senders: Vec<_> = (0..job.threads).map(|_| OwnCacheLines(new_sender())).collect();
     serve(|span| match job.pace {
         Pace::Idle => {
             thread::sleep(span.length);
@@ -57,39 +88,49 @@ pub fn drive(job: &Job, client: &impl Client) {
         }
         Pace::Flood => {
             let records = thread::scope(|scope| {
-                let spawn = |sender| scope.spawn(move || flood(job, sender, client, span.length));
-                let senders: Vec<_> = (0..job.threads).map(spawn).collect();
-                senders.into_iter().map(|sender| sender.join().unwrap()).sum()
+                let threads: Vec<_> = (senders.iter_mut().enumerate())
+                    .map(|(index, sender)| scope.spawn(move || flood(job.records(index), &mut sender.0, span.length)))
+                    .collect();
+                threads.into_iter().map(|thread| thread.join().unwrap()).sum()
             });
-            client.flush();
+            flush();
             Outcome { records, timings: Vec::new() }
         }
-        Pace::TimeCalls | Pace::TimeToAck => steady(job, client, span),
+        Pace::TimeCalls | Pace::TimeToAck => steady(job, &mut senders[0].0, &flush, span),
     });
 }
 
+/// A sender may write to itself for each record, which must not slow the thread of the one beside it.
+#[repr(align(128))]
+struct OwnCacheLines<S>(S);
+
 /// Returns how many records it sent.
-pub fn flood(job: &Job, sender: usize, client: &impl Client, span: Duration) -> u64 {
-    const BETWEEN_CLOCK_READS: usize = 256;
-    let (end, mut records, mut sent) = (Instant::now() + span, job.records(sender), 0);
-    while Instant::now() < end {
-        records.by_ref().take(BETWEEN_CLOCK_READS).for_each(|(key, value)| client.send(key, value));
-        sent += BETWEEN_CLOCK_READS as u64;
-    }
-    sent
+pub fn flood(mut records: Records, sender: &mut impl Sender, span: Duration) -> u64 {
+    repeat_runs(span, || sender.send_run(&mut records))
 }
 
-fn steady(job: &Job, client: &impl Client, span: Span) -> Outcome {
+/// Calls `run`, which handles [`RUN`] records, until `span` has passed. Returns how many records that made.
+pub fn repeat_runs(span: Duration, mut run: impl FnMut()) -> u64 {
+    let (end, mut records) = (Instant::now() + span, 0);
+    while Instant::now() < end {
+        run();
+        records += RUN as u64;
+    }
+    records
+}
+
+/// Sends at the span's rate, and times what the job's pace asks for.
+pub fn steady(job: &Job, sender: &mut impl Sender, flush: impl Fn(), span: Span) -> Outcome {
     let schedule = span.schedule();
     let mut timings = Vec::with_capacity(schedule.len());
     *ACKNOWLEDGED.lock().unwrap() = Vec::with_capacity(schedule.len());
     for (due, (key, value)) in schedule.clone().zip(job.records(0)) {
         thread::sleep(due.saturating_duration_since(Instant::now()));
         let called = Instant::now();
-        client.send(key, value);
+        sender.send(key, value);
         timings.push(called.elapsed());
     }
-    client.flush();
+    flush();
     if job.pace == Pace::TimeToAck {
         // A flush may return a moment before the last callback does.
         while ACKNOWLEDGED.lock().unwrap().len() < schedule.len() {

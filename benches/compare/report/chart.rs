@@ -8,8 +8,8 @@ const COLUMNS: usize = 2;
 const PANEL_WIDTH: usize = 450;
 const HEADING_HEIGHT: usize = 56;
 const LINE_HEIGHT: usize = 19;
-const BARS_LEFT: f64 = 135.0;
-const BARS_WIDTH: f64 = 250.0;
+const BARS_LEFT: f64 = 150.0;
+const BARS_WIDTH: f64 = 240.0;
 
 pub fn chart(results: &[WorkloadResult]) -> String {
     let (mut panels, mut height) = (String::new(), 0);
@@ -54,9 +54,9 @@ fn panel(result: &WorkloadResult) -> String {
         };
         let colour = match client.contender {
             Contender::Kafring => "#e8590c",
-            variant if variant.setting().is_some() => "#ffb380",
             floor if floor.is_floor() => "#dde2e8",
-            _ => "#9aa5b1",
+            peer if peer.is_peer() => "#9aa5b1",
+            _ => "#ffb380",
         };
         svg += &format!(
             r##"<rect x="{BARS_LEFT}" y="{top}" width="{:.1}" height="14" fill="{colour}"/>

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{chart, markdown};
-use crate::contenders::Contender::Librdkafka;
+use crate::contenders::Contender::{Floor, Kafring, Librdkafka, Writer};
 use crate::results::Metric::{Cpu, Rate};
 use crate::results::{self, WorkloadResult};
 use crate::targets::TARGETS;
@@ -49,7 +49,7 @@ pub fn merge(published: &[WorkloadResult], new: &[WorkloadResult]) -> Result<Vec
     }
     let is_new = |workload| results::find(new, workload).is_some();
     for target in TARGETS {
-        for other in target.compared_workloads() {
+        for other in target.figure.compared_workloads() {
             let name = target.workload;
             ensure!(is_new(name) == is_new(other), "a target compares {name} with {other}, so measure them in one run");
         }
@@ -70,7 +70,7 @@ pub fn generate(results: &[WorkloadResult]) -> Result<[(&'static str, String); 5
         (PUBLISHED, results::to_json_lines(results)),
         fill_in("README.md", &[("headline", headline(results)?)])?,
         fill_in("docs/performance.md", &performance)?,
-        ("docs/headline.svg", chart(&results[..HEADLINE_WORKLOADS])),
+        ("docs/headline.svg", headline_chart(results)),
         ("docs/performance.svg", chart(results)),
     ])
 }
@@ -88,17 +88,27 @@ fn fill_in(path: &'static str, sections: &[(&str, String)]) -> Result<(&'static 
     Ok((path, text))
 }
 
+/// Leaves out most of kafring's variants, so that it can be read at a glance.
+fn headline_chart(results: &[WorkloadResult]) -> String {
+    let mut shown = results[..HEADLINE_WORKLOADS].to_vec();
+    for result in &mut shown {
+        result.clients.retain(|it| it.contender.is_peer() || matches!(it.contender, Kafring | Writer | Floor));
+    }
+    chart(&shown)
+}
+
 fn headline(results: &[WorkloadResult]) -> Result<String> {
-    let lead = |workload, metric| {
-        let lead = results::find(results, workload).and_then(|result| result.advantage(Librdkafka, metric));
-        lead.with_context(|| format!("the README needs {workload}"))
-    };
+    let lead_of = |row, workload, metric| results::find(results, workload)?.advantage(row, Librdkafka, metric);
+    let lead =
+        |workload, metric| lead_of(Kafring, workload, metric).with_context(|| format!("the README needs {workload}"));
     let (cpu, rate, large) = (lead("plain-100b", Cpu)?, lead("plain-100b", Rate)?, lead("plain-1kb", Cpu)?);
     let (kafka, tls) = (lead("kafka-100b", Cpu)?, lead("kafka-tls", Cpu)?);
+    let writer = lead_of(Writer, "plain-100b", Cpu).map(|lead| format!(" ({lead:.1} with a `Writer`)"));
+    let writer = writer.unwrap_or_default();
     Ok(format!(
         "With 100-byte records, acks=all and idempotence, kafring takes {cpu:.1} times less CPU per record than \
-         librdkafka, and delivers {rate:.1}\ntimes as many a second. Against real Kafka it takes {kafka:.1} times \
-         less, and over TLS {tls:.1}. The lead shrinks where copying or\ncompression dominates: it is {large:.1} times \
-         at 1,000 bytes."
+         librdkafka{writer},\nand delivers {rate:.1} times as many a second. Against real Kafka it takes {kafka:.1} \
+         times less, and over TLS {tls:.1}. The lead shrinks\nwhere copying or compression dominates: it is \
+         {large:.1} times at 1,000 bytes."
     ))
 }

@@ -1,8 +1,10 @@
 //! The method, a table of the targets, and a table for each workload.
 
 use super::figure;
+use crate::contenders::{Contender, POOL_FOLLOWS_USE};
+use crate::driver::RUN;
 use crate::results::{ClientResult, Metric, Setup, Spread, WorkloadResult};
-use crate::targets::{Bound, TARGETS};
+use crate::targets::{TARGETS, Target};
 
 /// The whole report of one run.
 pub fn page(results: &[WorkloadResult]) -> String {
@@ -33,7 +35,8 @@ pub fn method(results: &[WorkloadResult]) -> String {
         text += &format!("- {workloads}{machine}; {rounds} rounds of {seconds} s.\n  {}.\n", versions.join(", "));
         text.extend(settings.iter().map(|setting| format!("  kafring ran with `{setting}`.\n")));
     }
-    text + "\
+    text + &format!(
+        "\
 - The broker shares the cores, over loopback. Nothing is pinned.
 - Every client has acks=all and idempotence. Unless a title says otherwise, it has one sending thread, a linger of 5 ms,
   256 KiB batches and a 64 MiB buffer, and the broker discards what it gets.
@@ -41,24 +44,50 @@ pub fn method(results: &[WorkloadResult]) -> String {
 - After a warm-up, the clients take turns, round after round. A round ends with a flush, and the broker's
   count of records must equal the client's. CPU and memory are the whole process's, with the 4 MiB file of values and,
   for keyed records, another of keys.
-- A cell is the median of the rounds, then their range. A peer's cell ends with how many times better kafring did:
-  below 1, kafring lost, and the figure is bold."
+- The memory column shows kafring with `{POOL_FOLLOWS_USE}`, a pool whose untouched part costs nothing.
+  Only \"resident pool\" has the library's default, which is resident from the start.
+- \"kafring\" calls `Topic::try_send` for each record, and \"Writer\" has a `Writer` for each sending thread. A batch
+  row calls `try_send_all` with {RUN} records. \"On the shard\" is a `Writer` in a task on the shard's own executor.
+- \"floor\" is one thread that encodes, checksums and sends the same records, with no partitioner, clock or atomics.
+  Its batches are nearly 1 MiB, the size at which it is fastest. \"Bare send loop\" sends ready-made requests, and
+  \"serde_json alone\" serializes into a reused buffer. \"The codec alone\" compresses ready-made batches with zstd or
+  lz4_flex; kafring's rows use its own lz4 encoder.
+- The small topic gets 1,000 records of 100 B a second. Beside it, a second thread floods a topic of the same producer
+  with 500 B of JSON, at zstd level 3.
+- A cell is the median of the rounds, then their range. A peer's cell ends with how many times better the row
+  \"kafring\" did: below 1, kafring lost, and the figure is bold."
+    )
 }
 
 pub fn targets(results: &[WorkloadResult]) -> Option<String> {
     let lines: Vec<Vec<String>> = (TARGETS.iter())
         .filter_map(|target| {
             let (what, value) = target.evaluate(results)?;
-            let (bound, met) = match target.bound {
-                Bound::AtLeast(bound) => (format!("at least {bound}"), value >= bound),
-                Bound::AtMost(bound) => (format!("at most {bound}"), value <= bound),
-            };
-            let outcome = if met { "met" } else { "**missed**" };
-            Some(vec![target.workload.to_owned(), what, bound, figure(value), outcome.to_owned()])
+            let (workload, contender) = (target.workload.to_owned(), target.contender.name().to_owned());
+            Some(vec![
+                workload,
+                contender,
+                what,
+                target.bound.to_string(),
+                figure(value),
+                verdict(target, value, results),
+            ])
         })
         .collect();
-    let headings = ["Workload", "Figure", "Target", "Measured", "Result"];
+    let headings = ["Workload", "Client", "Figure", "Target", "Measured", "Result"];
     (!lines.is_empty()).then(|| table(&headings, lines))
+}
+
+fn verdict(target: &Target, value: f64, results: &[WorkloadResult]) -> String {
+    match (target.bound.is_met_by(value), target.missed_by_floor(results)) {
+        (true, _) => "met".to_owned(),
+        (false, None) => "**missed**".to_owned(),
+        (false, Some(floors_lead)) => format!(
+            "**missed**; the floor misses it too, at {}, so the ratio to the floor decides: {}",
+            figure(floors_lead),
+            figure(floors_lead / value)
+        ),
+    }
 }
 
 /// A title and a table. The caller puts the `#` signs in front.
@@ -78,10 +107,11 @@ fn cell(result: &WorkloadResult, client: &ClientResult, metric: Metric) -> Strin
     };
     // Bytes sent and memory are there to be read rather than won.
     let Some((least, most)) = range else { return figure(median) };
-    let advantage = match result.advantage(client.contender, metric).filter(|_| client.contender.is_peer()) {
-        Some(lost) if lost < 1.0 => format!(", **{}×**", figure(lost)),
-        Some(won) => format!(", {}×", figure(won)),
-        None => String::new(),
-    };
+    let advantage =
+        match result.advantage(Contender::Kafring, client.contender, metric).filter(|_| client.contender.is_peer()) {
+            Some(lost) if lost < 1.0 => format!(", **{}×**", figure(lost)),
+            Some(won) => format!(", {}×", figure(won)),
+            None => String::new(),
+        };
     format!("{} ({}–{}){advantage}", figure(median), figure(least), figure(most))
 }

@@ -1,32 +1,46 @@
 //! The benchmark starts itself as the discarding broker, as kafring's driver and as the floors. The first argument
-//! says which.
+//! says whether it is the broker or a driver, and the second names a driver's contender.
 
+mod events;
 mod floors;
 mod producer;
-mod transactions;
 
 use std::{env, io};
 
+use clap::ValueEnum;
 use kafring::broker::Broker;
 
+use crate::contenders::Contender;
 use crate::driver::Job;
-use crate::sink::TOPIC;
 
 /// Gives `false` if the first argument names none of them.
 pub fn run_if_asked() -> bool {
     match env::args().nth(1).as_deref() {
-        Some("as-broker") => broker(env::args().nth(2).unwrap().parse().unwrap()),
-        Some("as-kafring") => producer::drive(&Job::from_arguments()),
-        Some("as-bare") => floors::bare_loop(&Job::from_arguments()),
-        Some("as-codec") => floors::codec_alone(&Job::from_arguments()),
+        Some("as-broker") => broker(env::args().skip(2)),
+        Some("as-driver") => drive(Contender::from_str(&env::args().nth(2).unwrap(), false).unwrap()),
         _ => return false,
     }
     true
 }
 
-fn broker(partitions: u32) {
+fn drive(contender: Contender) {
+    let job = &Job::from_arguments();
+    match contender {
+        Contender::Floor => floors::encode_and_send(job),
+        Contender::Bare => floors::bare_loop(job),
+        Contender::Codec => floors::codec_alone(job),
+        Contender::SerdeJson => floors::serde_json_alone(job),
+        row => producer::drive(job, row),
+    }
+}
+
+/// Each of `topics` is a name, `=` and a number of partitions.
+fn broker(topics: impl Iterator<Item = String>) {
     let broker = Broker::builder().discard(true).start().unwrap();
-    broker.create_topic(TOPIC, partitions).unwrap();
+    for topic in topics {
+        let (name, partitions) = topic.split_once('=').unwrap();
+        broker.create_topic(name, partitions.parse().unwrap()).unwrap();
+    }
     for question in io::stdin().lines() {
         match question.unwrap().as_str() {
             "address" => println!("{}", broker.bootstrap_servers()),

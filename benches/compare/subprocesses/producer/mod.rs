@@ -1,0 +1,96 @@
+//! kafring's driver.
+
+mod calls;
+mod neighbour;
+#[cfg(all(feature = "glommio", target_env = "gnu"))]
+mod on_shard;
+mod transactions;
+
+use std::time::Duration;
+use std::{env, process};
+
+use calls::{Handle, InRuns, OneByOne};
+use kafring::{Acks, Compression, Json, Producer, Properties, Record};
+
+use super::events;
+use crate::contenders::Contender;
+use crate::driver::{self, Job, Pace};
+use crate::sink::NEIGHBOUR_TOPIC;
+
+const ZSTD: Compression = Compression::ZstdLevel(3);
+
+/// `row` is kafring or one of its variants.
+pub fn drive(job: &Job, row: Contender) {
+    let producer = build(job);
+    let topic = producer.topic(&job.topic).wait().unwrap();
+    if let Some(millis) = job.commit_ms {
+        return transactions::drive(job, &producer, &topic, Duration::from_millis(millis));
+    }
+    if let Some(flooded) = &job.neighbour {
+        return neighbour::drive(job, &producer, topic, flooded);
+    }
+    let flush = || producer.flush().wait().unwrap();
+    match row {
+        Contender::Writer if job.serializes => drive_structs(job, topic.writer(), flush),
+        _ if job.serializes => drive_structs(job, topic, flush),
+        Contender::Writer => driver::drive_senders(job, || OneByOne(topic.writer()), flush),
+        Contender::TopicBatch => driver::drive_senders(job, || InRuns(topic.clone()), flush),
+        Contender::WriterBatch => driver::drive_senders(job, || InRuns(topic.writer()), flush),
+        #[cfg(all(feature = "glommio", target_env = "gnu"))]
+        Contender::OnShard => on_shard::drive(job, &producer, topic),
+        #[cfg(not(all(feature = "glommio", target_env = "gnu")))]
+        Contender::OnShard => panic!("this build has no glommio"),
+        _ => driver::drive_senders(job, || OneByOne(topic.clone()), flush),
+    }
+}
+
+fn drive_structs(job: &Job, mut handle: impl Handle, flush: impl Fn()) {
+    let events = events::parse(job);
+    driver::serve(|span| {
+        let outcome = events::flood(&events, span, |event| handle.send_one(Record::new(Json(event)).key(None)));
+        flush();
+        outcome
+    });
+}
+
+fn build(job: &Job) -> Producer {
+    let timing_acks = job.pace == Pace::TimeToAck;
+    let mut builder = Producer::builder(&job.bootstrap)
+        .shards(1)
+        .acks(Acks::All)
+        .idempotence(true)
+        .linger(Duration::from_millis(job.linger_ms))
+        .compression(match job.codec.as_str() {
+            "lz4" => Compression::Lz4,
+            "zstd" => ZSTD,
+            _ => Compression::None,
+        })
+        .on_delivery(move |report| match report.outcome() {
+            Ok(_) if timing_acks && report.topic() != NEIGHBOUR_TOPIC => {
+                driver::acknowledge(report.record_count() as usize)
+            }
+            Ok(_) => {}
+            Err(error) => {
+                eprintln!("a record failed: {error}");
+                process::exit(1);
+            }
+        });
+    if let Some((batch, buffer)) = job.memory {
+        builder = builder.batch_size(batch).buffer_memory(buffer);
+    }
+    if let Some(ca) = &job.ca {
+        builder = builder.tls(kafring::Tls::new().trust_file(ca));
+    }
+    if job.commit_ms.is_some() {
+        builder = builder.transactional_id("kafring");
+    }
+    if job.neighbour.is_some() {
+        builder = builder.topic_compression(NEIGHBOUR_TOPIC, ZSTD);
+    }
+    let mut settings = Properties::new();
+    for setting in env::args().filter_map(|argument| Some(argument.strip_prefix("-X")?.to_owned())) {
+        let (name, value) = setting.split_once('=').expect("-X takes NAME=VALUE");
+        settings.set(name, value);
+    }
+    builder.properties(&settings).unwrap().build().unwrap()
+}

@@ -1,0 +1,80 @@
+//! The figures that a target can bound, and how each is computed from a run.
+
+use crate::contenders::Contender;
+use crate::results::Metric::{self, Cpu};
+use crate::results::{self, WorkloadResult};
+
+/// What is computed for a contender in a target's workload. It is of medians, unless it says otherwise.
+#[derive(Clone, Copy, Debug)]
+pub enum Figure {
+    Itself(Metric),
+    BetterThan(Contender, Metric),
+    BetterThanEveryPeer(Metric),
+    /// Its CPU time over that of this floor.
+    CpuOverFloor(Contender),
+    /// Its CPU time over the sum of these, each a contender's in a workload.
+    CpuOver(&'static [(&'static str, Contender)]),
+    /// The CPU time of its worst round, over its median in that workload.
+    WorstCpuOver(&'static str),
+    /// The CPU time that it takes beyond its own in that workload, over that of this floor.
+    AddedCpuOverFloor(&'static str, Contender),
+    /// How much more it is than its own in that workload.
+    RiseFrom(&'static str, Metric),
+}
+
+use Figure::*;
+
+impl Figure {
+    /// The other workloads that it needs.
+    pub fn compared_workloads(self) -> Vec<&'static str> {
+        match self {
+            Itself(_) | BetterThan(..) | BetterThanEveryPeer(_) | CpuOverFloor(_) => Vec::new(),
+            CpuOver(parts) => parts.iter().map(|&(workload, _)| workload).collect(),
+            WorstCpuOver(workload) | AddedCpuOverFloor(workload, _) | RiseFrom(workload, _) => vec![workload],
+        }
+    }
+
+    pub fn is_cpu_against_a_peer(self) -> bool {
+        matches!(self, BetterThan(_, Cpu) | BetterThanEveryPeer(Cpu))
+    }
+
+    /// Says in words what it is, and computes it for `who`. `None` if the run left out something that it needs.
+    pub fn evaluate(self, who: Contender, own: &WorkloadResult, all: &[WorkloadResult]) -> Option<(String, f64)> {
+        let against = |peer: Contender, metric| Some((peer.name(), own.advantage(who, peer, metric)?));
+        let elsewhere = |workload, contender, metric| results::find(all, workload)?.median(contender, metric);
+        let cpu = Cpu.heading();
+        Some(match self {
+            Itself(metric) => (metric.heading().to_owned(), own.median(who, metric)?),
+            BetterThan(peer, metric) => {
+                let (peer, advantage) = against(peer, metric)?;
+                (format!("{}, times better than {peer}", metric.heading()), advantage)
+            }
+            BetterThanEveryPeer(metric) => {
+                let peers = own.clients.iter().map(|client| client.contender).filter(|contender| contender.is_peer());
+                let (peer, advantage) =
+                    peers.filter_map(|peer| against(peer, metric)).min_by(|a, b| a.1.total_cmp(&b.1))?;
+                (format!("{}, times better than the best peer ({peer})", metric.heading()), advantage)
+            }
+            CpuOverFloor(floor) => {
+                (format!("{cpu}, over that of {}", floor.name()), own.median(who, Cpu)? / own.median(floor, Cpu)?)
+            }
+            CpuOver(parts) => {
+                let sum: Option<f64> = parts.iter().map(|&(name, contender)| elsewhere(name, contender, Cpu)).sum();
+                let names: Vec<_> = parts.iter().map(|(name, it)| format!("{} in {name}", it.name())).collect();
+                (format!("{cpu}, over that of {}", names.join(" plus ")), own.median(who, Cpu)? / sum?)
+            }
+            WorstCpuOver(base) => {
+                let (_, worst) = own.spread(who, Cpu)?.range?;
+                (format!("{cpu} of the worst round, over the median in {base}"), worst / elsewhere(base, who, Cpu)?)
+            }
+            AddedCpuOverFloor(base, floor) => {
+                let added = own.median(who, Cpu)? - elsewhere(base, who, Cpu)?;
+                (format!("{cpu} beyond that in {base}, over that of {}", floor.name()), added / own.median(floor, Cpu)?)
+            }
+            RiseFrom(base, metric) => {
+                let rise = own.median(who, metric)? - elsewhere(base, who, metric)?;
+                (format!("{}, less that in {base}", metric.heading()), rise)
+            }
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! What kafring aims for. Each target is a figure of one contender from one run, and a bound on it.
+
+mod figure;
+
+use std::fmt;
+
+use Bound::{Above, AtLeast, AtMost, Under};
+use figure::Figure::{self, *};
+
+use crate::contenders::Contender::{
+    self, Bare, Barnabas, Codec, Floor, Java, Kafring, Librdkafka, SerdeJson, TopicBatch, Writer, WriterBatch,
+};
+use crate::results::Metric::{Cpu, Load, Memory, P50, P99, P999, Rate};
+use crate::results::{self, WorkloadResult};
+
+pub const TARGETS: &[Target] = &[
+    target("plain-100b", CpuOverFloor(Floor), AtMost(1.3)),
+    target("plain-100b", BetterThan(Librdkafka, Cpu), AtLeast(7.0)),
+    target("plain-100b", BetterThanEveryPeer(Rate), AtLeast(3.0)),
+    target("plain-100b", CpuOverFloor(Floor), AtMost(1.1)).of(Writer),
+    target("plain-100b", BetterThan(Librdkafka, Cpu), AtLeast(10.0)).of(Writer),
+    target("plain-100b", BetterThan(Barnabas, Cpu), AtLeast(2.0)).of(Writer),
+    target("plain-100b", CpuOverFloor(Floor), AtMost(1.1)).of(TopicBatch),
+    target("plain-100b", BetterThan(Librdkafka, Cpu), AtLeast(10.0)).of(TopicBatch),
+    target("plain-100b", BetterThan(Barnabas, Cpu), AtLeast(2.0)).of(TopicBatch),
+    target("plain-100b", CpuOverFloor(Floor), AtMost(1.1)).of(WriterBatch),
+    target("plain-100b", BetterThan(Librdkafka, Cpu), AtLeast(10.0)).of(WriterBatch),
+    target("plain-100b", BetterThan(Barnabas, Cpu), AtLeast(2.0)).of(WriterBatch),
+    target("keyed-100b", BetterThanEveryPeer(Cpu), AtLeast(4.0)),
+    target("plain-1kb", CpuOverFloor(Floor), AtMost(1.15)),
+    target("plain-1kb", BetterThan(Barnabas, Cpu), AtLeast(1.3)),
+    target("plain-1kb", BetterThan(Librdkafka, Cpu), AtLeast(3.0)),
+    target("plain-1kb", CpuOverFloor(Bare), AtMost(1.5)),
+    target("json-none", CpuOverFloor(Floor), AtMost(1.15)),
+    target("json-none", BetterThan(Barnabas, Cpu), AtLeast(1.3)),
+    target("json-lz4", CpuOver(&[("json-lz4", Codec), ("json-none", Kafring)]), AtMost(1.2)),
+    target("json-lz4", BetterThanEveryPeer(Cpu), AtLeast(1.0)),
+    target("json-zstd", CpuOver(&[("json-zstd", Codec), ("json-none", Kafring)]), AtMost(1.2)),
+    target("json-zstd", BetterThanEveryPeer(Cpu), AtLeast(1.0)),
+    target("json-struct", AddedCpuOverFloor("plain-300b", SerdeJson), AtMost(1.1)),
+    target("spread-5000", CpuOver(&[("spread-12", Kafring)]), AtMost(2.0)),
+    target("spread-5000", Itself(Memory), AtMost(64.0)),
+    target("spread-10000", WorstCpuOver("spread-12"), AtMost(2.0)),
+    target("spread-10000", Itself(Memory), AtMost(64.0)),
+    target("call-100k", BetterThanEveryPeer(P99), Above(1.0)),
+    target("call-100k", BetterThanEveryPeer(P999), AtLeast(10.0)),
+    target("ack-1k", BetterThanEveryPeer(P50), AtLeast(1.0)),
+    target("ack-1k", BetterThanEveryPeer(P99), AtLeast(1.0)),
+    target("ack-100k", BetterThanEveryPeer(P50), AtLeast(1.0)),
+    target("ack-100k", BetterThanEveryPeer(P99), AtLeast(1.0)),
+    target("small-beside-zstd", RiseFrom("small-alone", P99), Under(500.0)),
+    target("commit-100b", CpuOver(&[("plain-100b", Kafring)]), AtMost(1.1)),
+    target("idle", Itself(Load), AtMost(0.1)),
+    target("kafka-100b", BetterThanEveryPeer(Rate), AtLeast(1.0)),
+    target("kafka-100b", BetterThanEveryPeer(Cpu), AtLeast(3.0)),
+    target("kafka-tls", BetterThan(Librdkafka, Cpu), AtLeast(3.0)),
+    target("kafka-commit", BetterThan(Java, P50), AtLeast(1.0)),
+    target("kafka-commit", BetterThan(Java, P99), AtLeast(1.0)),
+    // Wherever a peer's memory is measured, but for the wide spreads, which have a bound of their own.
+    target("plain-100b", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("keyed-100b", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("plain-1kb", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("json-none", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("json-lz4", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("json-zstd", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("spread-12", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("commit-100b", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("kafka-100b", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("kafka-tls", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("kafka-lz4", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("kafka-three", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub enum Bound {
+    AtLeast(f64),
+    AtMost(f64),
+    Above(f64),
+    Under(f64),
+}
+
+impl Bound {
+    pub fn is_met_by(self, value: f64) -> bool {
+        match self {
+            AtLeast(bound) => value >= bound,
+            AtMost(bound) => value <= bound,
+            Above(bound) => value > bound,
+            Under(bound) => value < bound,
+        }
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            AtLeast(bound) => write!(f, "at least {bound}"),
+            AtMost(bound) => write!(f, "at most {bound}"),
+            Above(bound) => write!(f, "above {bound}"),
+            Under(bound) => write!(f, "under {bound}"),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub workload: &'static str,
+    pub contender: Contender,
+    pub figure: Figure,
+    pub bound: Bound,
+}
+
+/// A target for kafring's first row.
+const fn target(workload: &'static str, figure: Figure, bound: Bound) -> Target {
+    Target { workload, contender: Kafring, figure, bound }
+}
+
+impl Target {
+    const fn of(self, contender: Contender) -> Target {
+        Target { contender, ..self }
+    }
+
+    /// Says in words what the figure is, and computes it. `None` if the run left out something that it needs.
+    pub fn evaluate(&self, results: &[WorkloadResult]) -> Option<(String, f64)> {
+        self.figure.evaluate(self.contender, results::find(results, self.workload)?, results)
+    }
+
+    /// The floor's own lead in CPU time over the peer, if even that misses the bound.
+    pub fn missed_by_floor(&self, results: &[WorkloadResult]) -> Option<f64> {
+        let own = results::find(results, self.workload).filter(|_| self.figure.is_cpu_against_a_peer())?;
+        let (_, lead) = self.figure.evaluate(Floor, own, results)?;
+        (!self.bound.is_met_by(lead)).then_some(lead)
+    }
+}
