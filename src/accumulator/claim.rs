@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cursor, OutcomeSignal, ReservedSlabs};
-use crate::protocol::batch::Placement;
+use crate::protocol::batch::{Placement, ShortPlacement};
 
 /// What a claim needs to know of a record.
 #[derive(Clone, Copy)]
@@ -23,7 +23,15 @@ pub(crate) enum ClaimError {
     Closed,
 }
 
-/// A way into one topic's batches.
+/// A record that [`Appender::append_short`] has written.
+pub(crate) struct Appended {
+    pub index: u32,
+    pub bytes: usize,
+    /// The signal that will carry the batch's outcome, if it was asked for.
+    pub signal: Option<Arc<OutcomeSignal>>,
+}
+
+/// A way into one topic's batches. Each method takes more cases than the one before, and costs more.
 pub(crate) trait Appender {
     type Claim<'a>: Claim
     where
@@ -31,6 +39,16 @@ pub(crate) trait Appender {
 
     /// Whether [`Claim::shorten`] may be called.
     const CAN_SHORTEN: bool = false;
+
+    /// Claims, has `write` fill the place, and commits: if the record has a short placement in the last extent of the
+    /// open batch. `write` must not be the user's code, and the partition need not exist. Fails as a commit does.
+    fn append_short(
+        &mut self,
+        partition: u32,
+        request: ClaimRequest,
+        is_tracked: bool,
+        write: impl FnOnce(ShortPlacement, &mut [u8]),
+    ) -> Option<Result<Appended, ClaimError>>;
 
     /// The usual case of [`Self::claim`], tried once: the record fits the last extent of the open batch, and so its
     /// place is in one piece. The partition need not exist.

@@ -36,7 +36,7 @@ mod shared;
 #[cfg(all(test, feature = "broker"))]
 mod tests;
 
-pub(crate) use claim::{Appender, Claim, ClaimError, ClaimRequest};
+pub(crate) use claim::{Appended, Appender, Claim, ClaimError, ClaimRequest};
 pub use cursor::Cursor;
 pub(crate) use exclusive::ExclusiveWriter;
 pub(crate) use intake::Intake;

@@ -102,12 +102,20 @@ async fn serve(mut shard: RunningShard, tasks: &mut Tasks) -> io::Result<()> {
             continue;
         }
         let timer = async {
-            Timer::new(timeout).await;
-            None
+            // The second is for when glommio parks just after the first has fired.
+            Timer::new(timeout).or(Timer::new(2 * timeout + SLEEP_LIMITS.0)).await;
+            Ok(false)
         };
-        if let Some(result) = async { Some(read.as_mut().await) }.or(timer).await {
-            result?;
+        let rung_here = async {
+            eventfd.rung_here().await;
+            Ok(true)
+        };
+        let signalled = async {
+            read.as_mut().await?;
             read.set(file.read_at(0, 8));
+            io::Result::Ok(true)
+        };
+        if signalled.or(rung_here).or(timer).await? {
             woken_at = Instant::now();
         }
     }

@@ -147,15 +147,8 @@ fn a_run_stays_together_beside_another_sender_and_the_shard() {
         let (sender, mut reader) = rig(3, 200);
         sender.send(1, 1).unwrap();
         let run = sender.spawn(|sender| {
-            let records = [2, 3].map(|mark| (mark, request(mark, 1)));
-            let mut claim = sender.queues[0].claim_run(records.iter().map(|(_, (_, request))| *request))?;
-            let (placer, count, mut out) = (claim.placer(), claim.records(), claim.first_part());
-            out.iter().for_each(|byte| sender.note_write(byte));
-            (0..count)
-                .zip(records)
-                .for_each(|(nth, (mark, (fields, it)))| fields.put_with(&[mark], placer(nth, it), &mut out));
-            claim.commit();
-            Some(count as usize)
+            let write = |&mark: &u8, placement, out: &mut [u8]| sender.put(mark, 1, placement, out);
+            sender.queues[0].append_run(&[2, 3], |&mark| request(mark, 1).1, write).map(|(count, _)| count)
         });
         sender.send(4, 1).unwrap();
         reader.seal_open();

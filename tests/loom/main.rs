@@ -33,8 +33,9 @@ mod protocol {
         pub mod crc;
         mod reader;
         mod record;
+        mod short;
 
-        pub(crate) use {reader::*, record::*};
+        pub(crate) use {reader::*, record::*, short::*};
     }
     pub mod varint;
 }

@@ -6,7 +6,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::Notify;
 
 use crate::accumulator::*;
-use crate::protocol::batch::{RawRecords, RecordFields};
+use crate::protocol::batch::{RawRecords, RecordFields, ShortPlacement, ShortRecord};
 use crate::runtime::Spans;
 use crate::runtime::sync::{Doorbell, WakeOn};
 
@@ -87,8 +87,8 @@ impl Sender {
         reserved: ReservedSlabs<'_>,
     ) -> Result<(), ClaimError> {
         let (_, request) = request(mark, length);
-        if let Some(claim) = appender.claim_in_tail(0, request) {
-            return self.write(claim, mark, length);
+        if let Some(appended) = appender.append_short(0, request, false, |at, out| self.put(mark, length, at, out)) {
+            return appended.map(drop);
         }
         self.write(appender.claim(0, request, reserved)?, mark, length)
     }
@@ -104,7 +104,12 @@ impl Sender {
         claim.commit()
     }
 
-    pub fn note_write(&self, byte: *const u8) {
+    pub fn put(&self, mark: u8, length: usize, placement: ShortPlacement, out: &mut [u8]) {
+        out.iter().for_each(|byte| self.note_write(byte));
+        ShortRecord::new(None, Some(&vec![mark; length]), &[]).unwrap().put(placement, out);
+    }
+
+    fn note_write(&self, byte: *const u8) {
         self.shadow.bytes[byte.addr() % PAGE_BYTES].with_mut(|_| ());
     }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::ExclusiveWriter;
 use super::writer::OwnBatch;
 use crate::accumulator::memory::{Extent, Size};
-use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, checksum, prefetch};
+use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, checksum};
 use crate::protocol::batch::Placement;
-use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
+use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// Nothing changes until the commit, so a claim that is dropped leaves no trace.
 pub(crate) struct ExclusiveClaim<'a> {
@@ -85,18 +85,19 @@ impl Claim for ExclusiveClaim<'_> {
         let mut claim = ManuallyDrop::new(self);
         let (partition, bytes, timestamp) = (claim.partition, claim.placement.record_bytes(), claim.timestamp);
         let (growth, writer) = (claim.growth.take(), &mut *claim.writer);
-        if timestamp > writer.batches[partition as usize].max_timestamp {
-            writer.raise_max_timestamp(partition, timestamp);
-        }
         let batch = &mut writer.batches[partition as usize];
-        batch.size = batch.size.plus(Size::new(1, bytes));
-        // SAFETY: an open batch has a description, in a pool that the writer keeps alive.
-        unsafe { &*batch.description }.head.size.store(batch.size.0, Release);
+        if timestamp > batch.max_timestamp {
+            batch.raise_max_timestamp(timestamp, &writer.queues, partition);
+        }
+        match growth {
+            None => batch.advance(bytes),
+            Some(_) => batch.size = batch.size.plus(Size::new(1, bytes)),
+        }
+        // SAFETY: we are in the batch, and the caller has written the record.
+        unsafe { batch.publish() };
         if let Some(growth) = growth {
             return writer.finish_growth(partition, growth);
         }
-        (batch.next, batch.room) = (batch.next.wrapping_add(bytes), batch.room - bytes as u32);
-        prefetch::after_record(batch.next, bytes);
         if writer.handshake.leave(partition) { Ok(()) } else { writer.end(partition, true) }
     }
 }
@@ -109,15 +110,6 @@ impl Drop for ExclusiveClaim<'_> {
 }
 
 impl ExclusiveWriter {
-    /// The shard may read this timestamp, and yet take the batch without its record. The index lets it tell.
-    #[inline(never)]
-    fn raise_max_timestamp(&mut self, partition: u32, timestamp: i64) {
-        let (pool, batch) = (self.queues[partition].pool(), &mut self.batches[partition as usize]);
-        batch.max_timestamp = timestamp;
-        pool.side_data(batch.head).latest_record.store(batch.size.records(), Relaxed);
-        pool.slab(batch.head).head.max_timestamp.store(timestamp as u64, Release);
-    }
-
     /// The record is published.
     fn finish_growth(
         &mut self,

@@ -85,24 +85,19 @@ impl Handshake {
         Self { inside: AtomicU32::new(NOWHERE), fence: AsymmetricFence::new(), is_checksummed, states }
     }
 
-    /// Returns whether the batch is still open. If so, its slabs stay the writer's until it [leaves](Self::leave).
+    #[inline(always)]
+    pub(super) fn gate(&self, partition: u32) -> Option<Gate<'_>> {
+        Some(Gate { inside: &self.inside, state: self.states.get(partition as usize)?, fence: self.fence, partition })
+    }
+
     #[inline(always)]
     pub(super) fn enter(&self, partition: u32) -> bool {
-        self.go_to(partition, partition)
+        self.gate(partition).is_some_and(Gate::enter)
     }
 
-    /// Returns whether the batch is still open. If not, the writer must [end](Self::end) it.
     #[inline(always)]
     pub(super) fn leave(&self, partition: u32) -> bool {
-        self.go_to(NOWHERE, partition)
-    }
-
-    /// Release lets a shard that sees the writer elsewhere see all that it did in the batch.
-    #[inline(always)]
-    fn go_to(&self, place: u32, partition: u32) -> bool {
-        self.inside.store(place, Release);
-        self.fence.light();
-        self.states[partition as usize].load(Relaxed) & ((1 << KIND_BITS) - 1) == 0
+        self.gate(partition).is_some_and(Gate::leave)
     }
 
     /// Opens a batch, and enters it. Its announcement publishes this.
@@ -116,6 +111,37 @@ impl Handshake {
         let state = State::unpack(self.states[partition as usize].swap(State::None.pack(), AcqRel));
         self.inside.store(NOWHERE, Release);
         state
+    }
+}
+
+/// The writer's way into one partition's batch, and out of it.
+#[derive(Clone, Copy)]
+pub(super) struct Gate<'a> {
+    inside: &'a AtomicU32,
+    state: &'a AtomicU32,
+    fence: AsymmetricFence,
+    partition: u32,
+}
+
+impl Gate<'_> {
+    /// Returns whether the batch is still open. If so, its slabs stay the writer's until it [leaves](Self::leave).
+    #[inline(always)]
+    pub fn enter(self) -> bool {
+        self.go_to(self.partition)
+    }
+
+    /// Returns whether the batch is still open. If not, the writer must [end](Handshake::end) it.
+    #[inline(always)]
+    pub fn leave(self) -> bool {
+        self.go_to(NOWHERE)
+    }
+
+    /// Release lets a shard that sees the writer elsewhere see all that it did in the batch.
+    #[inline(always)]
+    fn go_to(self, place: u32) -> bool {
+        self.inside.store(place, Release);
+        self.fence.light();
+        self.state.load(Relaxed) & ((1 << KIND_BITS) - 1) == 0
     }
 }
 

@@ -7,9 +7,11 @@ use super::claim::{ExclusiveClaim, Growth};
 use super::handshake::{Handshake, State};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, Size, Slab, flag};
-use crate::accumulator::{Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs};
-use crate::protocol::batch::Placement;
-use crate::runtime::sync::primitives::Ordering::Relaxed;
+use crate::accumulator::{
+    Appended, Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs, prefetch,
+};
+use crate::protocol::batch::{Placement, ShortPlacement};
+use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
 
 /// All that a record needs of its partition, in one cache line that no other thread touches.
 #[repr(align(64))]
@@ -47,6 +49,34 @@ impl OwnBatch {
     #[inline(always)]
     fn place(&self, request: ClaimRequest) -> Placement {
         Placement::new(request.content_bytes, self.size.records(), request.timestamp - self.base_timestamp)
+    }
+
+    /// Counts a record that fits the room.
+    #[inline(always)]
+    pub fn advance(&mut self, bytes: usize) {
+        (self.next, self.room) = (self.next.wrapping_add(bytes), self.room - bytes as u32);
+        self.size = self.size.plus(Size::new(1, bytes));
+        prefetch::after_record(self.next, bytes);
+    }
+
+    /// Release pairs with the shard's acquiring read of the size, and so publishes the records' bytes.
+    ///
+    /// # Safety
+    ///
+    /// The writer must be in the batch, and all the records that it has counted must be written.
+    #[inline(always)]
+    pub unsafe fn publish(&self) {
+        // SAFETY: an open batch has a description, in a pool that the writer keeps alive.
+        unsafe { &*self.description }.head.size.store(self.size.0, Release);
+    }
+
+    /// For the next record. The shard may read its timestamp and yet take the batch without it; the index lets it tell.
+    #[cold]
+    pub fn raise_max_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
+        let pool = queues[partition].pool();
+        self.max_timestamp = timestamp;
+        pool.side_data(self.head).latest_record.store(self.size.records(), Relaxed);
+        pool.slab(self.head).head.max_timestamp.store(timestamp as u64, Release);
     }
 
     /// Moves on to `tail`, whose `start` counts from that of the batch. The size must reach into it, or be 0.
@@ -95,6 +125,13 @@ impl ExclusiveWriter {
         }
     }
 
+    /// For a batch that was found cut on the way in. Its records were all answered as their calls left.
+    #[inline(always)]
+    fn end_before_record<T>(&mut self, partition: u32) -> Option<T> {
+        let _ = self.end(partition, false);
+        None
+    }
+
     /// Opens a batch in the first extent of `reserved`, once that has room for a whole first record, and enters it.
     fn open(
         &mut self,
@@ -137,15 +174,44 @@ impl Appender for ExclusiveWriter {
     const CAN_SHORTEN: bool = true;
 
     #[inline(always)]
+    fn append_short(
+        &mut self,
+        partition: u32,
+        request: ClaimRequest,
+        is_tracked: bool,
+        write: impl FnOnce(ShortPlacement, &mut [u8]),
+    ) -> Option<Result<Appended, ClaimError>> {
+        let (batch, gate) = (self.batches.get_mut(partition as usize)?, self.handshake.gate(partition)?);
+        let index = batch.size.records();
+        let placement = ShortPlacement::new(request.content_bytes, index, request.timestamp - batch.base_timestamp)?;
+        let (place, bytes) = (batch.next, placement.record_bytes);
+        if bytes > batch.room as usize {
+            return None;
+        } else if !gate.enter() {
+            return self.end_before_record(partition);
+        }
+        if request.timestamp > batch.max_timestamp {
+            batch.raise_max_timestamp(request.timestamp, &self.queues, partition);
+        }
+        // SAFETY: we are in the batch, so the shard leaves its signal alone.
+        let signal = is_tracked.then(|| unsafe { self.queues[partition].pool().track(batch.head) });
+        batch.advance(bytes);
+        // SAFETY: the room is within the last extent and not published, and the shard leaves the slabs while we are in.
+        write(placement, unsafe { std::slice::from_raw_parts_mut(place, bytes) });
+        // SAFETY: as above.
+        unsafe { batch.publish() };
+        let left = if gate.leave() { Ok(()) } else { self.end(partition, true) };
+        Some(left.map(|()| Appended { index, bytes, signal }))
+    }
+
+    #[inline(always)]
     fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<ExclusiveClaim<'_>> {
         let batch = self.batches.get(partition as usize)?;
         let placement = batch.place(request);
         if placement.record_bytes() > batch.room as usize {
             return None;
         } else if !self.handshake.enter(partition) {
-            // Each of its records was answered as its call left, so this one cannot fail.
-            let _ = self.end(partition, false);
-            return None;
+            return self.end_before_record(partition);
         }
         Some(ExclusiveClaim::new(self, partition, placement, request.timestamp, None))
     }

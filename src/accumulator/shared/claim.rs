@@ -5,33 +5,22 @@ use std::sync::Arc;
 
 use super::word::OpenBatch;
 use crate::accumulator::memory::flag;
-use crate::accumulator::{Claim, ClaimError, ClaimRequest, Cursor, OutcomeSignal, Pool, checksum, prefetch};
-use crate::protocol::batch::{Placement, put_aborted};
+use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, checksum, prefetch};
+use crate::protocol::batch::Placement;
 use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
 
-/// The sole right to a range of a batch's bytes, for one record or a run of them. The shard cannot take the batch while
-/// this lives. If it is dropped without a commit, its bytes are marked, and the shard cuts them out.
-pub(crate) struct ClaimedRange<'a> {
-    pub(super) pool: &'a Pool,
+/// The sole right to a range of a batch's bytes, for one record or a run of them. The shard cannot take the batch until
+/// it is committed.
+pub(super) struct ClaimedRange<'a> {
+    pub pool: &'a Pool,
     /// The batch before the claim. The range starts where its last extent is used up to, which may be at its very end.
-    pub(super) batch: OpenBatch,
-    pub(super) records: u32,
-    pub(super) bytes: usize,
-    pub(super) max_timestamp: i64,
+    pub batch: OpenBatch,
+    pub records: u32,
+    pub bytes: usize,
+    pub max_timestamp: i64,
 }
 
 impl ClaimedRange<'_> {
-    /// Gives the place of the range's nth record.
-    #[inline(always)]
-    pub fn placer(&self) -> impl Fn(u32, ClaimRequest) -> Placement + use<> {
-        let OpenBatch { records, base_timestamp, .. } = self.batch;
-        move |nth, request| Placement::new(request.content_bytes, records + nth, request.timestamp - base_timestamp)
-    }
-
-    pub fn records(&self) -> u32 {
-        self.records
-    }
-
     /// The part of the range that lies in its first extent.
     #[inline(always)]
     pub fn first_part(&mut self) -> &mut [u8] {
@@ -44,48 +33,27 @@ impl ClaimedRange<'_> {
         self.pool.bytes(self.batch.tail).wrapping_add(self.batch.used)
     }
 
-    fn cursor(&mut self) -> Cursor<'_> {
-        // SAFETY: the range is ours alone, its extents are linked, and the cursor borrows the claim.
-        unsafe { Cursor::over_slabs(self.pool, self.batch.head, self.batch.tail, self.batch.used, self.bytes) }
+    #[inline(always)]
+    pub fn track(&self) -> Arc<OutcomeSignal> {
+        // SAFETY: the shard renews the signal only after every claim, this one too, has been counted.
+        unsafe { self.pool.track(self.batch.head) }
     }
 
-    /// The whole range must have been written.
+    /// The whole range must have been written. Release pairs with the shard's acquiring read of the count.
     #[inline(always)]
     pub fn commit(self) {
-        let range = ManuallyDrop::new(self);
-        let max_timestamp = &range.pool.slab(range.batch.head).head.max_timestamp;
-        if range.max_timestamp as u64 > max_timestamp.load(Relaxed) {
-            max_timestamp.fetch_max(range.max_timestamp as u64, Relaxed);
+        let (head, end) = (&self.pool.slab(self.batch.head).head, self.start().wrapping_add(self.bytes));
+        if self.max_timestamp as u64 > head.max_timestamp.load(Relaxed) {
+            head.max_timestamp.fetch_max(self.max_timestamp as u64, Relaxed);
         }
-        range.count();
-        prefetch::after_record(range.start().wrapping_add(range.bytes), range.bytes);
-    }
-
-    /// Release pairs with the shard's acquiring read of the count, and so publishes the bytes.
-    #[inline(always)]
-    fn count(&self) {
-        if self.pool.slab(self.batch.head).head.commits.fetch_add(self.records, Release) & flag::WATCHED != 0 {
+        if head.commits.fetch_add(self.records, Release) & flag::WATCHED != 0 {
             self.pool.doorbell.ring();
         }
-    }
-
-    #[cold]
-    fn abort(&mut self) {
-        put_aborted(self.bytes, &mut self.cursor());
-        self.pool.slab(self.batch.head).head.commits.fetch_or(flag::ABORTED, Relaxed);
-        self.count();
+        prefetch::after_record(end, self.bytes);
     }
 }
 
-impl Drop for ClaimedRange<'_> {
-    /// Working on a copy keeps the claim's address from escaping, so that the usual path can hold it in registers.
-    #[inline(always)]
-    fn drop(&mut self) {
-        ManuallyDrop::new(Self { ..*self }).abort();
-    }
-}
-
-/// One record's range.
+/// One record's range. If it is dropped without a commit, its bytes are marked, and the shard cuts them out.
 pub(crate) struct SharedClaim<'a> {
     pub(super) range: ClaimedRange<'a>,
     pub(super) placement: Placement,
@@ -105,22 +73,34 @@ impl Claim for SharedClaim<'_> {
     }
 
     fn cursor(&mut self) -> Cursor<'_> {
-        self.range.cursor()
+        let ClaimedRange { pool, batch, bytes, .. } = self.range;
+        // SAFETY: the range is ours alone, its extents are linked, and the cursor borrows the claim.
+        unsafe { Cursor::over_slabs(pool, batch.head, batch.tail, batch.used, bytes) }
     }
 
     #[inline]
     fn track(&self) -> Arc<OutcomeSignal> {
-        // SAFETY: the shard renews the signal only after every claim, this one too, has been counted.
-        unsafe { self.range.pool.track(self.range.batch.head) }
+        self.range.track()
     }
 
     #[inline(always)]
     fn commit(self) -> Result<(), ClaimError> {
-        if let Some(tail) = self.checksum_to {
+        let claim = ManuallyDrop::new(self);
+        if let Some(tail) = claim.checksum_to {
             // SAFETY: our record reaches into `tail` and is written, and all before it are committed.
-            unsafe { checksum::advance(self.range.pool, self.range.batch.head, tail) };
+            unsafe { checksum::advance(claim.range.pool, claim.range.batch.head, tail) };
         }
-        self.range.commit();
+        ClaimedRange { ..claim.range }.commit();
         Ok(())
+    }
+}
+
+impl Drop for SharedClaim<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        let placement = self.placement;
+        placement.put_aborted(&mut self.cursor());
+        self.range.pool.slab(self.range.batch.head).head.commits.fetch_or(flag::ABORTED, Relaxed);
+        ClaimedRange { ..self.range }.commit();
     }
 }

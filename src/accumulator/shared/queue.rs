@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
+
 use super::claim::{ClaimedRange, SharedClaim};
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, flag};
-use crate::accumulator::{Account, Appender, ClaimError, ClaimRequest, Pool, Queues, ReservedSlabs};
-use crate::protocol::batch::Placement;
+use crate::accumulator::{Account, Appended, Appender, ClaimError, ClaimRequest, Pool, Queues, ReservedSlabs};
+use crate::protocol::batch::{Placement, ShortPlacement};
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::runtime::sync::primitives::{AtomicU16, AtomicU32, AtomicU64};
 
+const RUN_RECORDS_MAX: usize = 32;
 /// No more records fit this than a batch can count.
 const BATCH_BYTES_MAX: usize = 512 << 20;
 
@@ -33,6 +36,31 @@ impl Appender for &Queues {
         = SharedClaim<'a>
     where
         Self: 'a;
+
+    #[inline(always)]
+    fn append_short(
+        &mut self,
+        partition: u32,
+        request: ClaimRequest,
+        is_tracked: bool,
+        write: impl FnOnce(ShortPlacement, &mut [u8]),
+    ) -> Option<Result<Appended, ClaimError>> {
+        let queue = self.get(partition)?;
+        let (bits, batch) = queue.open_batch()?;
+        let placement = batch.place_short(0, request)?;
+        let bytes = placement.record_bytes;
+        if bytes > batch.room
+            || batch.bytes + bytes > queue.batch_bytes_max()
+            || !queue.exchange(bits, Word::add(bits, 1, bytes))
+        {
+            return None;
+        }
+        let mut range = ClaimedRange { pool: &queue.pool, batch, records: 1, bytes, max_timestamp: request.timestamp };
+        write(placement, range.first_part());
+        let signal = is_tracked.then(|| range.track());
+        range.commit();
+        Some(Ok(Appended { index: batch.records, bytes, signal }))
+    }
 
     #[inline(always)]
     fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<SharedClaim<'_>> {
@@ -131,27 +159,39 @@ impl PartitionQueue {
         reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)
     }
 
-    /// Claims room in the last extent of the open batch for as many of `requests` as fit it, with one exchange.
+    /// As [`Appender::append_short`] for as many of the first `records` as fit, with one claim and one commit. Returns
+    /// how many they were, and their bytes.
     #[inline]
-    pub fn claim_run(&self, requests: impl Iterator<Item = ClaimRequest>) -> Option<ClaimedRange<'_>> {
+    pub fn append_run<R>(
+        &self,
+        records: &[R],
+        request: impl Fn(&R) -> ClaimRequest,
+        mut write: impl FnMut(&R, ShortPlacement, &mut [u8]),
+    ) -> Option<(usize, usize)> {
         let (bits, batch) = self.open_batch()?;
         let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
-        let (mut records, mut bytes, mut max_timestamp) = (0, 0, 0);
-        for ClaimRequest { content_bytes, timestamp, .. } in requests {
-            let placement = Placement::new(content_bytes, batch.records + records, timestamp - batch.base_timestamp);
-            if bytes + placement.record_bytes() > room {
+        let mut placements = ArrayVec::<_, RUN_RECORDS_MAX>::new();
+        let (mut bytes, mut max_timestamp) = (0, 0);
+        for (nth, request) in (0..RUN_RECORDS_MAX as u32).zip(records.iter().map(request)) {
+            let Some(placement) = batch.place_short(nth, request).filter(|it| bytes + it.record_bytes <= room) else {
                 break;
-            }
-            (records, bytes, max_timestamp) =
-                (records + 1, bytes + placement.record_bytes(), timestamp.max(max_timestamp));
+            };
+            placements.push(placement);
+            (bytes, max_timestamp) = (bytes + placement.record_bytes, request.timestamp.max(max_timestamp));
         }
-        (records > 0 && self.exchange(bits, Word::add(bits, records, bytes))).then(|| ClaimedRange {
-            pool: &self.pool,
-            batch,
-            records,
-            bytes,
-            max_timestamp,
-        })
+        let count = placements.len();
+        if count == 0 || !self.exchange(bits, Word::add(bits, count as u32, bytes)) {
+            return None;
+        }
+        let mut range = ClaimedRange { pool: &self.pool, batch, records: count as u32, bytes, max_timestamp };
+        let mut out = range.first_part();
+        for (record, &placement) in records.iter().zip(&placements) {
+            let place;
+            (place, out) = out.split_at_mut(placement.record_bytes);
+            write(record, placement, place);
+        }
+        range.commit();
+        Some((count, bytes))
     }
 
     #[inline(always)]

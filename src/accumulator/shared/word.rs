@@ -12,7 +12,8 @@
 //! generation, which has all the bits that the slab's index leaves over, 20 with the default `buffer.memory`.
 
 use crate::accumulator::memory::Size;
-use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
+use crate::accumulator::{ClaimRequest, EXTENT_SLABS_MAX, SLAB_BYTES};
+use crate::protocol::batch::ShortPlacement;
 
 const RECORD_BITS: u32 = 13;
 const USED_BITS: u32 = 16;
@@ -74,6 +75,12 @@ pub(super) struct OpenBatch {
 }
 
 impl OpenBatch {
+    /// The place of a record that follows `nth` others.
+    #[inline(always)]
+    pub fn place_short(self, nth: u32, request: ClaimRequest) -> Option<ShortPlacement> {
+        ShortPlacement::new(request.content_bytes, self.records + nth, request.timestamp - self.base_timestamp)
+    }
+
     pub fn size(self) -> Size {
         Size::new(self.records, self.bytes)
     }

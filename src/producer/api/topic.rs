@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::producer::ProducerShared;
 use super::{Sending, Transaction, Writer};
 use crate::producer::send::{
-    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, Settled, append, append_all_shared,
+    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append_all_shared, try_append,
 };
 use crate::producer::topic::SharedTopic;
 use crate::runtime::context;
@@ -46,10 +46,10 @@ impl Topic {
         transaction: Option<&Transaction>,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        let admitted = self.admit(transaction);
-        let written =
-            admitted.and_then(|()| append(self.router(), &mut &*self.shared.queues, &record, Settled::default()));
-        written.map_err(|refused| refused.with(record))
+        match self.admit(transaction) {
+            Ok(()) => try_append(self.router(), &mut &*self.shared.queues, record, None),
+            Err(refused) => Err(refused.with(record)),
+        }
     }
 
     /// The topic's name.

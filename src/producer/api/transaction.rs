@@ -168,15 +168,15 @@ impl Topic {
             None => !self.is_transactional,
             Some(transaction) => Arc::ptr_eq(&transaction.shared, &self.producer) && transaction.status.get().is_none(),
         };
-        if is_admitted { Ok(()) } else { Err(refusal(transaction)) }
+        if is_admitted { Ok(()) } else { Err(Refused::Error(refusal(transaction))) }
     }
 }
 
 #[cold]
-fn refusal(transaction: Option<&Transaction>) -> Refused {
-    Refused::Error(match transaction.map(|transaction| transaction.status.get()) {
+fn refusal(transaction: Option<&Transaction>) -> Error {
+    match transaction.map(|transaction| transaction.status.get()) {
         None => Error::Misuse("a producer with a transactional.id sends through the Transaction that begin() gives"),
         Some(None) => Error::Misuse("the topic was opened by another producer than the transaction's"),
         Some(Some(failure)) => failure.clone(),
-    })
+    }
 }

@@ -9,7 +9,7 @@ use super::{Topic, Transaction};
 use crate::accumulator::ExclusiveWriter;
 use crate::producer::partitioner::StickyChoice;
 use crate::producer::send::{
-    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, Settled, append, append_all_exclusive,
+    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append, append_all_exclusive, try_append,
 };
 use crate::runtime::context;
 
@@ -97,8 +97,10 @@ impl<'t> Writer<'t> {
     ) -> Result<T, SendError<Record<'a, K, V>>> {
         let Self { batches, sticky, topic, transaction } = self;
         let router = Router { sticky: Some(sticky), ..topic.router() };
-        let written = topic.admit(*transaction).and_then(|()| append(router, batches, &record, Settled::default()));
-        written.map_err(|refused| refused.with(record))
+        match topic.admit(*transaction) {
+            Ok(()) => try_append(router, batches, record, None),
+            Err(refused) => Err(refused.with(record)),
+        }
     }
 }
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::route::Choice;
+use super::short::{Closed, Prepared};
 use super::unmeasured::{self, Unmeasured};
 use super::{Delivery, Record, Router, SendError, Serializer};
-use crate::accumulator::{Appender, Claim, ClaimError, ClaimRequest, Cursor, Grant, ReservedSlabs};
+use crate::accumulator::{Appended, Appender, Claim, ClaimError, ClaimRequest, Cursor, Grant, ReservedSlabs};
 use crate::producer::error::Error;
 use crate::producer::topic::SharedTopic;
-use crate::protocol::batch::RecordFields;
+use crate::protocol::batch::{RecordFields, ShortRecord};
 use crate::runtime::clock;
 use crate::runtime::context::NoBlocking;
 
@@ -78,22 +79,29 @@ impl<'a> Settled<'a> {
 
 /// What the sender of an accepted record gets: nothing, or the future of its outcome.
 pub(crate) trait Acceptance {
-    fn of(claim: &impl Claim, partition: u32, timestamp: i64) -> Self;
+    const IS_TRACKED: bool;
+
+    fn of(appended: Appended, partition: u32, timestamp: i64) -> Self;
 }
 
 impl Acceptance for () {
+    const IS_TRACKED: bool = false;
+
     #[inline(always)]
-    fn of(_: &impl Claim, _: u32, _: i64) {}
+    fn of(_: Appended, _: u32, _: i64) {}
 }
 
 impl Acceptance for Delivery {
+    const IS_TRACKED: bool = true;
+
     #[inline(always)]
-    fn of(claim: &impl Claim, partition: u32, timestamp: i64) -> Self {
-        Self::new(claim.track(), partition, claim.placement().index, timestamp)
+    fn of(appended: Appended, partition: u32, timestamp: i64) -> Self {
+        Self::new(appended.signal.expect("it was asked for"), partition, appended.index, timestamp)
     }
 }
 
-#[inline(always)]
+/// Takes any record. [`try_append`](super::try_append) is quicker for the usual ones.
+#[inline]
 pub(crate) fn append<T: Acceptance>(
     router: Router<'_>,
     appender: &mut impl Appender,
@@ -151,7 +159,7 @@ impl Routed<'_> {
         let request = self.request();
         check_size(self.router.topic, request.content_bytes)?;
         let is_attached = value.as_shared().is_some_and(|shared| shared.len() >= BY_REFERENCE_BYTES_MIN);
-        if let Some(partition) = self.router.known_partition(self.choice).filter(|_| !is_attached)
+        if let Some((partition, _)) = self.router.known_partition(self.choice).filter(|_| !is_attached)
             && let Some(mut claim) = appender.claim_in_tail(partition, request)
         {
             let (placement, mut out) = (claim.placement(), claim.first_part());
@@ -182,7 +190,7 @@ impl Routed<'_> {
         if let Some(bound) = value.bound().filter(|&bound| A::CAN_SHORTEN && bound <= self.router.topic.limits.content)
         {
             self.fields.value_bytes = Some(bound);
-            if let Some(partition) = self.router.known_partition(self.choice)
+            if let Some((partition, _)) = self.router.known_partition(self.choice)
                 && self.request().content_bytes <= self.router.topic.limits.content
                 && let Some(mut claim) = appender.claim_in_tail(partition, self.request())
             {
@@ -194,7 +202,18 @@ impl Routed<'_> {
             }
         }
         check_size(self.router.topic, value.bound().unwrap_or(0))?;
-        unmeasured::with_bytes(value, |bytes| self.append(appender, &bytes))?
+        unmeasured::with_bytes(value, |bytes| self.append_bytes(appender, bytes))?
+    }
+
+    #[inline(always)]
+    fn append_bytes<T: Acceptance>(self, appender: &mut impl Appender, value: &[u8]) -> Result<T, Refused> {
+        let short = ShortRecord::new(self.fields.key, Some(value), self.fields.headers);
+        let short = short.filter(|short| short.content_bytes <= self.router.topic.limits.content);
+        let prepared = short.map(|record| Prepared { record, timestamp: self.timestamp, choice: self.choice });
+        match prepared.and_then(|prepared| prepared.append(self.router, appender)) {
+            Some(appended) => Ok(appended.map_err(|Closed| Error::Closed)?),
+            None => self.append(appender, &value),
+        }
     }
 
     /// For a record that opens a batch, adds an extent to one, or has lost a race.
@@ -236,8 +255,9 @@ impl Routed<'_> {
 
 #[inline(always)]
 fn accept<T: Acceptance>(claim: impl Claim, partition: u32, timestamp: i64) -> Result<T, Refused> {
-    let accepted = T::of(&claim, partition, timestamp);
-    claim.commit().map(|()| accepted).map_err(|_: ClaimError| Error::Closed.into())
+    let (placement, signal) = (claim.placement(), T::IS_TRACKED.then(|| claim.track()));
+    let appended = Appended { index: placement.index, bytes: placement.record_bytes(), signal };
+    claim.commit().map(|()| T::of(appended, partition, timestamp)).map_err(|_: ClaimError| Error::Closed.into())
 }
 
 #[inline(always)]

@@ -2,15 +2,14 @@
 //! group that follow each other into one partition, a *run*, also share one claim and one commit.
 
 use std::iter::{Chain, Fuse};
-use std::{fmt, io, option, vec};
+use std::{fmt, option, vec};
 
 use arrayvec::ArrayVec;
 
-use super::route::Choice;
-use super::{Record, Refused, Router, Serializer, Settled, append};
-use crate::accumulator::{ClaimRequest, ExclusiveWriter};
+use super::short::Prepared;
+use super::{Record, Refused, Router, SendError, Serializer, Settled, append, try_append};
+use crate::accumulator::ExclusiveWriter;
 use crate::producer::error::Error;
-use crate::protocol::batch::RecordFields;
 use crate::runtime::clock;
 
 const GROUP_RECORDS: usize = 32;
@@ -45,14 +44,16 @@ pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator
     admit: impl Fn() -> Result<(), Refused>,
     records: I,
 ) -> Result<usize, SendAllError<I>> {
-    let (mut records, mut accepted, mut settled) = (records.fuse(), 0, Settled::default());
+    let (mut records, mut accepted, mut now) = (records.fuse(), 0, 0);
     while let Some(record) = records.next() {
-        let mut admitted = Ok(());
         if accepted % GROUP_RECORDS == 0 {
-            (admitted, settled.now) = (admit(), Some(clock::unix_millis()));
+            if let Err(refused) = admit() {
+                return Err(SendAllError::new(refused, accepted, Some(record), Vec::new(), records));
+            }
+            now = clock::unix_millis();
         }
-        if let Err(refused) = admitted.and_then(|()| append::<()>(router, writer, &record, settled)) {
-            return Err(SendAllError::new(refused, accepted, Some(record), Vec::new(), records));
+        if let Err(SendError { error, record }) = try_append::<_, _, ()>(router, writer, record, Some(now)) {
+            return Err(SendAllError::new(error.into(), accepted, Some(record), Vec::new(), records));
         }
         accepted += 1;
     }
@@ -90,71 +91,46 @@ fn append_group<K: Serializer, V: Serializer>(
     router: Router<'_>,
     group: &[Record<'_, K, V>],
 ) -> Result<(), (usize, Refused)> {
-    let now = clock::unix_millis();
-    let choose = |record: &Record<'_, K, V>| Some(router.choose(record.partition, ready(&record.key)?));
-    let choices: ArrayVec<_, GROUP_RECORDS> = group.iter().map(choose).collect();
+    let (now, appender) = (Some(clock::unix_millis()), &mut &*router.topic.queues);
     let mut position = 0;
-    while let Some(&choice) = choices.get(position) {
-        let alike = choices[position..].iter().take_while(|&&other| other == choice).count();
-        let (run, fail) = (&group[position..position + alike], |refused| (position, refused));
-        let in_run = choice.filter(|_| alike > 1).map_or(Ok(0), |choice| append_run(router, choice, run, now));
-        let accepted = in_run.map_err(fail)?;
-        position += accepted;
-        // What ended the run, as a rule a full extent, is for the usual path to deal with.
-        if accepted < alike {
-            let settled = Settled { now: Some(now), choice, grant: None };
-            let written = append::<()>(router, &mut &*router.topic.queues, &group[position], settled);
-            written.map_err(|refused| (position, refused))?;
+    while position < group.len() {
+        // Partitions are chosen ahead only for records whose bytes exist, so the user's code runs in the usual order.
+        let mut short = ArrayVec::<_, GROUP_RECORDS>::new();
+        for record in &group[position..] {
+            let Some(prepared) = Prepared::new(router, record, [None, None], now) else { break };
+            short.push(prepared);
+        }
+        let mut rest = &short[..];
+        while let Some(first) = rest.first() {
+            let run = &rest[..rest.iter().take_while(|other| other.choice == first.choice).count()];
+            let accepted = match append_run(router, run) {
+                Some(accepted) => accepted,
+                None => append::<()>(router, appender, &group[position], first.settled())
+                    .map(|()| 1)
+                    .map_err(|it| (position, it))?,
+            };
+            (rest, position) = (&rest[accepted..], position + accepted);
+        }
+        if let Some(record) = group.get(position) {
+            append::<()>(router, appender, record, Settled { now, ..Settled::default() })
+                .map_err(|it| (position, it))?;
             position += 1;
         }
     }
     Ok(())
 }
 
-/// Writes as many of the first records as are ready and fit the last extent of the open batch, and says how many.
-#[inline]
-fn append_run<K: Serializer, V: Serializer>(
-    router: Router<'_>,
-    choice: Choice,
-    records: &[Record<'_, K, V>],
-    now: i64,
-) -> Result<usize, Refused> {
-    let content_bytes_max = router.topic.limits.content;
-    let measured = records.iter().map_while(|record| {
-        let (key, value) = (ready(&record.key)?, ready(&record.value)?);
-        let fields = RecordFields { key, value_bytes: value.map(<[u8]>::len), headers: record.headers };
-        let (content_bytes, timestamp) = (fields.content_bytes(), record.timestamp.unwrap_or(now));
-        let request = ClaimRequest { content_bytes, timestamp, may_open: false };
-        (timestamp >= 0 && content_bytes <= content_bytes_max).then_some((request, fields, value.unwrap_or_default()))
-    });
-    let queue = router.known_partition(choice).and_then(|partition| router.topic.queues.get(partition));
-    let Some(mut claim) = queue.and_then(|queue| queue.claim_run(measured.clone().map(|(request, ..)| request))) else {
-        return Ok(0);
-    };
-    let (placer, count, bytes) = (claim.placer(), claim.records(), claim.first_part().len());
-    let (mut out, mut written) = (claim.first_part(), 0);
-    for (request, fields, value) in measured.take(count as usize) {
-        let placement = placer(written, request);
-        let Some(mut place) = out.split_off_mut(..placement.record_bytes()) else { break };
-        fields.put_with(value, placement, &mut place);
-        written += 1;
-    }
-    if written < count || !out.is_empty() {
-        return Err(io::Error::other("its bytes changed between two calls of `as_serialized`").into());
-    }
-    claim.commit();
-    router.count(choice, bytes);
-    Ok(count as usize)
-}
-
-/// A key's or a value's bytes, or that it is null; `None` if it has to be serialized.
+/// Writes as many of the first records as fit the last extent of their open batch, if any do, and says how many.
 #[inline(always)]
-fn ready(field: &impl Serializer) -> Option<Option<&[u8]>> {
-    match field.as_serialized() {
-        Some(bytes) => Some(Some(bytes)),
-        None if field.as_unmeasured().is_some() => None,
-        None => matches!(field.serialized_len(), Ok(None)).then_some(None),
+fn append_run(router: Router<'_>, run: &[Prepared<'_>]) -> Option<usize> {
+    if let [alone] = run {
+        return alone.append::<()>(router, &mut &*router.topic.queues)?.ok().map(|()| 1);
     }
+    let (partition, sticky) = router.known_partition(run.first()?.choice)?;
+    let write = |it: &Prepared<'_>, placement, out: &mut [u8]| it.record.put(placement, out);
+    let (accepted, bytes) = router.topic.queues.get(partition)?.append_run(run, Prepared::request, write)?;
+    sticky.inspect(|sticky| sticky.add(bytes));
+    Some(accepted)
 }
 
 impl<I: Iterator> Iterator for Unsent<I> {

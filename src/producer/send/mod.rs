@@ -8,6 +8,7 @@ mod many;
 mod record;
 mod route;
 mod serializer;
+mod short;
 mod unmeasured;
 
 pub(super) use append::{Acceptance, Refused, Settled, append};
@@ -19,4 +20,5 @@ pub(super) use many::{append_all_exclusive, append_all_shared};
 pub use record::{Record, SendError};
 pub(super) use route::{Partitioning, Router};
 pub use serializer::{InPlace, Null, Serializer};
+pub(super) use short::try_append;
 pub use unmeasured::Bounded;

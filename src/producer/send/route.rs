@@ -65,12 +65,13 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// The partition, if the record may join its open batch without further thought. It may be out of range.
+    /// The partition, if the record may join its open batch without further thought. It may be out of range. If it is
+    /// a sticky choice's, that must be told of the record's bytes.
     #[inline(always)]
-    pub(super) fn known_partition(self, choice: Choice) -> Option<u32> {
+    pub(super) fn known_partition(self, choice: Choice) -> Option<(u32, Option<&'a StickyChoice>)> {
         match choice {
-            Choice::Partition(partition) => Some(partition),
-            Choice::Sticky => Some(self.sticky().current().0),
+            Choice::Partition(partition) => Some((partition, None)),
+            Choice::Sticky => Some(self.sticky()).map(|sticky| (sticky.current().0, Some(sticky))),
             Choice::Invalid(_) | Choice::RoundRobin => None,
         }
     }

@@ -52,6 +52,13 @@ pub trait Serializer {
         None
     }
 
+    /// As [`as_serialized`](Self::as_serialized), and also for null, and for a number, which goes to `buffer`.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn as_ready<'a>(&'a self, _buffer: Option<&'a mut [u8; 8]>) -> Option<Option<&'a [u8]>> {
+        self.as_serialized().map(Some)
+    }
+
     /// For kafring's own values whose length is known only once they are written.
     #[doc(hidden)]
     #[inline(always)]
@@ -106,6 +113,13 @@ macro_rules! big_endian {
             fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
                 out.write_all(&self.to_be_bytes())
             }
+
+            #[inline(always)]
+            fn as_ready<'a>(&'a self, buffer: Option<&'a mut [u8; 8]>) -> Option<Option<&'a [u8]>> {
+                let bytes = &mut buffer?[..size_of::<Self>()];
+                bytes.copy_from_slice(&self.to_be_bytes());
+                Some(Some(bytes))
+            }
         }
     )*};
 }
@@ -140,6 +154,12 @@ macro_rules! forward {
                 $inner.and_then(S::as_shared)
             }
 
+            #[inline(always)]
+            fn as_ready<'a>(&'a self, buffer: Option<&'a mut [u8; 8]>) -> Option<Option<&'a [u8]>> {
+                let $this = self;
+                $inner.map_or(Some(None), |inner| S::as_ready(inner, buffer))
+            }
+
             #[inline]
             fn as_unmeasured(&self) -> Option<&dyn Unmeasured> {
                 let $this = self;
@@ -169,6 +189,11 @@ impl Serializer for Null {
 
     fn write_to(&self, _: &mut Cursor<'_>) -> io::Result<()> {
         Ok(())
+    }
+
+    #[inline(always)]
+    fn as_ready<'a>(&'a self, _: Option<&'a mut [u8; 8]>) -> Option<Option<&'a [u8]>> {
+        Some(None)
     }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod crc;
 mod header;
 mod reader;
 mod record;
+mod short;
 
 pub use codec::Compression;
 pub(crate) use codec::{Codec, Compressor};
@@ -12,4 +13,5 @@ pub(crate) use header::{BatchHeader, BatchSequence, HEADER_BYTES, ProducerId};
 pub use reader::FailedRecord;
 pub(crate) use reader::{RawRecords, Timestamps, rewrite};
 pub use record::Header;
-pub(crate) use record::{Placement, RecordFields, put_aborted};
+pub(crate) use record::{Placement, RecordFields};
+pub(crate) use short::{ShortPlacement, ShortRecord};

@@ -64,14 +64,12 @@ impl Placement {
         varint::put(out, self.timestamp_delta);
         varint::put(out, self.index.into());
     }
-}
 
-/// Writes just enough for our own reader to step over `bytes` that were meant for records. The length is padded to five
-/// bytes, since some sizes cannot be met with the shortest form.
-pub(crate) fn put_aborted(bytes: usize, out: &mut impl BufMut) {
-    let zigzag = (bytes - 5) << 1;
-    (0..4).for_each(|group| out.put_u8((zigzag >> (7 * group)) as u8 | 0x80));
-    out.put_slice(&[(zigzag >> 28) as u8, ABORTED]);
+    /// Writes just enough for a reader to step over the record.
+    pub fn put_aborted(&self, out: &mut impl BufMut) {
+        varint::put(out, self.body_bytes as i64);
+        out.put_u8(ABORTED);
+    }
 }
 
 /// A record's content, but for the bytes of its value.
@@ -82,7 +80,12 @@ pub(crate) struct RecordFields<'a> {
     pub headers: &'a [Header<'a>],
 }
 
-impl RecordFields<'_> {
+impl<'a> RecordFields<'a> {
+    #[inline(always)]
+    pub(super) fn headers_only(headers: &'a [Header<'a>]) -> Self {
+        Self { key: None, value_bytes: None, headers }
+    }
+
     /// The size of everything after the placement. It saturates, because a serializer can declare any length.
     #[inline(always)]
     pub fn content_bytes(&self) -> usize {
@@ -90,7 +93,7 @@ impl RecordFields<'_> {
     }
 
     #[inline(always)]
-    fn tail_bytes(&self) -> usize {
+    pub(super) fn tail_bytes(&self) -> usize {
         let header_bytes = |h: &Header<'_>| field_bytes(Some(h.name.len())) + field_bytes(h.value.map(<[u8]>::len));
         varint::len(self.headers.len() as i64) + self.headers.iter().map(header_bytes).sum::<usize>()
     }

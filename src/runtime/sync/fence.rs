@@ -22,7 +22,7 @@ impl AsymmetricFence {
 
     #[inline(always)]
     pub fn light(self) {
-        if self.has_membarrier { compiler_fence(Ordering::SeqCst) } else { fence(Ordering::SeqCst) }
+        if self.has_membarrier { compiler_fence(Ordering::SeqCst) } else { full_fence() }
     }
 
     /// Briefly interrupts each core on which a thread of this process is running. Returns false if it was forbidden.
@@ -31,4 +31,9 @@ impl AsymmetricFence {
         fence(Ordering::SeqCst);
         !self.has_membarrier || membarrier(MembarrierCommand::PrivateExpedited).is_ok()
     }
+}
+
+#[cold]
+fn full_fence() {
+    fence(Ordering::SeqCst);
 }

@@ -1,0 +1,93 @@
+//! The usual send, which is compiled into its caller: a small record whose bytes exist already joins an open batch.
+//! Everything else is one call away, in `append.rs`, so that it takes neither registers nor instructions from this.
+
+use super::route::Choice;
+use super::{Acceptance, Record, Refused, Router, SendError, Serializer, Settled, append};
+use crate::accumulator::{Appender, ClaimRequest};
+use crate::producer::error::Error;
+use crate::protocol::batch::ShortRecord;
+use crate::runtime::clock;
+
+/// A short record that may be sent, with all that has to be found out only once.
+#[derive(Clone, Copy)]
+pub(super) struct Prepared<'a> {
+    pub record: ShortRecord<'a>,
+    pub timestamp: i64,
+    pub choice: Choice,
+}
+
+impl<'a> Prepared<'a> {
+    /// `now` is the time of day, if the caller has it. A number needs one of the `buffers` for its bytes.
+    #[inline(always)]
+    pub fn new(
+        router: Router<'_>,
+        record: &'a Record<'a, impl Serializer, impl Serializer>,
+        buffers: [Option<&'a mut [u8; 8]>; 2],
+        now: Option<i64>,
+    ) -> Option<Self> {
+        let [for_key, for_value] = buffers;
+        let key = record.key.as_ready(for_key)?;
+        let short = ShortRecord::new(key, record.value.as_ready(for_value)?, record.headers)?;
+        if short.content_bytes > router.topic.limits.content || record.timestamp.is_some_and(|it| it < 0) {
+            return None;
+        }
+        let timestamp = record.timestamp.or(now).unwrap_or_else(clock::unix_millis);
+        Some(Self { record: short, timestamp, choice: router.choose(record.partition, key) })
+    }
+
+    #[inline(always)]
+    pub fn request(&self) -> ClaimRequest {
+        ClaimRequest { content_bytes: self.record.content_bytes, timestamp: self.timestamp, may_open: false }
+    }
+
+    #[inline(always)]
+    pub fn settled(&self) -> Settled<'static> {
+        Settled { now: Some(self.timestamp), choice: Some(self.choice), grant: None }
+    }
+
+    /// `None` if the record does not simply join an open batch.
+    #[inline(always)]
+    pub fn append<T: Acceptance>(&self, router: Router<'_>, appender: &mut impl Appender) -> Option<Result<T, Closed>> {
+        let (partition, sticky) = router.known_partition(self.choice)?;
+        let write = |placement, out: &mut [u8]| self.record.put(placement, out);
+        let Ok(appended) = appender.append_short(partition, self.request(), T::IS_TRACKED, write)? else {
+            return Some(Err(Closed));
+        };
+        sticky.inspect(|sticky| sticky.add(appended.bytes));
+        Some(Ok(T::of(appended, partition, self.timestamp)))
+    }
+}
+
+pub(super) struct Closed;
+
+/// `now` is the time of day, if the caller has it.
+#[inline(always)]
+pub(crate) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
+    router: Router<'_>,
+    appender: &mut impl Appender,
+    record: Record<'a, K, V>,
+    now: Option<i64>,
+) -> Result<T, SendError<Record<'a, K, V>>> {
+    let (mut for_key, mut for_value) = ([0; 8], [0; 8]);
+    let rest = match Prepared::new(router, &record, [Some(&mut for_key), Some(&mut for_value)], now) {
+        None => Ok(Settled { now, ..Settled::default() }),
+        Some(prepared) => match prepared.append(router, appender) {
+            Some(Ok(accepted)) => return Ok(accepted),
+            Some(Err(closed)) => Err(closed),
+            None => Ok(prepared.settled()),
+        },
+    };
+    // Copies, so that the usual path need not keep the originals in memory.
+    append_otherwise(Router { ..router }, appender, Record { ..record }, rest)
+}
+
+#[inline(never)]
+fn append_otherwise<'a, K: Serializer, V: Serializer, T: Acceptance>(
+    router: Router<'_>,
+    appender: &mut impl Appender,
+    record: Record<'a, K, V>,
+    settled: Result<Settled<'_>, Closed>,
+) -> Result<T, SendError<Record<'a, K, V>>> {
+    let settled = settled.map_err(|Closed| Refused::Error(Error::Closed));
+    settled.and_then(|settled| append(router, appender, &record, settled)).map_err(|refused| refused.with(record))
+}
