@@ -2,6 +2,13 @@
 
 mod gzip;
 mod lz4;
+#[cfg(test)]
+mod samples;
+mod snappy;
+#[cfg(test)]
+mod tests;
+#[cfg(feature = "zstd")]
+mod zstd;
 
 use std::io::{self, Read};
 
@@ -18,12 +25,15 @@ pub enum Compression {
     GzipLevel(i32),
     /// Snappy.
     Snappy,
-    /// LZ4's fast coder, which has no levels.
+    /// LZ4, from kafring's own fast coder, which is tuned for structured records. It has no levels.
     Lz4,
     /// Zstandard at level 3. Needs the `zstd` feature.
     Zstd,
     /// Zstandard at a level from -131072 to 22. Needs the `zstd` feature.
     ZstdLevel(i32),
+    /// LZ4, from the coder of the `lz4_flex` crate. The format is that of [`Lz4`](Self::Lz4). Batches of structured
+    /// records tend to come out larger, and those of prose a little smaller.
+    Lz4Flex,
 }
 
 /// The low bits of a batch's attributes.
@@ -38,6 +48,20 @@ pub(crate) enum Codec {
 }
 
 impl Codec {
+    /// `None` if there is no coder to run.
+    fn of(compression: Compression) -> Option<Self> {
+        match compression {
+            Compression::None => None,
+            Compression::Gzip | Compression::GzipLevel(_) => Some(Self::Gzip),
+            Compression::Snappy => Some(Self::Snappy),
+            Compression::Lz4 | Compression::Lz4Flex => Some(Self::Lz4),
+            #[cfg(feature = "zstd")]
+            Compression::Zstd | Compression::ZstdLevel(_) => Some(Self::Zstd),
+            #[cfg(not(feature = "zstd"))]
+            Compression::Zstd | Compression::ZstdLevel(_) => None,
+        }
+    }
+
     /// Replaces `plain` with what [`Compressor::compress`] was given.
     pub fn decompress(self, mut input: &[u8], plain: &mut Vec<u8>) -> io::Result<()> {
         plain.clear();
@@ -47,52 +71,109 @@ impl Codec {
             Self::Snappy => snap::raw::Decoder::new().decompress_vec(input)?.as_slice().read_to_end(plain),
             Self::Lz4 => lz4_flex::frame::FrameDecoder::new(input).read_to_end(plain),
             #[cfg(feature = "zstd")]
-            Self::Zstd => zstd::Decoder::with_buffer(input)?.read_to_end(plain),
+            Self::Zstd => ::zstd::Decoder::with_buffer(input)?.read_to_end(plain),
         }
         .map(drop)
     }
 }
 
-/// Each context is made on first use.
+/// Some of a batch's plain bytes. Each coder's `write` takes the pieces in order, and returns how many bytes it wrote.
+#[derive(Clone, Copy)]
+struct Piece<'a> {
+    bytes: &'a [u8],
+    batch_bytes: usize,
+    is_first: bool,
+    is_last: bool,
+}
+
+/// How far a batch has come.
+struct Progress {
+    compression: Compression,
+    codec: Codec,
+    plain_bytes: usize,
+    read: usize,
+    written: usize,
+}
+
+/// Compresses one batch at a time: at once, or in steps between which the caller can do other work. Each context is
+/// made on first use.
 #[derive(Default)]
 pub(crate) struct Compressor {
+    /// `None` between batches, and once a coder has failed.
+    progress: Option<Progress>,
     output: Vec<u8>,
     gzip: gzip::Encoder,
-    lz4: Option<lz4::Encoder>,
-    snappy: Option<Box<snap::raw::Encoder>>,
+    lz4: lz4::Encoder,
+    snappy: snappy::Encoder,
     #[cfg(feature = "zstd")]
-    zstd: Option<zstd::zstd_safe::CCtx<'static>>,
+    zstd: zstd::Encoder,
 }
 
 impl Compressor {
-    /// Returns `None` if the records are better sent plain: because they did not shrink, or because the coder failed.
-    pub fn compress(&mut self, compression: Compression, plain: &[u8]) -> Option<(Codec, &[u8])> {
-        if compression == Compression::None {
-            return None;
+    /// The most plain bytes to give `write` between two looks at the sockets, so that a step takes roughly 100 to 150
+    /// microseconds at the default levels on JSON.
+    pub fn step_bytes(compression: Compression) -> usize {
+        match compression {
+            Compression::Gzip | Compression::GzipLevel(_) => gzip::STEP_BYTES,
+            Compression::Snappy => snappy::STEP_BYTES,
+            Compression::Lz4 => lz4::STEP_BYTES,
+            Compression::Lz4Flex => lz4::FLEX_STEP_BYTES,
+            #[cfg(feature = "zstd")]
+            Compression::Zstd | Compression::ZstdLevel(_) => zstd::STEP_BYTES,
+            // There is no work to divide, and no batch is larger than this.
+            _ => i32::MAX as usize,
         }
+    }
+
+    /// A whole batch in one step. Like [`begin`](Self::begin), it forgets any batch that was under way.
+    pub fn compress(&mut self, compression: Compression, plain: &[u8]) -> Option<(Codec, &[u8])> {
+        self.begin(compression, plain.len());
+        self.write(plain);
+        self.finish()
+    }
+
+    /// Starts a batch of `plain_bytes`, and forgets any that was under way.
+    pub fn begin(&mut self, compression: Compression, plain_bytes: usize) {
+        self.progress =
+            Codec::of(compression).map(|codec| Progress { compression, codec, plain_bytes, read: 0, written: 0 });
         // Snappy's worst case is the largest of the four.
-        let room = snap::raw::max_compress_len(plain.len()) + 64;
-        if self.output.len() < room {
+        let room = snap::raw::max_compress_len(plain_bytes) + 64;
+        if self.progress.is_some() && self.output.len() < room {
             self.output.resize(room, 0);
         }
-        let out = &mut self.output[..];
-        let (codec, length) = match compression {
-            Compression::Gzip => (Codec::Gzip, self.gzip.compress(6, plain, out)?),
-            Compression::GzipLevel(level) => (Codec::Gzip, self.gzip.compress(level as u32, plain, out)?),
-            Compression::Lz4 => (Codec::Lz4, self.lz4.get_or_insert_default().compress(plain, out)?),
-            // One bare block, as librdkafka writes it. Every reader takes that as well as Java's chunked form.
-            Compression::Snappy => {
-                let encoder = self.snappy.get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));
-                (Codec::Snappy, encoder.compress(plain, out).ok()?)
-            }
+    }
+
+    /// Compresses the batch's next bytes. Pieces shorter than [`step_bytes`](Self::step_bytes) cost ratio.
+    pub fn write(&mut self, piece: &[u8]) {
+        if !piece.is_empty() {
+            self.progress = self.progress.take().and_then(|progress| self.advance(progress, piece));
+        }
+    }
+
+    /// Returns `None` if the records are better sent plain: because they did not shrink, or because the coder failed.
+    /// Pieces that do not add up to the size given to [`begin`](Self::begin) count as a failure.
+    pub fn finish(&mut self) -> Option<(Codec, &[u8])> {
+        let Progress { codec, plain_bytes, read, written, .. } = self.progress.take()?;
+        (read == plain_bytes && written < plain_bytes).then(|| (codec, &self.output[..written]))
+    }
+
+    fn advance(&mut self, progress: Progress, bytes: &[u8]) -> Option<Progress> {
+        let Progress { compression, plain_bytes, read, written, .. } = progress;
+        let unread = (plain_bytes - read).checked_sub(bytes.len())?;
+        let piece = Piece { bytes, batch_bytes: plain_bytes, is_first: read == 0, is_last: unread == 0 };
+        let out = &mut self.output[written..];
+        let added = match compression {
+            Compression::Gzip => self.gzip.write(gzip::DEFAULT_LEVEL, piece, out),
+            Compression::GzipLevel(level) => self.gzip.write(level, piece, out),
+            Compression::Snappy => self.snappy.write(piece, &mut self.output, written),
+            Compression::Lz4 => self.lz4.write(piece, out),
+            Compression::Lz4Flex => self.lz4.write_with_flex(piece, out),
             #[cfg(feature = "zstd")]
-            Compression::Zstd => (Codec::Zstd, self.zstd.get_or_insert_default().compress(out, plain, 3).ok()?),
+            Compression::Zstd => self.zstd.write(zstd::DEFAULT_LEVEL, piece, out),
             #[cfg(feature = "zstd")]
-            Compression::ZstdLevel(level) => {
-                (Codec::Zstd, self.zstd.get_or_insert_default().compress(out, plain, level).ok()?)
-            }
-            _ => return None,
-        };
-        (length < plain.len()).then(|| (codec, &self.output[..length]))
+            Compression::ZstdLevel(level) => self.zstd.write(level, piece, out),
+            _ => None,
+        }?;
+        Some(Progress { read: read + bytes.len(), written: written + added, ..progress })
     }
 }

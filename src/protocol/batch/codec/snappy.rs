@@ -1,0 +1,42 @@
+//! One bare snappy block, as librdkafka writes it. Every reader takes that as well as Java's chunked form.
+//!
+//! A block is its plain length as a varint and then elements, so the elements of several can stand under one length.
+
+use super::Piece;
+
+/// The coder starts afresh after this many bytes anyway, so steps do not change its output.
+pub(super) const STEP_BYTES: usize = 64 << 10;
+const LENGTH_BYTES_MAX: usize = 5;
+
+#[derive(Default)]
+pub(super) struct Encoder(Option<Box<snap::raw::Encoder>>);
+
+impl Encoder {
+    /// Adds to the first `filled` bytes of `block`, and returns how many it added.
+    pub fn write(&mut self, piece: Piece<'_>, block: &mut [u8], filled: usize) -> Option<usize> {
+        let encoder = self.0.get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));
+        let elements_start = if piece.is_first { put_length(piece.batch_bytes, block)? } else { filled };
+        // The coder puts the piece's own length first. Letting that cover earlier bytes, and then restoring those,
+        // saves moving the elements.
+        let covered_bytes = put_length(piece.bytes.len(), &mut [0; LENGTH_BYTES_MAX])?;
+        let start = elements_start.checked_sub(covered_bytes)?;
+        let out = block.get_mut(start..)?;
+        let saved: [u8; LENGTH_BYTES_MAX] = *out.first_chunk()?;
+        let written = encoder.compress(piece.bytes, out).ok()?;
+        out[..covered_bytes].copy_from_slice(&saved[..covered_bytes]);
+        Some(start + written - filled)
+    }
+}
+
+/// Returns the size of the varint.
+fn put_length(mut length: usize, out: &mut [u8]) -> Option<usize> {
+    for (index, byte) in out.iter_mut().enumerate() {
+        if length < 0x80 {
+            *byte = length as u8;
+            return Some(index + 1);
+        }
+        *byte = length as u8 | 0x80;
+        length >>= 7;
+    }
+    None
+}
