@@ -19,17 +19,25 @@ form!(
     |list| (!list.is_empty()).then(|| list.clone())
 );
 
-form!(Codec for Compression, "none, gzip, snappy, lz4 or zstd; a level may follow, as in zstd:7", codec, |&codec| {
+form!(Codec for Compression, "none, gzip, snappy, lz4, lz4_flex or zstd; a level may follow, as in zstd:7", codec, |&codec| {
     match codec {
         Compression::GzipLevel(level) => Some(format!("gzip:{level}")),
         Compression::ZstdLevel(level) => Some(format!("zstd:{level}")),
+        Compression::Lz4Flex => Some("lz4_flex".into()),
         _ => Some(format!("{codec:?}").to_lowercase()),
     }
 });
 
 fn codec(text: &str) -> Option<Compression> {
-    use Compression::{Gzip, Lz4, Snappy, Zstd};
-    let names = [("none", Compression::None), ("gzip", Gzip), ("snappy", Snappy), ("lz4", Lz4), ("zstd", Zstd)];
+    use Compression::{Gzip, Lz4, Lz4Flex, Snappy, Zstd};
+    let names = [
+        ("none", Compression::None),
+        ("gzip", Gzip),
+        ("snappy", Snappy),
+        ("lz4", Lz4),
+        ("lz4_flex", Lz4Flex),
+        ("zstd", Zstd),
+    ];
     let Some((name, level)) = text.split_once(':') else { return choose(&names, text) };
     match choose(&names, name)? {
         Gzip => GzipLevel::parse(level),

@@ -29,8 +29,9 @@ pub(crate) struct Account(pub(in crate::accumulator) u16);
 impl Account {
     pub const LEADERLESS: Self = Self(0);
 
-    pub fn of_broker(ordinal: usize) -> Self {
-        Self((1 + ordinal % (ACCOUNTS - 1)) as u16)
+    /// Batches that wait to be compressed have an account of their own, so that they cannot crowd out plain ones.
+    pub fn of_broker(ordinal: usize, is_compressed: bool) -> Self {
+        Self((1 + (2 * ordinal + usize::from(is_compressed)) % (ACCOUNTS - 1)) as u16)
     }
 
     /// This account's place in a set of them.

@@ -31,10 +31,12 @@ impl Assembly {
     ) -> Result<Self, Error> {
         let Builder { settings, partitioner, on_delivery } = builder;
         let (bootstrap, connector) = (settings.client.bootstrap_addresses()?, Connector::new(&settings.client)?);
+        let has_warned_of_memory = Arc::default();
         let handle = |doorbell: &Arc<Doorbell>| {
             let pool = Pool::new(settings.memory_per_shard(), doorbell.clone());
             let pool = Arc::new(pool.map_err(RuntimeError::system("allocate buffer.memory"))?);
-            Ok(Arc::new(ShardHandle { mailbox: Mailbox::new(doorbell.clone()), pool, metrics: Default::default() }))
+            let (mailbox, has_warned_of_memory) = (Mailbox::new(doorbell.clone()), Arc::clone(&has_warned_of_memory));
+            Ok(Arc::new(ShardHandle { mailbox, pool, metrics: Default::default(), has_warned_of_memory }))
         };
         let shared = ProducerShared {
             partitioning: Partitioning {

@@ -27,6 +27,8 @@ pub(crate) struct ShardHandle {
     pub mailbox: Mailbox<ToShard>,
     pub pool: Arc<Pool>,
     pub metrics: LiveMetrics,
+    /// The same for all of a producer's shards.
+    pub has_warned_of_memory: Arc<AtomicBool>,
 }
 
 pub(crate) type Shards = Arc<[Arc<ShardHandle>]>;

@@ -5,6 +5,7 @@
 //! each time that it is sent. So dividing a batch needs no free slab, and a full pool can always drain.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -106,20 +107,27 @@ impl Batch {
         batch.narrow(committed, scratch)
     }
 
-    /// Compresses the payload into its own slabs, once, and frees those that are left over.
+    /// A subset is compressed each time that it is sent.
+    pub fn awaits_compression(&self) -> bool {
+        self.codec.is_none() && self.subset.is_none()
+    }
+
+    /// Compresses the payload in one go.
     pub fn compress(&mut self, compression: Compression, scratch: &mut Scratch) {
-        if self.codec.is_some() || self.subset.is_some() {
-            return;
-        }
-        self.codec = Some(Codec::None);
-        if compression != Compression::None
-            && let Some((codec, smaller)) = scratch
-                .compressor
-                .compress(compression, self.payload.contiguous(0..self.payload.len(), &mut scratch.gathered))
-            && self.payload.shrink_to(smaller)
-        {
-            (self.codec, self.sent_bytes) = (Some(codec), smaller.len());
-        }
+        let plain = self.plain_piece(0..self.plain_bytes, &mut scratch.gathered);
+        let compressed = scratch.compressor.compress(compression, plain);
+        self.store_compressed(compressed);
+    }
+
+    /// Only while the batch awaits compression.
+    pub fn plain_piece<'a>(&'a self, range: Range<usize>, gathered: &'a mut Vec<u8>) -> &'a [u8] {
+        self.payload.contiguous(range, gathered)
+    }
+
+    /// Puts the compressed records, if they shrank, in the payload's own slabs, and frees those that are left over.
+    pub fn store_compressed(&mut self, compressed: Option<(Codec, &[u8])>) {
+        let stored = compressed.filter(|(_, smaller)| self.payload.shrink_to(smaller));
+        (self.codec, self.sent_bytes) = (Some(stored.map_or(Codec::None, |(codec, _)| codec)), self.payload.len());
     }
 
     /// Adds the batch to a request: by reference to its slabs, unless it is a subset.

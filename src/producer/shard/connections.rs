@@ -73,12 +73,12 @@ impl BrokerConnections {
     }
 
     /// Which of a broker's connections the partition in `slot` uses, and the account that its slabs are charged to.
-    pub fn assign(&self, slot: usize, node: i32) -> Option<(usize, Account)> {
+    pub fn assign(&self, slot: usize, node: i32, is_compressed: bool) -> Option<(usize, Account)> {
         let first = *self.first_of_node.get(&node)?;
         // Slots and leaders both go round in turn, so a plain remainder could put a broker's partitions on one
         // connection.
         let index = first + (slot.wrapping_mul(0x9e37_79b9) >> 16) % self.per_broker;
-        Some((index, Account::of_broker(first / self.per_broker)))
+        Some((index, Account::of_broker(first / self.per_broker, is_compressed)))
     }
 
     pub fn outage_of(&self, partition: &Partition) -> Option<&Error> {

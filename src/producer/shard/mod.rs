@@ -8,10 +8,12 @@
 //! | [`Partitions`] | Which batches has each partition, and which of them may go next? |
 //! | [`Timers`] | When has a batch lingered enough, and when does a backoff or a deadline end? |
 //! | [`ShardTransaction`] | Does the transaction let this partition send? |
+//! | [`CompressionQueue`] | Which batches are too much work to compress between two looks at the sockets? |
 //! | [`BrokerConnections`] | Which partitions wait for each connection, and which requests does it carry? |
 //! | [`Reporter`] | Who must hear of an outcome: the metrics, the callback, a flush, a `Delivery`? |
 
 mod batch;
+mod compression;
 mod connections;
 mod control_client;
 mod flush;
@@ -28,8 +30,10 @@ mod transaction;
 mod waiters;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use compression::CompressionQueue;
 use connections::BrokerConnections;
 use control_client::ControlClient;
 use flush::Watermarks;
@@ -46,7 +50,7 @@ use timers::Timers;
 use transaction::ShardTransaction;
 use waiters::MemoryWaiters;
 
-use crate::accumulator::Serial;
+use crate::accumulator::{SLAB_BYTES, Serial};
 use crate::client::{ConnectionError, Connector};
 use crate::producer::error::Error;
 use crate::producer::message::transaction::TransactionCommand;
@@ -64,10 +68,12 @@ pub(crate) struct Shard {
     partitions: Partitions,
     timers: Timers,
     transaction: ShardTransaction,
+    compressions: CompressionQueue,
     connections: BrokerConnections,
     replies: ReplyMatcher,
     reporter: Reporter,
     waiters: MemoryWaiters,
+    requests: u64,
     /// The timeout of the close that is under way, and when it passes.
     closing: Option<(Duration, Instant)>,
 }
@@ -97,7 +103,10 @@ impl Machine for Shard {
             self.schedule(slot, now);
         }
         self.handle_time(now);
+        let requests_before = self.requests;
         let connections_due = self.serve_connections(now, io);
+        let compression_due = self.compress(self.requests != requests_before, now);
+        self.warn_of_small_batches();
         self.connections.finish_warm_ups();
         self.waiters.serve(&self.handle.pool, &self.partitions.intake, self.settings.max_block, now);
 
@@ -111,7 +120,7 @@ impl Machine for Shard {
         }
         let (cuts_due, close_due) =
             (self.partitions.intake.cuts_due(self.is_short_of_memory()), self.closing.map(|it| it.1));
-        let due = earliest([connections_due, self.waiters.deadline(), cuts_due, close_due]);
+        let due = earliest([connections_due, compression_due, self.waiters.deadline(), cuts_due, close_due]);
         Some(self.timers.sleep(due, self.is_short_of_memory(), now))
     }
 
@@ -149,9 +158,11 @@ impl Shard {
             connections: BrokerConnections::new(connector, settings.connections_per_broker, rng.fork()),
             partitions: Partitions::new(handle.clone(), settings.retries, settings.client.retry_backoff, rng),
             timers: Timers::new(settings.linger, settings.delivery_timeout),
+            compressions: CompressionQueue::default(),
             replies: ReplyMatcher::default(),
             reporter: Reporter::new(handle.clone(), on_delivery),
             waiters: MemoryWaiters::default(),
+            requests: 0,
             closing: None,
             settings,
             handle,
@@ -304,6 +315,16 @@ impl Shard {
         due
     }
 
+    /// Does one step of compression. Returns when to come back: at once, if there is more to compress or to send.
+    fn compress(&mut self, has_sent: bool, now: Instant) -> Option<Instant> {
+        let was_busy = !self.compressions.is_empty();
+        self.compressions.step(has_sent, &mut self.partitions);
+        while let Some(slot) = self.compressions.pop_finished() {
+            self.schedule(slot, now);
+        }
+        was_busy.then_some(now)
+    }
+
     /// Takes a batch from each partition, in the order in which they became ready, until the request is full.
     fn send_request(&mut self, index: usize, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
         let versions = self.transaction.produce_versions();
@@ -314,7 +335,7 @@ impl Shard {
         let mut builder = RequestBuilder::new(request, &self.settings);
         while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
             let Some(position) = self.sendable(slot, now) else { continue };
-            if !builder.add(slot, position, &mut self.partitions, &self.handle.metrics, now) {
+            if !builder.add(slot, position, &mut self.partitions, &mut self.compressions, &self.handle.metrics, now) {
                 self.partitions[slot].is_listed = true;
                 self.connections[index].ready.push_front(slot);
                 break;
@@ -323,6 +344,7 @@ impl Shard {
         let request =
             builder.send(&mut self.connections[index].connection, &mut self.partitions, &self.settings, now, io);
         if !request.batches.is_empty() {
+            self.requests += 1;
             self.handle.metrics.requests.add(1);
             self.transaction.note_request();
             request.slots().for_each(|slot| self.schedule(slot, now));
@@ -395,6 +417,21 @@ impl Shard {
         for (slot, end) in self.partitions.intake.close(now, now).into_iter().enumerate() {
             self.partitions.fail_all(slot, end, &cause, self.connections.outage_of(&self.partitions[slot]), now);
             self.report();
+        }
+    }
+
+    /// Each busy partition needs a slab to fill, and another for the batch that is on its way.
+    fn warn_of_small_batches(&mut self) {
+        let (partitions, share) = (self.partitions.len(), self.handle.pool.capacity_bytes());
+        let needed = 2 * SLAB_BYTES * partitions;
+        if needed > share
+            && self.is_short_of_memory()
+            && !self.handle.has_warned_of_memory.swap(true, Ordering::Relaxed)
+        {
+            let needed = needed * self.settings.runtime.shard_count();
+            tracing::warn!(
+                "batches stay small: buffer.memory should be {needed} or more for {partitions} partitions on a shard"
+            );
         }
     }
 

@@ -35,9 +35,10 @@ pub(super) struct Partition {
     pub leader_epoch: i32,
     /// The leader has denied being one, or lost its connection, and has accepted nothing since.
     pub doubts_leader: bool,
-    /// Whether it is on its connection's ready list, and on the list of stalled partitions.
+    /// Whether it is on its connection's ready list, on the list of stalled partitions, and in the compression queue.
     pub is_listed: bool,
     pub is_stalled: bool,
+    pub is_compressing: bool,
     /// The open batch may be sent. It keeps growing until a request can take it.
     pub has_lingered: bool,
     pub published_backlog: u32,

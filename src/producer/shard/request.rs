@@ -6,6 +6,7 @@ use kafka_protocol::messages::ApiKey;
 use uuid::Uuid;
 
 use super::batch::Target;
+use super::compression::CompressionQueue;
 use super::partitions::Partitions;
 use crate::client::Connection;
 use crate::producer::metrics::LiveMetrics;
@@ -47,6 +48,7 @@ impl RequestBuilder {
         slot: usize,
         position: usize,
         partitions: &mut Partitions,
+        compressions: &mut CompressionQueue,
         metrics: &LiveMetrics,
         now: Instant,
     ) -> bool {
@@ -59,10 +61,13 @@ impl RequestBuilder {
         let topic = partitions.topic_of(slot);
         let (number, compression, overhead) =
             (topic.number, topic.compression, ProduceEncoder::topic_overhead(&topic.name));
-        let (partition, context) = partitions.with_context(slot);
-        // Someone still writes in the batch, or all its claims were aborted.
-        let Some(batch) = partition.batches.get_mut(position) else { return true };
-        batch.compress(compression, &mut context.scratch);
+        // There is no batch if someone still writes in it, or if all its claims were aborted.
+        if position == partitions[slot].batches.len() || !compressions.prepare(slot, position, compression, partitions)
+        {
+            return true;
+        }
+        let partition = &mut partitions[slot];
+        let batch = &partition.batches[position];
 
         let topic_bytes = if self.last_topic.replace(number) == Some(number) { 0 } else { overhead };
         let bytes = topic_bytes + ProduceEncoder::BATCH_OVERHEAD + batch.sent_bytes;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::connections::BrokerConnections;
 use super::partitions::{Partitions, Unfinished};
 use crate::accumulator::Account;
+use crate::protocol::batch::Compression;
 use crate::protocol::{ErrorCode, Leader, TopicMetadata};
 
 pub(super) fn apply_metadata(
@@ -55,7 +56,8 @@ pub(super) fn follow_hint(
 }
 
 fn set_leader(slot: usize, leader: Option<Leader>, partitions: &mut Partitions, connections: &BrokerConnections) {
-    let (connection, account) = leader.and_then(|leader| connections.assign(slot, leader.node)).unzip();
+    let is_compressed = partitions.topic_of(slot).compression != Compression::None;
+    let (connection, account) = leader.and_then(|leader| connections.assign(slot, leader.node, is_compressed)).unzip();
     let partition = &mut partitions[slot];
     match leader.filter(|_| connection.is_some()) {
         Some(leader) => {
