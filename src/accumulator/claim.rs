@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cursor, OutcomeSignal, ReservedSlabs};
-use crate::protocol::batch::{Placement, ShortPlacement};
+use crate::protocol::batch::{Placement, PutShort};
 
 /// What a claim needs to know of a record.
 #[derive(Clone, Copy)]
@@ -40,14 +40,14 @@ pub(crate) trait Appender {
     /// Whether [`Claim::shorten`] may be called.
     const CAN_SHORTEN: bool = false;
 
-    /// Claims, has `write` fill the place, and commits: if the record has a short placement in the last extent of the
-    /// open batch. `write` must not be the user's code, and the partition need not exist. Fails as a commit does.
+    /// Claims, writes and commits, if the record has a short placement in the last extent of the open batch. The
+    /// partition need not exist. Fails as a commit does.
     fn append_short(
         &mut self,
         partition: u32,
         request: ClaimRequest,
         is_tracked: bool,
-        write: impl FnOnce(ShortPlacement, &mut [u8]),
+        record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>>;
 
     /// The usual case of [`Self::claim`], tried once: the record fits the last extent of the open batch, and so its

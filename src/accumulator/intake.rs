@@ -10,7 +10,7 @@ use super::exclusive::{ExclusiveIntake, Revocation};
 use super::memory::{Size, flag};
 use super::payload::LocalPool;
 use super::shared::SharedIntake;
-use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, SealedBatch, Serial};
+use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, SealedBatch, Serial, prefetch};
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 use crate::runtime::sync::primitives::yield_now;
 
@@ -66,6 +66,13 @@ impl Intake {
 
     pub fn queue(&self, slot: usize) -> &PartitionQueue {
         &self.partitions[slot].queue
+    }
+
+    /// For a partition whose open batch is about to be sealed.
+    pub fn prefetch(&self, slot: usize) {
+        let PartitionIntake { queue, shared, .. } = &self.partitions[slot];
+        queue.queues.prefetch(queue.partition);
+        prefetch::line(std::ptr::from_ref(self.pool.slab(shared.front_head())).cast());
     }
 
     /// Takes the announcements so far. Their queues were posted to the shard before, so drain its mailbox between

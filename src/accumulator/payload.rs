@@ -8,7 +8,7 @@ use bytes::BufMut;
 
 use super::checksum::{self, Checksum};
 use super::memory::{Chain, Size, flag};
-use super::{Cursor, Pool, SLAB_BYTES};
+use super::{CHECKSUM_BYTES_MIN, Cursor, Pool, SLAB_BYTES, prefetch};
 use crate::protocol::batch::crc;
 use crate::runtime::Spans;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
@@ -104,9 +104,22 @@ impl Payload {
         Self { pool, head, start, end, checksum: checksum.unwrap_or_default(), has_attachments, may_overwrite }
     }
 
+    /// For a payload whose CRC is about to be computed.
+    pub fn prefetch(&self) {
+        if self.start == 0 && self.checksum.bytes == 0 {
+            prefetch::start_of(self.pool.bytes(self.head), self.len());
+        }
+    }
+
     /// Continues a CRC-32C over the bytes. Those that a sender or an earlier call has checksummed are not read again.
     pub fn continue_crc(&mut self, before: u32) -> u32 {
         let Checksum { mut crc, bytes } = self.checksum;
+        // Joining costs as much as reading a small batch.
+        if bytes == 0 && self.len() < CHECKSUM_BYTES_MIN {
+            crc = before;
+            self.for_each_span(|span| crc = crc::append(crc, span));
+            return crc;
+        }
         self.for_each_span_in(bytes as usize..self.len(), |span| crc = crc::append(crc, span));
         self.checksum = Checksum { crc, bytes: self.len() as u32 };
         crc::join(before, crc, self.checksum.bytes)

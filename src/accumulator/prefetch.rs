@@ -1,29 +1,41 @@
-//! Asks for cache lines before they are needed.
+//! Asks for cache lines before they are needed. An address need not be valid: a hint never faults.
 //!
-//! A slab's lines were last read by the shard, on another core. A commit is a locked instruction, which waits until the
-//! record's bytes have reached the cache; without these hints, that wait is most of a send.
+//! A slab's lines were last read by the shard, on another core, and a store has to wait for them. So does a commit in a
+//! shared batch, which is a locked instruction; without these hints, that wait is most of a send.
 
 const LINE_BYTES: usize = 64;
-const AHEAD_BYTES: usize = 320;
-const BYTES_MAX: usize = 1024;
+/// Far enough for a line to come from another die.
+const AHEAD_BYTES: usize = 1024;
 
-/// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size.
+/// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size. Beyond the
+/// extent's `room` lie other batches.
 #[inline(always)]
-pub(super) fn after_record(end: *const u8, length: usize) {
-    for_writing(end.wrapping_add(AHEAD_BYTES), length.min(BYTES_MAX));
-}
-
-/// The range need not be valid: a hint never faults.
-#[inline(always)]
-pub(super) fn for_writing(start: *const u8, length: usize) {
-    for _line in (0..length).step_by(LINE_BYTES).map(|offset| start.wrapping_add(offset)) {
-        // SAFETY: neither instruction changes memory, a register or a flag, and processors that lack one ignore it.
-        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+pub(super) fn after_record(end: *const u8, length: usize, room: usize) {
+    if room > AHEAD_BYTES {
+        let ahead = end.wrapping_add(AHEAD_BYTES);
+        line(ahead);
+        line(ahead.wrapping_sub(LINE_BYTES));
+        if length > 2 * LINE_BYTES {
+            start_of(ahead.wrapping_sub(length.min(AHEAD_BYTES)), length - LINE_BYTES);
         }
     }
+}
+
+/// Asks for a line in order to write to it.
+#[inline(always)]
+pub(super) fn line(_address: *const u8) {
+    // SAFETY: neither instruction changes memory, a register or a flag, and processors that lack one ignore it.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Asks for the first lines of a range. Later hints, or the processor's own prefetcher, take over from there.
+#[inline(always)]
+pub(super) fn start_of(bytes: *const u8, length: usize) {
+    (0..length.min(AHEAD_BYTES).div_ceil(LINE_BYTES)).for_each(|nth| line(bytes.wrapping_add(nth * LINE_BYTES)));
 }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use super::PartitionQueue;
+use super::{PartitionQueue, prefetch};
 
 /// It only grows, so that a sender never sees a queue disappear.
 #[derive(Default)]
@@ -29,6 +29,12 @@ impl Queues {
     pub fn get(&self, partition: u32) -> Option<&PartitionQueue> {
         let first = self.first.get()?;
         first.get(partition as usize).or_else(|| self.get_added(partition as usize - first.len()))
+    }
+
+    /// For a partition that is about to be used.
+    #[inline(always)]
+    pub fn prefetch(&self, partition: u32) {
+        self.get(partition).inspect(|&queue| prefetch::line(std::ptr::from_ref(queue).cast()));
     }
 
     #[inline(never)]

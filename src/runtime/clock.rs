@@ -36,7 +36,7 @@ pub fn unix_millis() -> i64 {
     if now.wrapping_sub(last.taken_at) < last.holds_for { last.millis } else { read(now) }
 }
 
-#[inline(never)]
+#[cold]
 fn read(ticks: u64) -> i64 {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let nanos_left = (1_000_000 - time.subsec_nanos() % 1_000_000).saturating_sub(MARGIN_NANOS);

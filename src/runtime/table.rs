@@ -4,7 +4,7 @@ use std::io;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 
 /// # Safety
 ///
@@ -22,6 +22,11 @@ impl<T: Zeroable> Table<T> {
         const { assert!(align_of::<T>() <= 4096) };
         let bytes = len.checked_mul(size_of::<T>()).ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Self { memory: MmapOptions::new().len(bytes).map_anon()?.into(), len, _items: PhantomData })
+    }
+
+    /// For a table that is read at random. It works without them.
+    pub fn prefer_huge_pages(&self) {
+        let _ = self.memory.advise(Advice::HugePage);
     }
 }
 

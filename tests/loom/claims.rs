@@ -147,8 +147,7 @@ fn a_run_stays_together_beside_another_sender_and_the_shard() {
         let (sender, mut reader) = rig(3, 200);
         sender.send(1, 1).unwrap();
         let run = sender.spawn(|sender| {
-            let write = |&mark: &u8, placement, out: &mut [u8]| sender.put(mark, 1, placement, out);
-            sender.queues[0].append_run(&[2, 3], |&mark| request(mark, 1).1, write).map(|(count, _)| count)
+            sender.queues[0].append_run(&[2, 3], |&mark| (request(mark, 1).1, sender.short(mark, 1))).map(|it| it.0)
         });
         sender.send(4, 1).unwrap();
         reader.seal_open();

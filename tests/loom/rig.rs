@@ -6,7 +6,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::Notify;
 
 use crate::accumulator::*;
-use crate::protocol::batch::{RawRecords, RecordFields, ShortPlacement, ShortRecord};
+use crate::protocol::batch::{PutShort, RawRecords, RecordFields, ShortPlacement, ShortRecord};
 use crate::runtime::Spans;
 use crate::runtime::sync::{Doorbell, WakeOn};
 
@@ -87,7 +87,7 @@ impl Sender {
         reserved: ReservedSlabs<'_>,
     ) -> Result<(), ClaimError> {
         let (_, request) = request(mark, length);
-        if let Some(appended) = appender.append_short(0, request, false, |at, out| self.put(mark, length, at, out)) {
+        if let Some(appended) = appender.append_short(0, request, false, self.short(mark, length)) {
             return appended.map(drop);
         }
         self.write(appender.claim(0, request, reserved)?, mark, length)
@@ -104,9 +104,17 @@ impl Sender {
         claim.commit()
     }
 
-    pub fn put(&self, mark: u8, length: usize, placement: ShortPlacement, out: &mut [u8]) {
-        out.iter().for_each(|byte| self.note_write(byte));
-        ShortRecord::new(None, Some(&vec![mark; length]), &[]).unwrap().put(placement, out);
+    pub fn short(&self, mark: u8, length: usize) -> impl PutShort {
+        struct Noted<'a>(&'a Sender, Vec<u8>);
+
+        impl PutShort for Noted<'_> {
+            fn put(self, placement: ShortPlacement, out: &mut [u8]) {
+                out.iter().for_each(|byte| self.0.note_write(byte));
+                ShortRecord::new(None, Some(&self.1), &[]).unwrap().put(placement, out);
+            }
+        }
+
+        Noted(self, vec![mark; length])
     }
 
     fn note_write(&self, byte: *const u8) {

@@ -17,6 +17,8 @@ impl<T: Zeroable> Table<T> {
     pub fn new(len: usize) -> io::Result<Self> {
         Ok(Self((0..len).map(|_| T::default()).collect()))
     }
+
+    pub fn prefer_huge_pages(&self) {}
 }
 
 impl<T> Deref for Table<T> {

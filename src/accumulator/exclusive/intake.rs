@@ -48,12 +48,18 @@ pub(crate) struct Revocation {
     pub is_closing: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct ExclusiveIntake {
     /// A writer announces the end of a batch before the start of its next, so it never has two here.
     batches: Vec<WritersBatch>,
     ready: VecDeque<SealedBatch>,
     taken: u64,
+}
+
+impl Default for ExclusiveIntake {
+    /// With room for what one writer needs, and no more: there may be thousands of these.
+    fn default() -> Self {
+        Self { batches: Vec::with_capacity(1), ready: VecDeque::with_capacity(1), taken: 0 }
+    }
 }
 
 impl ExclusiveIntake {

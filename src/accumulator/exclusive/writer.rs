@@ -10,7 +10,7 @@ use crate::accumulator::memory::{Chain, Extent, Size, Slab, flag};
 use crate::accumulator::{
     Appended, Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs, prefetch,
 };
-use crate::protocol::batch::{Placement, ShortPlacement};
+use crate::protocol::batch::{Placement, PutShort, ShortPlacement};
 use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
 
 /// All that a record needs of its partition, in one cache line that no other thread touches.
@@ -56,7 +56,7 @@ impl OwnBatch {
     pub fn advance(&mut self, bytes: usize) {
         (self.next, self.room) = (self.next.wrapping_add(bytes), self.room - bytes as u32);
         self.size = self.size.plus(Size::new(1, bytes));
-        prefetch::after_record(self.next, bytes);
+        prefetch::after_record(self.next, bytes, self.room as usize);
     }
 
     /// Release pairs with the shard's acquiring read of the size, and so publishes the records' bytes.
@@ -179,7 +179,7 @@ impl Appender for ExclusiveWriter {
         partition: u32,
         request: ClaimRequest,
         is_tracked: bool,
-        write: impl FnOnce(ShortPlacement, &mut [u8]),
+        record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
         let (batch, gate) = (self.batches.get_mut(partition as usize)?, self.handshake.gate(partition)?);
         let index = batch.size.records();
@@ -197,7 +197,7 @@ impl Appender for ExclusiveWriter {
         let signal = is_tracked.then(|| unsafe { self.queues[partition].pool().track(batch.head) });
         batch.advance(bytes);
         // SAFETY: the room is within the last extent and not published, and the shard leaves the slabs while we are in.
-        write(placement, unsafe { std::slice::from_raw_parts_mut(place, bytes) });
+        record.put(placement, unsafe { std::slice::from_raw_parts_mut(place, bytes) });
         // SAFETY: as above.
         unsafe { batch.publish() };
         let left = if gate.leave() { Ok(()) } else { self.end(partition, true) };

@@ -111,7 +111,7 @@ impl Pool {
         let _ = memory.advise(Advice::HugePage);
         Ok(Self {
             memory,
-            slabs: Table::new(count)?,
+            slabs: Table::new(count).inspect(Table::prefer_huge_pages)?,
             index_mask: count.next_power_of_two() as u64 - 1,
             links: Table::new(count)?,
             holders: Table::new(count)?,

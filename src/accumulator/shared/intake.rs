@@ -37,6 +37,11 @@ impl SharedIntake {
         self.taken
     }
 
+    /// Any slab's index, if there is no batch.
+    pub fn front_head(&self) -> u32 {
+        self.front.head
+    }
+
     pub fn note(&mut self, Announcement { head, event }: Announcement, pool: &Pool, opened_at: Instant) {
         let announced = self.announced(pool.slab(head).serial.load(Relaxed));
         announced.head = head;

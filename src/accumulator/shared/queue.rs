@@ -8,8 +8,10 @@ use super::claim::{ClaimedRange, SharedClaim};
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, flag};
-use crate::accumulator::{Account, Appended, Appender, ClaimError, ClaimRequest, Pool, Queues, ReservedSlabs};
-use crate::protocol::batch::{Placement, ShortPlacement};
+use crate::accumulator::{
+    Account, Appended, Appender, ClaimError, ClaimRequest, Pool, Queues, ReservedSlabs, prefetch,
+};
+use crate::protocol::batch::{Placement, PutShort};
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::runtime::sync::primitives::{AtomicU16, AtomicU32, AtomicU64};
 
@@ -43,7 +45,7 @@ impl Appender for &Queues {
         partition: u32,
         request: ClaimRequest,
         is_tracked: bool,
-        write: impl FnOnce(ShortPlacement, &mut [u8]),
+        record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
         let queue = self.get(partition)?;
         let (bits, batch) = queue.open_batch()?;
@@ -56,7 +58,7 @@ impl Appender for &Queues {
             return None;
         }
         let mut range = ClaimedRange { pool: &queue.pool, batch, records: 1, bytes, max_timestamp: request.timestamp };
-        write(placement, range.first_part());
+        record.put(placement, range.first_part());
         let signal = is_tracked.then(|| range.track());
         range.commit();
         Some(Ok(Appended { index: batch.records, bytes, signal }))
@@ -156,23 +158,24 @@ impl PartitionQueue {
         last_batch_bytes: u32,
     ) -> Result<u32, ClaimError> {
         let wanted = (held.max(last_batch_bytes as usize) / 2).min(self.batch_bytes_max().saturating_sub(held));
-        reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)
+        let first = reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)?;
+        prefetch::start_of(self.pool.bytes(first), wanted.max(needed));
+        Ok(first)
     }
 
     /// As [`Appender::append_short`] for as many of the first `records` as fit, with one claim and one commit. Returns
     /// how many they were, and their bytes.
     #[inline]
-    pub fn append_run<R>(
+    pub fn append_run<R, P: PutShort>(
         &self,
         records: &[R],
-        request: impl Fn(&R) -> ClaimRequest,
-        mut write: impl FnMut(&R, ShortPlacement, &mut [u8]),
+        parts: impl Fn(&R) -> (ClaimRequest, P),
     ) -> Option<(usize, usize)> {
         let (bits, batch) = self.open_batch()?;
         let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
         let mut placements = ArrayVec::<_, RUN_RECORDS_MAX>::new();
         let (mut bytes, mut max_timestamp) = (0, 0);
-        for (nth, request) in (0..RUN_RECORDS_MAX as u32).zip(records.iter().map(request)) {
+        for (nth, request) in (0..RUN_RECORDS_MAX as u32).zip(records.iter().map(|record| parts(record).0)) {
             let Some(placement) = batch.place_short(nth, request).filter(|it| bytes + it.record_bytes <= room) else {
                 break;
             };
@@ -188,7 +191,7 @@ impl PartitionQueue {
         for (record, &placement) in records.iter().zip(&placements) {
             let place;
             (place, out) = out.split_at_mut(placement.record_bytes);
-            write(record, placement, place);
+            parts(record).1.put(placement, place);
         }
         range.commit();
         Some((count, bytes))
@@ -198,7 +201,10 @@ impl PartitionQueue {
     fn open_batch(&self) -> Option<(u64, OpenBatch)> {
         let bits = self.word.load(Acquire);
         let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
-        Some((bits, self.read(self.pool.index_of(slab_id), used, records)))
+        let tail = self.pool.index_of(slab_id);
+        // Among many partitions, the description and the bytes are both out of the cache. So they come together.
+        prefetch::line(self.pool.bytes(tail).wrapping_add(used + 32));
+        Some((bits, self.read(tail, used, records)))
     }
 
     /// The batch that ends in the extent `tail`, given what the word says of that.

@@ -1,58 +1,68 @@
-//! Where a command's records go: to a topic, perhaps in a transaction.
+//! What a command's records go through: a topic or a writer of it, perhaps in a transaction.
 
 use futures_lite::future::yield_now;
-use kafring::{Delivery, Error, Record, SendError, Serializer, Topic, Transaction};
+use kafring::{Delivery, Error, Record, SendError, Serializer, Topic, Transaction, Writer};
 
 use crate::failures::Failures;
 
-#[derive(Clone, Copy)]
-pub struct Destination<'a> {
-    pub topic: &'a Topic,
-    pub transaction: Option<&'a Transaction>,
+pub enum Destination<'a> {
+    Topic(&'a Topic),
+    Transaction(&'a Topic, &'a Transaction),
+    Writer(Writer<'a>),
+}
+
+/// Makes the same call on whichever it is.
+macro_rules! call {
+    ($destination:expr, $method:ident($record:expr) $($then:tt)*) => {
+        match $destination {
+            Self::Topic(topic) => topic.$method($record) $($then)*,
+            Self::Transaction(topic, transaction) => transaction.$method(topic, $record) $($then)*,
+            Self::Writer(writer) => writer.$method($record) $($then)*,
+        }
+    };
 }
 
 impl<'a> Destination<'a> {
+    pub fn shared(topic: &'a Topic, transaction: Option<&'a Transaction>) -> Self {
+        transaction.map_or(Self::Topic(topic), |transaction| Self::Transaction(topic, transaction))
+    }
+
+    pub fn writer(topic: &Topic, transaction: Option<&'a Transaction>) -> Self {
+        Self::Writer(transaction.map_or_else(|| topic.writer(), |transaction| transaction.writer(topic)))
+    }
+
     #[inline]
     pub fn try_send<'r, K: Serializer, V: Serializer>(
-        self,
+        &mut self,
         record: Record<'r, K, V>,
     ) -> Result<(), SendError<Record<'r, K, V>>> {
-        match self.transaction {
-            None => self.topic.try_send(record),
-            Some(transaction) => transaction.try_send(self.topic, record),
-        }
+        call!(self, try_send(record))
     }
 
     #[inline]
     pub fn try_send_tracked<'r, K: Serializer, V: Serializer>(
-        self,
+        &mut self,
         record: Record<'r, K, V>,
     ) -> Result<Delivery, SendError<Record<'r, K, V>>> {
-        match self.transaction {
-            None => self.topic.try_send_tracked(record),
-            Some(transaction) => transaction.try_send_tracked(self.topic, record),
-        }
+        call!(self, try_send_tracked(record))
     }
 
-    /// Takes a record that `try_send` refused. If the buffer was full, this waits for room, even through an outage.
-    /// It gives up once records time out, since each further bufferful would take `delivery.timeout.ms` to fail.
+    /// Takes a record that was refused with `error`. If the buffer was full, this waits for room, even through an
+    /// outage. It gives up once records time out, since each further bufferful would take `delivery.timeout.ms` to fail.
     pub async fn resend_when_room<K: Serializer, V: Serializer>(
-        self,
-        mut refusal: SendError<Record<'a, K, V>>,
+        &mut self,
+        mut error: Error,
+        mut record: Record<'_, K, V>,
         failures: &Failures,
     ) -> Result<Delivery, Error> {
-        while matches!(refusal.error, Error::BufferFull { .. }) && !failures.has_timeouts() {
-            let sending = match self.transaction {
-                None => self.topic.send(refusal.record),
-                Some(transaction) => transaction.send(self.topic, refusal.record),
-            };
-            match sending.await {
+        while matches!(error, Error::BufferFull { .. }) && !failures.has_timeouts() {
+            match call!(self, send(record).await) {
                 Ok(delivery) => return Ok(delivery),
-                Err(again) => refusal = again,
+                Err(again) => (error, record) = (again.error, again.record),
             }
             // With max.block.ms=0 the send did not wait, and a shard on this executor must run to free any memory.
             yield_now().await;
         }
-        Err(refusal.error)
+        Err(error)
     }
 }

@@ -39,12 +39,7 @@ impl Assembly {
             Ok(Arc::new(ShardHandle { mailbox, pool, metrics: Default::default(), has_warned_of_memory }))
         };
         let shared = ProducerShared {
-            partitioning: Partitioning {
-                custom: partitioner,
-                key_hash: settings.key_hash,
-                keyless: settings.keyless,
-                runtime,
-            },
+            partitioning: Partitioning::new(partitioner, settings.key_hash, settings.keyless, runtime),
             shards: doorbells[1..].iter().map(handle).collect::<Result<_, Error>>()?,
             control: Arc::new(Mailbox::new(doorbells[0].clone())),
             closed: Signal::new(),

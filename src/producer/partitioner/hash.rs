@@ -6,11 +6,17 @@ use crate::producer::partitioner::KeyHash;
 #[inline]
 pub(crate) fn hash_key(hash: KeyHash, key: &[u8]) -> Option<u32> {
     match hash {
-        KeyHash::Murmur2 => Some(murmur2(key) & 0x7fff_ffff),
+        KeyHash::Murmur2 => Some(java_hash(key)),
         KeyHash::Crc32 => Some(crc32fast::hash(key)),
         KeyHash::Fnv1a => Some((fnv1a(key) as i32).unsigned_abs()),
         KeyHash::Ignore => None,
     }
+}
+
+/// [`KeyHash::Murmur2`].
+#[inline]
+pub(crate) fn java_hash(key: &[u8]) -> u32 {
+    murmur2(key) & 0x7fff_ffff
 }
 
 #[inline]

@@ -6,6 +6,7 @@ use std::{fmt, option, vec};
 
 use arrayvec::ArrayVec;
 
+use super::route::Choice;
 use super::short::Prepared;
 use super::{Record, Refused, Router, SendError, Serializer, Settled, append, try_append};
 use crate::accumulator::ExclusiveWriter;
@@ -91,13 +92,16 @@ fn append_group<K: Serializer, V: Serializer>(
     router: Router<'_>,
     group: &[Record<'_, K, V>],
 ) -> Result<(), (usize, Refused)> {
-    let (now, appender) = (Some(clock::unix_millis()), &mut &*router.topic.queues);
+    let (now, appender) = (clock::unix_millis(), &mut &*router.topic.queues);
     let mut position = 0;
     while position < group.len() {
         // Partitions are chosen ahead only for records whose bytes exist, so the user's code runs in the usual order.
         let mut short = ArrayVec::<_, GROUP_RECORDS>::new();
         for record in &group[position..] {
             let Some(prepared) = Prepared::new(router, record, [None, None], now) else { break };
+            if let Choice::Partition(partition) = prepared.choice {
+                router.topic.queues.prefetch(partition);
+            }
             short.push(prepared);
         }
         let mut rest = &short[..];
@@ -112,7 +116,7 @@ fn append_group<K: Serializer, V: Serializer>(
             (rest, position) = (&rest[accepted..], position + accepted);
         }
         if let Some(record) = group.get(position) {
-            append::<()>(router, appender, record, Settled { now, ..Settled::default() })
+            append::<()>(router, appender, record, Settled { now: Some(now), ..Settled::default() })
                 .map_err(|it| (position, it))?;
             position += 1;
         }
@@ -127,8 +131,7 @@ fn append_run(router: Router<'_>, run: &[Prepared<'_>]) -> Option<usize> {
         return alone.append::<()>(router, &mut &*router.topic.queues)?.ok().map(|()| 1);
     }
     let (partition, sticky) = router.known_partition(run.first()?.choice)?;
-    let write = |it: &Prepared<'_>, placement, out: &mut [u8]| it.record.put(placement, out);
-    let (accepted, bytes) = router.topic.queues.get(partition)?.append_run(run, Prepared::request, write)?;
+    let (accepted, bytes) = router.topic.queues.get(partition)?.append_run(run, |it| (it.request(), it.record))?;
     sticky.inspect(|sticky| sticky.add(bytes));
     Some(accepted)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Refused;
 use crate::accumulator::{Account, ClaimError, ClaimRequest};
 use crate::producer::error::Error;
-use crate::producer::partitioner::{KeyHash, Keyless, Partitioner, StickyChoice, hash_key};
+use crate::producer::partitioner::{KeyHash, Keyless, Partitioner, StickyChoice, hash_key, java_hash};
 use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::Placement;
 use crate::runtime::context;
@@ -29,11 +29,26 @@ pub(super) enum Choice {
 
 /// One producer's rules for picking partitions.
 pub(crate) struct Partitioning {
-    pub custom: Option<Arc<dyn Partitioner>>,
-    pub key_hash: KeyHash,
-    pub keyless: Keyless,
+    custom: Option<Arc<dyn Partitioner>>,
+    key_hash: KeyHash,
+    keyless: Keyless,
+    /// Whether keys go by murmur2, and records without one by a sticky choice.
+    has_defaults: bool,
     /// Tells this producer's shards from others, so that a sender on one can keep to its partitions.
     pub runtime: u64,
+}
+
+impl Partitioning {
+    pub fn new(custom: Option<Arc<dyn Partitioner>>, key_hash: KeyHash, keyless: Keyless, runtime: u64) -> Self {
+        let is_sticky = matches!(keyless, Keyless::Adaptive | Keyless::Sticky);
+        Self {
+            has_defaults: custom.is_none() && key_hash == KeyHash::Murmur2 && is_sticky,
+            custom,
+            key_hash,
+            keyless,
+            runtime,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +62,18 @@ pub(crate) struct Router<'a> {
 impl<'a> Router<'a> {
     #[inline(always)]
     pub(super) fn choose(self, named: Option<u32>, key: Option<&[u8]>) -> Choice {
+        match (named, key) {
+            (None, None) if self.rules.has_defaults => Choice::Sticky,
+            (None, Some(key)) if self.rules.has_defaults => {
+                Choice::Partition(java_hash(key) % self.topic.partition_count())
+            }
+            (Some(partition), _) if partition < self.topic.partition_count() => Choice::Partition(partition),
+            _ => Self { sticky: None, ..self }.choose_by_any_rules(named, key),
+        }
+    }
+
+    #[inline(never)]
+    fn choose_by_any_rules(self, named: Option<u32>, key: Option<&[u8]>) -> Choice {
         let Self { topic, rules, .. } = self;
         let named = named.or_else(|| rules.custom.as_ref()?.partition(&topic.name, key, topic.partition_count()));
         if let Some(partition) = named {

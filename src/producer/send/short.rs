@@ -17,13 +17,13 @@ pub(super) struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    /// `now` is the time of day, if the caller has it. A number needs one of the `buffers` for its bytes.
+    /// `now` is for a record without a timestamp. A number needs one of the `buffers` for its bytes.
     #[inline(always)]
     pub fn new(
         router: Router<'_>,
         record: &'a Record<'a, impl Serializer, impl Serializer>,
         buffers: [Option<&'a mut [u8; 8]>; 2],
-        now: Option<i64>,
+        now: i64,
     ) -> Option<Self> {
         let [for_key, for_value] = buffers;
         let key = record.key.as_ready(for_key)?;
@@ -31,7 +31,7 @@ impl<'a> Prepared<'a> {
         if short.content_bytes > router.topic.limits.content || record.timestamp.is_some_and(|it| it < 0) {
             return None;
         }
-        let timestamp = record.timestamp.or(now).unwrap_or_else(clock::unix_millis);
+        let timestamp = record.timestamp.unwrap_or(now);
         Some(Self { record: short, timestamp, choice: router.choose(record.partition, key) })
     }
 
@@ -49,8 +49,7 @@ impl<'a> Prepared<'a> {
     #[inline(always)]
     pub fn append<T: Acceptance>(&self, router: Router<'_>, appender: &mut impl Appender) -> Option<Result<T, Closed>> {
         let (partition, sticky) = router.known_partition(self.choice)?;
-        let write = |placement, out: &mut [u8]| self.record.put(placement, out);
-        let Ok(appended) = appender.append_short(partition, self.request(), T::IS_TRACKED, write)? else {
+        let Ok(appended) = appender.append_short(partition, self.request(), T::IS_TRACKED, self.record)? else {
             return Some(Err(Closed));
         };
         sticky.inspect(|sticky| sticky.add(appended.bytes));
@@ -68,9 +67,11 @@ pub(crate) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
     record: Record<'a, K, V>,
     now: Option<i64>,
 ) -> Result<T, SendError<Record<'a, K, V>>> {
+    // First, while there is little else to keep in registers.
+    let now = now.or(record.timestamp).unwrap_or_else(clock::unix_millis);
     let (mut for_key, mut for_value) = ([0; 8], [0; 8]);
     let rest = match Prepared::new(router, &record, [Some(&mut for_key), Some(&mut for_value)], now) {
-        None => Ok(Settled { now, ..Settled::default() }),
+        None => Ok(Settled { now: Some(now), ..Settled::default() }),
         Some(prepared) => match prepared.append(router, appender) {
             Some(Ok(accepted)) => return Ok(accepted),
             Some(Err(closed)) => Err(closed),

@@ -130,6 +130,11 @@ impl Batch {
         (self.codec, self.sent_bytes) = (Some(stored.map_or(Codec::None, |(codec, _)| codec)), self.payload.len());
     }
 
+    /// For a batch that is about to be encoded.
+    pub fn prefetch(&self) {
+        self.payload.prefetch();
+    }
+
     /// Adds the batch to a request: by reference to its slabs, unless it is a subset.
     pub fn encode(&mut self, target: Target, encoder: ProduceEncoder, frame: &mut Frame, scratch: &mut Scratch) {
         let Target { partition, compression, transactional } = target;

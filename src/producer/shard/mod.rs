@@ -334,6 +334,8 @@ impl Shard {
         };
         let mut builder = RequestBuilder::new(request, &self.settings);
         while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
+            // Among thousands of partitions, each is out of the cache by its turn.
+            self.connections[index].ready.get(2).inspect(|&&later| self.partitions.intake.prefetch(later));
             let Some(position) = self.sendable(slot, now) else { continue };
             if !builder.add(slot, position, &mut self.partitions, &mut self.compressions, &self.handle.metrics, now) {
                 self.partitions[slot].is_listed = true;

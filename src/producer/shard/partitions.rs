@@ -106,7 +106,11 @@ impl Partitions {
         let partition = &mut self.by_slot[slot];
         while let Some((serial, sealed)) = self.intake.take(slot) {
             partition.has_lingered = false;
-            partition.batches.extend(Batch::new(serial, sealed, now, &mut self.context.scratch));
+            // Most of thousands of partitions never have more than two, and the queue's own growth would give them four.
+            partition.batches.reserve_exact(usize::from(partition.batches.len() < 4));
+            if let Some(batch) = Batch::new(serial, sealed, now, &mut self.context.scratch) {
+                partition.batches.push_back(batch);
+            }
         }
         partition.has_lingered &= self.intake.open_since(slot).is_some();
         if self.intake.stalled_since(slot).is_some() && !std::mem::replace(&mut partition.is_stalled, true) {

@@ -111,7 +111,9 @@ impl RequestBuilder {
             );
             encoder.begin_topic(&mut frame.bytes, TopicKey::new(request.version, &topic.name, id), of_topic);
             let (compression, transactional) = (topic.compression, transactional_id.is_some());
-            for &(slot, position) in rest.split_off(..of_topic).unwrap_or_default() {
+            let batches = rest.split_off(..of_topic).unwrap_or_default();
+            for (nth, &(slot, position)) in batches.iter().enumerate() {
+                batches.get(nth + 1).inspect(|&&(slot, position)| partitions[slot].batches[position].prefetch());
                 let (partition, context) = partitions.with_context(slot);
                 let target = Target { partition: partition.index, compression, transactional };
                 partition.batches[position].encode(target, encoder, &mut frame, &mut context.scratch);

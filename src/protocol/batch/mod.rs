@@ -14,4 +14,4 @@ pub use reader::FailedRecord;
 pub(crate) use reader::{RawRecords, Timestamps, rewrite};
 pub use record::Header;
 pub(crate) use record::{Placement, RecordFields};
-pub(crate) use short::{ShortPlacement, ShortRecord};
+pub(crate) use short::{PutShort, ShortPlacement, ShortRecord};

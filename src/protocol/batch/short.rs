@@ -37,10 +37,17 @@ impl<'a> ShortRecord<'a> {
             content_bytes,
         })
     }
+}
 
-    /// `out` must be as long as the record.
+/// What the accumulator knows of a short record. A closure would do, but is not sure to be inlined.
+pub(crate) trait PutShort {
+    /// `out` is as long as the record. No user's code may run, since nothing undoes a claim if this panics.
+    fn put(self, placement: ShortPlacement, out: &mut [u8]);
+}
+
+impl PutShort for ShortRecord<'_> {
     #[inline(always)]
-    pub fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
+    fn put(self, placement: ShortPlacement, out: &mut [u8]) {
         out[..PLACEMENT_BYTES_MAX].copy_from_slice(&placement.bits.to_le_bytes());
         let out = put_field(&mut out[placement.bytes..], self.key);
         let mut out = put_field(out, self.value);

@@ -7,7 +7,7 @@ use clap::{ValueEnum, value_parser};
 use regex_lite::Regex;
 
 use super::payloads::PAYLOAD_BYTES_MAX;
-use super::plan::SendersOn;
+use super::plan::{Api, SendersOn};
 use crate::settings::{Setting, Settings};
 
 const RECORDS: &str = "Records";
@@ -84,6 +84,9 @@ pub struct Args {
     /// Where the senders run
     #[arg(long, value_name = "WHERE", default_value = "threads", ignore_case = true, help_heading = THREADS)]
     pub senders_on: SendersOn,
+    /// Which of the library's calls the senders make
+    #[arg(long, value_name = "CALLS", default_value = "batch", ignore_case = true, help_heading = THREADS)]
+    pub api: Api,
 
     /// Read the run back, and report lost, repeated and reordered records
     #[arg(long, help_heading = RESULTS)]

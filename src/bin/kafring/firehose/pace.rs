@@ -68,6 +68,13 @@ impl Sampler {
         takes
     }
 
+    /// Passes over the records before the next sample, `most` at most, and says how many they are.
+    pub fn skip(&mut self, most: u64) -> u64 {
+        let skipped = self.until_sample.min(most);
+        self.until_sample -= skipped;
+        skipped
+    }
+
     fn draw(&mut self) {
         let place = self.rng.u64(..self.stride);
         self.until_sample = self.after_sample + place;

@@ -1,12 +1,14 @@
 //! The records' keys and values, prepared ahead so that making one costs the sender almost nothing.
 
 use std::fs::File;
+use std::io;
 use std::io::{Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
+use kafring::{Cursor, Serializer};
 use regex_lite::Regex;
 
 /// Several times the largest usual batch, so that a codec does not meet the same value again and again.
@@ -104,38 +106,76 @@ pub enum Keys {
     Random(u32),
 }
 
+/// A key or a value. It does not borrow the generator, so that many can be drawn for one call.
+#[derive(Clone, Copy)]
+pub enum Field<'a> {
+    Bytes(&'a [u8]),
+    Decimal { digits: [u8; 20], length: u8 },
+}
+
+impl Field<'_> {
+    #[inline]
+    fn decimal(number: u64) -> Self {
+        let (mut text, mut digits) = (itoa::Buffer::new(), [0; 20]);
+        let text = text.format(number).as_bytes();
+        digits[..text.len()].copy_from_slice(text);
+        Self::Decimal { digits, length: text.len() as u8 }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Decimal { digits, length } => &digits[..usize::from(*length)],
+        }
+    }
+}
+
+impl Serializer for Field<'_> {
+    fn serialized_len(&self) -> io::Result<Option<usize>> {
+        self.bytes().serialized_len()
+    }
+
+    fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
+        self.bytes().write_to(out)
+    }
+
+    #[inline]
+    fn as_serialized(&self) -> Option<&[u8]> {
+        Some(self.bytes())
+    }
+}
+
 /// Gives one sender its keys and values.
 pub struct RecordGenerator<'a> {
     values: &'a Values,
     keys: Keys,
     next_span: usize,
     rng: Rng,
-    key_digits: itoa::Buffer,
-    value_digits: itoa::Buffer,
 }
 
 impl<'a> RecordGenerator<'a> {
     pub fn new(values: &'a Values, keys: Keys, mut rng: Rng) -> Self {
         let next_span = if let Values::Prepared { spans, .. } = values { rng.usize(..spans.len()) } else { 0 };
-        Self { values, keys, next_span, rng, key_digits: itoa::Buffer::new(), value_digits: itoa::Buffer::new() }
+        Self { values, keys, next_span, rng }
     }
 
     #[inline]
-    pub fn key_and_value(&mut self, number: u64) -> (Option<&[u8]>, &[u8]) {
+    pub fn key_and_value(&mut self, number: u64) -> (Option<Field<'a>>, Field<'a>) {
         let key = match self.keys {
             Keys::None => None,
-            Keys::Sequential(range) => Some((number % u64::from(range)) as u32),
-            Keys::Random(range) => Some(self.rng.u32(..range)),
+            Keys::Sequential(range) => Some(number % u64::from(range)),
+            Keys::Random(range) => Some(self.rng.u32(..range).into()),
         };
         let value = match self.values {
             Values::Prepared { bytes, spans } => {
                 let span = &spans[self.next_span];
                 self.next_span = if self.next_span + 1 == spans.len() { 0 } else { self.next_span + 1 };
-                &bytes[span.start as usize..span.end as usize]
+                Field::Bytes(&bytes[span.start as usize..span.end as usize])
             }
-            Values::Monotonic => self.value_digits.format(number).as_bytes(),
+            Values::Monotonic => Field::decimal(number),
         };
-        (key.map(|key| self.key_digits.format(key).as_bytes()), value)
+        (key.map(Field::decimal), value)
     }
 }
 

@@ -32,6 +32,17 @@ pub enum SendersOn {
     Shards,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    /// Topic::try_send for each record
+    Topic,
+    /// Writer::try_send for each record, with a writer for each sender
+    Writer,
+    /// Writer::try_send_all for many records at a time
+    Batch,
+}
+
 pub struct Plan {
     pub topic: String,
     pub records: u64,
@@ -46,6 +57,7 @@ pub struct Plan {
     cores: Option<Vec<usize>>,
     pub senders: Option<usize>,
     pub senders_on: SendersOn,
+    pub api: Api,
     /// How long each transaction stays open, if there are any.
     pub transaction_duration: Option<Duration>,
     pub verifies: bool,
@@ -98,6 +110,7 @@ impl Plan {
             cores: (!args.no_pin).then_some(cores_in_effect(builder)?),
             senders: args.senders,
             senders_on: args.senders_on,
+            api: args.api,
             transaction_duration: is_transactional(builder)
                 .then(|| Duration::from_millis(args.transaction_duration_ms.unwrap_or(TRANSACTION_MS).into())),
             verifies: args.verify,

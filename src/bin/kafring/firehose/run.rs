@@ -44,6 +44,7 @@ impl Run {
     ) -> Result<Self> {
         let brokers = in_effect(&builder, "bootstrap.servers").unwrap_or_default();
         let linger_ms: f64 = in_effect(&builder, "linger.ms").unwrap_or_default().parse()?;
+        let memory_resident = in_effect(&builder, "buffer.memory.resident").unwrap_or_default().parse()?;
         let placement = plan.placement(shards);
         let failures = Arc::new(Failures::default());
         let failed_records = plan.verifies.then(|| FailedRecords::new(plan.records));
@@ -103,6 +104,8 @@ impl Run {
             senders: workload.senders,
             senders_on: plan.senders_on,
             sender_cores: placement.sender_cores.iter().copied().take(sender_threads).collect(),
+            api: plan.api,
+            memory_resident,
             target_records_per_second: plan.records_per_second,
             warmup_records: plan.warmup_records,
         };

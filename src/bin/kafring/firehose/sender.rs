@@ -7,19 +7,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use kafring::{Header, Record, Topic};
+use kafring::{Error, Header, Record, Topic};
 
 use super::latency::{Samples, Tracked};
 use super::pace::{Sampler, Schedule};
 use super::payloads::RecordGenerator;
-use super::plan::{Plan, SendersOn};
+use super::plan::{Api, Plan, SendersOn};
 use super::transactions::Transactions;
 use super::verify::RecordId;
 use crate::destination::Destination;
 use crate::failures::Failures;
 
 /// A sender sends this many records before it reads the clock and the stop flag, collects latencies and yields.
-const BURST: usize = 256;
+const BURST: u64 = 256;
 /// A slow run still notices Ctrl-C, and shows its latencies, this often.
 const SLEEP_MAX: Duration = Duration::from_millis(50);
 
@@ -71,56 +71,121 @@ impl Workload {
         let step = self.senders as u64;
         let first = numbers.start + (sender as u64 + step - numbers.start % step) % step;
         let mut rng = Rng::with_seed(self.plan.seed.wrapping_add(first)).fork();
-        let mut generator = RecordGenerator::new(&self.plan.values, self.plan.keys, rng.fork());
-        let mut sampler = Sampler::new(self.sample_stride, rng);
-        let due = |number: u64| schedule.map(|schedule| schedule.due(number - numbers.start));
-        let (mut number, mut value_bytes, mut tracked) = (first, 0, Tracked::default());
-
-        while number < numbers.end && !self.stop.load(Relaxed) {
-            let due_end = schedule.map_or(u64::MAX, |it| it.due_by(Instant::now()).saturating_add(numbers.start));
-            let burst_end = numbers.end.min(due_end).min(number + BURST as u64 * step);
+        let mut sender = Sender {
+            workload: self,
+            generator: RecordGenerator::new(&self.plan.values, self.plan.keys, rng.fork()),
+            sampler: Sampler::new(self.sample_stride, rng),
+            schedule,
+            sent: Sent { records: 0, next_number: first, value_bytes: 0, tracked: Tracked::default() },
+            numbers,
+        };
+        while sender.has_more() {
             let open = match &self.transactions {
-                Some(transactions) if number < burst_end => Some(transactions.current().await),
-                _ => None,
+                Some(transactions) => Some(transactions.current().await),
+                None => None,
             };
-            let destination = match open.as_deref() {
+            let transaction = match open.as_deref() {
                 Some(None) => break,
-                open => Destination { topic: &self.topic, transaction: open.and_then(Option::as_ref) },
+                open => open.and_then(Option::as_ref),
             };
-            while number < burst_end {
-                let id = self.run_id.map(|run_id| RecordId { run_id, number }.to_bytes());
-                let header = id.as_ref().map(|id| Header::new(RecordId::HEADER, id));
-                let (key, value) = generator.key_and_value(number);
-                let record = Record::new(value).key(key).headers(header.as_slice());
-                let since = sampler.takes_next().then(|| due(number).unwrap_or_else(Instant::now));
+            let destination = match self.plan.api {
+                Api::Topic => Destination::shared(&self.topic, transaction),
+                Api::Writer | Api::Batch => Destination::writer(&self.topic, transaction),
+            };
+            sender.send_until_commit(destination).await;
+        }
+        Sent { records: (sender.sent.next_number - first) / step, ..sender.sent }
+    }
+}
 
-                let tried = match since {
-                    None => destination.try_send(record),
-                    Some(since) => destination.try_send_tracked(record).map(|delivery| tracked.push(since, delivery)),
-                };
-                if let Err(refusal) = tried {
-                    match (destination.resend_when_room(refusal, &self.failures).await, since) {
-                        (Ok(delivery), Some(since)) => tracked.push(since, delivery),
-                        (Ok(_), None) => {}
-                        (Err(error), _) => {
-                            // The records are all alike, so the rest would fare no better.
-                            self.failures.add(1, error);
-                            self.stop.store(true, Relaxed);
-                            break;
-                        }
-                    }
-                }
-                value_bytes += value.len() as u64;
-                number += step;
+struct Sender<'a> {
+    workload: &'a Workload,
+    numbers: Range<u64>,
+    schedule: Option<Schedule>,
+    generator: RecordGenerator<'a>,
+    sampler: Sampler,
+    sent: Sent,
+}
+
+impl Sender<'_> {
+    fn has_more(&self) -> bool {
+        self.sent.next_number < self.numbers.end && !self.workload.stop.load(Relaxed)
+    }
+
+    fn due(&self) -> Option<Instant> {
+        self.schedule.map(|schedule| schedule.due(self.sent.next_number - self.numbers.start))
+    }
+
+    /// Sends bursts, and sleeps between them, until all is sent or the transaction is due.
+    async fn send_until_commit(&mut self, mut destination: Destination<'_>) {
+        let Workload { plan, transactions, failures, stop, samples, sleep_min, senders, .. } = self.workload;
+        let sleep_max = transactions.as_ref().map_or(SLEEP_MAX, |it| SLEEP_MAX.min(it.duration / 10));
+        while self.has_more() && !transactions.as_ref().is_some_and(Transactions::is_due) {
+            let due_end =
+                self.schedule.map_or(u64::MAX, |it| it.due_by(Instant::now()).saturating_add(self.numbers.start));
+            let due = self.numbers.end.min(due_end).saturating_sub(self.sent.next_number).div_ceil(*senders as u64);
+            if due > 0 {
+                transactions.iter().for_each(Transactions::note_records);
             }
-            drop(open);
-            tracked.collect(&self.samples);
-            let next_due = due(number).filter(|_| number < numbers.end);
+            if let Err(error) = self.send_burst(due.min(BURST) as usize, &mut destination).await {
+                // The records are all alike, so the rest would fare no better.
+                failures.add(1, error);
+                stop.store(true, Relaxed);
+            }
+            self.sent.tracked.collect(samples);
+            let next_due = self.due().filter(|_| self.sent.next_number < self.numbers.end);
             match next_due.and_then(|due| due.checked_duration_since(Instant::now())) {
-                Some(early) => self.plan.senders_on.sleep(early.max(self.sleep_min).min(SLEEP_MAX)).await,
-                None => self.plan.senders_on.yield_if_needed().await,
+                Some(early) => plan.senders_on.sleep(early.max(*sleep_min).min(sleep_max)).await,
+                None => plan.senders_on.yield_if_needed().await,
             }
         }
-        Sent { records: (number - first) / step, next_number: number, value_bytes, tracked }
+    }
+
+    async fn send_burst(&mut self, count: usize, destination: &mut Destination<'_>) -> Result<(), Error> {
+        let Workload { plan, run_id, failures, .. } = self.workload;
+        let (first, step) = (self.sent.next_number, self.workload.senders as u64);
+        let number_at = |position: usize| first + position as u64 * step;
+        let id_at = |run_id| move |position| RecordId { run_id, number: number_at(position) }.to_bytes();
+        let ids: Vec<_> = run_id.iter().flat_map(|&run_id| (0..count).map(id_at(run_id))).collect();
+        let headers: Vec<_> = ids.iter().map(|id| Header::new(RecordId::HEADER, id)).collect();
+
+        let mut position = 0;
+        while position < count {
+            let run = if plan.api == Api::Batch { self.sampler.skip((count - position) as u64) as usize } else { 0 };
+            let since = (run == 0 && self.sampler.takes_next()).then(|| self.due().unwrap_or_else(Instant::now));
+            // A refused record's bytes are counted too. Only their mean is used, and all records are alike.
+            let mut record_at = |position: usize| {
+                let (key, value) = self.generator.key_and_value(number_at(position));
+                self.sent.value_bytes += value.bytes().len() as u64;
+                Record::new(value).key(key).headers(headers.get(position..=position).unwrap_or_default())
+            };
+            let tried = match (&mut *destination, since) {
+                (Destination::Writer(writer), _) if run > 0 => {
+                    match writer.try_send_all((position..position + run).map(record_at)) {
+                        Ok(accepted) => Ok((accepted, None)),
+                        Err(mut refusal) => Err((refusal.accepted, refusal.error, refusal.rest.next())),
+                    }
+                }
+                (destination, None) => destination
+                    .try_send(record_at(position))
+                    .map(|()| (1, None))
+                    .map_err(|it| (0, it.error, Some(it.record))),
+                (destination, Some(_)) => (destination.try_send_tracked(record_at(position)))
+                    .map(|delivery| (1, Some(delivery)))
+                    .map_err(|it| (0, it.error, Some(it.record))),
+            };
+            let (accepted, delivery) = match tried {
+                Ok(sent) => sent,
+                Err((accepted, error, record)) => {
+                    self.sent.next_number = number_at(position + accepted);
+                    let record = record.expect("the refused record is handed back");
+                    (accepted + 1, Some(destination.resend_when_room(error, record, failures).await?))
+                }
+            };
+            since.zip(delivery).into_iter().for_each(|(since, delivery)| self.sent.tracked.push(since, delivery));
+            position += accepted;
+            self.sent.next_number = number_at(position);
+        }
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::latency::Histogram;
 use super::phase::Measurement;
-use super::plan::{Plan, SendersOn};
+use super::plan::{Api, Plan, SendersOn};
 use super::verify::Findings;
 
 #[derive(Debug, Serialize)]
@@ -52,6 +52,8 @@ pub struct Setup {
     pub senders: usize,
     pub senders_on: SendersOn,
     pub sender_cores: Vec<usize>,
+    pub api: Api,
+    pub memory_resident: bool,
     pub target_records_per_second: Option<f64>,
     pub warmup_records: u64,
 }

@@ -2,7 +2,7 @@
 
 use indicatif::{HumanBytes, HumanCount};
 
-use super::plan::SendersOn;
+use super::plan::{Api, SendersOn};
 use super::summary::{Commits, Percentiles, Setup, Summary};
 use super::verify::Findings;
 
@@ -26,6 +26,7 @@ pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
             format!("{}, with {}, at {}", setup.topic, counted(setup.partitions as usize, "partition"), setup.brokers),
         ),
         ("Threads", threads(setup)),
+        ("Sending", sending(setup)),
         ("Records", format!("{} acknowledged, {} failed", HumanCount(run.records), HumanCount(run.failed))),
         (
             "Throughput",
@@ -50,6 +51,16 @@ pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
     }));
     rows.extend(run.verify.map(|findings| ("Verify", of_findings(&findings))));
     rows
+}
+
+fn sending(setup: &Setup) -> String {
+    let calls = match setup.api {
+        Api::Topic => "Topic::try_send",
+        Api::Writer => "Writer::try_send",
+        Api::Batch => "Writer::try_send_all",
+    };
+    let memory = if setup.memory_resident { "is resident from the start" } else { "follows use" };
+    format!("with {calls}, into memory that {memory}")
 }
 
 fn of_percentiles(percentiles: &Percentiles) -> String {

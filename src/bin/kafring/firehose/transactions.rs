@@ -15,10 +15,11 @@ use crate::lock;
 
 pub struct Transactions {
     producer: Producer,
-    duration: Duration,
+    pub duration: Duration,
     /// `None` after a failure. The lock is asynchronous, because a sender that runs on a shard must not block it.
     open: RwLock<Option<Transaction>>,
     has_records: AtomicBool,
+    is_due: AtomicBool,
     commit_latency: Mutex<Histogram>,
     failure: OnceLock<Error>,
     stop: Arc<AtomicBool>,
@@ -32,17 +33,26 @@ impl Transactions {
             producer: producer.clone(),
             duration,
             has_records: AtomicBool::new(false),
+            is_due: AtomicBool::new(false),
             commit_latency: Mutex::new(histogram()),
             failure: OnceLock::new(),
             stop,
         })
     }
 
-    /// The open transaction, which is not committed while the guard lives. The caller must send at least one record.
+    /// The open transaction, which is not committed while the guard lives.
     pub async fn current(&self) -> RwLockReadGuard<'_, Option<Transaction>> {
-        let open = self.open.read().await;
+        self.open.read().await
+    }
+
+    /// Whether the senders should drop their guards, and ask for the next transaction.
+    pub fn is_due(&self) -> bool {
+        self.is_due.load(Relaxed)
+    }
+
+    /// For a sender with a guard, before it sends.
+    pub fn note_records(&self) {
         self.has_records.store(true, Relaxed);
-        open
     }
 
     /// Commits at intervals while `send` runs, and once more after it.
@@ -71,7 +81,9 @@ impl Transactions {
     }
 
     fn commit_and_begin(&self) {
+        self.is_due.store(true, Relaxed);
         let mut open = self.open.write_blocking();
+        self.is_due.store(false, Relaxed);
         let Some(transaction) = open.take_if(|_| self.has_records.swap(false, Relaxed)) else { return };
         let started = Instant::now();
         let next = transaction.commit().wait().and_then(|()| {

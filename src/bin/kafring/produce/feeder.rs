@@ -45,7 +45,7 @@ pub fn check_files(files: &[PathBuf]) -> Result<()> {
 pub struct Feeder<'a> {
     args: &'a Args,
     /// `None` once there is a fatal error. Records are then only counted.
-    topic: Option<Topic>,
+    writer: Option<Destination<'a>>,
     transaction: Option<&'a Transaction>,
     headers: Vec<Header<'a>>,
     bytes_max: usize,
@@ -71,7 +71,7 @@ impl<'a> Feeder<'a> {
         };
         let mut feeder = Self {
             args,
-            topic: None,
+            writer: None,
             transaction,
             headers: args.header.iter().map(header).collect(),
             bytes_max,
@@ -82,7 +82,7 @@ impl<'a> Feeder<'a> {
             events,
         };
         match topic {
-            Ok(topic) => feeder.topic = Some(topic),
+            Ok(topic) => feeder.writer = Some(Destination::writer(&topic, transaction)),
             Err(error) => feeder.give_up(format_args!("cannot open the topic: {error}")),
         }
         feeder
@@ -139,15 +139,15 @@ impl<'a> Feeder<'a> {
             return Ok(());
         }
         self.records_left -= 1;
-        let Some(topic) = &self.topic else {
+        if self.writer.is_none() {
             self.count_as_unsent();
             return Ok(());
-        };
+        }
         let RawRecord::Bytes(bytes) = record else {
             self.skip(origin, format!("longer than max.request.size ({} bytes)", self.bytes_max));
             return Ok(());
         };
-        match self.send(topic, bytes, may_have_key) {
+        match self.send(bytes, may_have_key) {
             Ok(()) => {
                 let delimiter = self.args.delimiter.bytes();
                 self.write_tee(|tee| tee.write_all(bytes).and_then(|()| tee.write_all(delimiter)))?;
@@ -161,7 +161,7 @@ impl<'a> Feeder<'a> {
         Ok(())
     }
 
-    fn send(&self, topic: &Topic, bytes: &[u8], may_have_key: bool) -> Result<(), Error> {
+    fn send(&mut self, bytes: &[u8], may_have_key: bool) -> Result<(), Error> {
         let Args { key_delimiter, key: fixed_key, null_empty, partition, .. } = self.args;
         let is_not_null = |part: &&[u8]| !(*null_empty && part.is_empty());
         let (key, value) = match key_delimiter.as_ref().filter(|_| may_have_key).and_then(|it| it.split_once(bytes)) {
@@ -172,9 +172,9 @@ impl<'a> Feeder<'a> {
         if let Ok(partition) = u32::try_from(*partition) {
             record = record.partition(partition);
         }
-        let destination = Destination { topic, transaction: self.transaction };
-        let tried = destination.try_send(record.headers(&self.headers));
-        tried.or_else(|refusal| block_on(destination.resend_when_room(refusal, &self.state.failures)).map(drop))
+        let writer = self.writer.as_mut().ok_or(Error::Closed)?;
+        let Err(refusal) = writer.try_send(record.headers(&self.headers)) else { return Ok(()) };
+        block_on(writer.resend_when_room(refusal.error, refusal.record, &self.state.failures)).map(drop)
     }
 
     /// This record fails alone, unless the input is one transaction.
@@ -190,7 +190,7 @@ impl<'a> Feeder<'a> {
     }
 
     fn give_up(&mut self, cause: impl Display) {
-        self.topic = None;
+        self.writer = None;
         self.state.fatal_error.get_or_init(|| format!("not sent: {cause}"));
         let _ = self.events.send(Event::GaveUp);
     }

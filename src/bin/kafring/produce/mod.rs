@@ -39,7 +39,11 @@ enum Event {
 
 pub fn run(args: Args) -> Result<()> {
     let properties = args.settings.properties(&[])?;
-    let builder = settings::builder(&properties)?;
+    let mut builder = settings::builder(&properties)?;
+    // Most inputs are small, and nobody times their first records.
+    if properties.get("buffer.memory.resident").is_none() {
+        builder = builder.resident_memory(false);
+    }
     if args.settings.print_if_asked(&builder)? {
         return Ok(());
     }
