@@ -50,8 +50,17 @@ fn open(configure: impl FnOnce(Builder) -> Builder) -> (Broker, Producer, Topic)
 fn no_way_of_sending_allocates() {
     let (broker, producer, topic) = open(|b| b.shards(2).batch_size(20_000).buffer_memory(256 << 20));
     let (headers, large) = ([Header::new("trace", "abc")], Bytes::from_owner(vec![7; 20_000]));
+    let mut writer = topic.writer();
+    let bounded = || Record::bounded(100, |mut out| out.write(b"abc"));
     let before = ALLOCATIONS.get();
     for n in 0..2_000u64 {
+        topic.try_send_all([Record::new("one"); 3]).unwrap();
+        topic.try_send(bounded()).unwrap();
+        writer.try_send_all([Record::new("one"); 3]).unwrap();
+        writer.try_send(bounded()).unwrap();
+        writer.try_send(Record::new(&large).key(n).headers(&headers)).unwrap();
+        writer.try_send_tracked(Record::new(Json((n, "text")))).unwrap();
+        writer.send(Record::in_place(3, |out| out.write_all(b"abc"))).wait().unwrap();
         topic.try_send(Record::new([0; 100])).unwrap();
         topic.try_send(Record::new(&large[..]).key("key").headers(&headers)).unwrap();
         topic.try_send(Record::new(&large).key(n)).unwrap();
@@ -63,16 +72,18 @@ fn no_way_of_sending_allocates() {
     assert_eq!(ALLOCATIONS.get() - before, 0);
 
     producer.close(Duration::from_secs(60)).wait().unwrap();
-    assert_eq!(broker.counts().records, 14_000);
+    assert_eq!(broker.counts().records, 36_000);
     assert!(ALLOCATIONS.get() > before, "the counter does not count");
 }
 
 #[test]
 fn a_refused_send_does_not_allocate() {
     let (broker, _producer, topic) = open(|b| b.buffer_memory(64 << 10));
+    let mut writer = topic.writer();
     broker.pause_node(0).unwrap();
     let before = ALLOCATIONS.get();
     let refused = (0..1_000).filter(|_| topic.try_send(Record::new([0; 1_000])).is_err()).count();
+    assert!(writer.try_send_all([Record::new([0; 1_000]); 3]).is_err());
     assert_eq!(ALLOCATIONS.get() - before, 0);
     assert!(refused > 900);
 }

@@ -226,3 +226,24 @@ fn a_small_limit_on_locked_memory_loses_nothing() {
         assert_eq!(command.run().succeeds().json()["records"], 20_000);
     }
 }
+
+#[test]
+fn each_api_delivers_every_record_in_order_even_when_the_buffer_is_full() {
+    for api in ["topic", "writer", "batch"] {
+        for more in ["", "--keyed --payload-monotonic", "--transaction-duration-ms 10"] {
+            let words =
+                format!("firehose -n 60000 --senders 2 --api {api} {more} -X buffer.memory=65536 --verify --json");
+            let run = kafring(&words).run().succeeds().json();
+            assert!(run["api"] == api && run["verify"]["found"] == 60_000 && run["memory_resident"] == true, "{run}");
+        }
+    }
+}
+
+#[test]
+fn more_partitions_than_the_memory_can_hold_get_one_warning() {
+    let warnings = |partitions: u32| {
+        let words = format!("firehose -n 20000 --keyed --partitions {partitions} --shards 2 -X buffer.memory=131072");
+        kafring(&words).run().succeeds().stderr().matches("buffer.memory should be").count()
+    };
+    assert_eq!([warnings(12), warnings(400)], [0, 1]);
+}

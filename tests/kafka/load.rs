@@ -12,7 +12,8 @@ use kafring::{Builder, Delivery, DeliveryError, Producer, Receipt, Record, Shard
 use crate::harness::judge::{Isolation, Numbered};
 use crate::harness::{Cluster, PATIENCE, wait_until};
 
-/// The first sends keyed records, and the second keyless ones. Sender `s` numbers its records `s`, `s + 2` and so on.
+/// The first sends keyed records, and the second keyless ones through a `Writer`.
+/// Sender `s` numbers its records `s`, `s + 2` and so on.
 const SENDERS: u64 = 2;
 /// About 60,000 records a second in all, which leaves a small machine some time for the brokers.
 const BURST: u64 = 200;
@@ -99,12 +100,14 @@ impl Drop for Load {
 }
 
 fn send(topic: &Topic, sender: u64, progress: &Progress) -> Vec<Outcome> {
-    let (mut outcomes, mut waiting) = (Vec::new(), VecDeque::new());
+    let (mut outcomes, mut waiting, mut writer) = (Vec::new(), VecDeque::new(), topic.writer());
     let mut numbers = (sender..).step_by(SENDERS as usize);
     while !progress.stop.load(Relaxed) {
         for number in numbers.by_ref().take(BURST as usize) {
             let value = number.to_be_bytes().repeat(1 + number as usize % 7);
-            waiting.push_back(topic.send(Record::new(value).key((sender == 0).then_some(number))).wait().unwrap());
+            let record = Record::new(value).key((sender == 0).then_some(number));
+            waiting
+                .push_back(if sender == 0 { topic.send(record).wait() } else { writer.send(record).wait() }.unwrap());
         }
         while let Some(outcome) = waiting.front().and_then(Delivery::outcome) {
             outcomes.push(outcome);

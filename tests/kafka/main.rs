@@ -18,3 +18,4 @@ mod replication;
 mod security;
 mod topics;
 mod transactions;
+mod ways;

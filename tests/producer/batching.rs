@@ -104,3 +104,24 @@ fn an_idle_shard_sleeps(driver: IoDriver) {
         before > 0 && producer.metrics().total().wakeups == before
     });
 }
+
+#[test]
+fn a_large_batch_that_is_being_compressed_does_not_hold_up_another_topic() {
+    let rig = Rig::new(IoDriver::Auto, 1, 1);
+    rig.broker.create_topic("bulk", 1).unwrap();
+    let (producer, small) = rig.open(|b| {
+        let b = b.topic_compression("bulk", kafring::Compression::GzipLevel(9)).max_request_size(8 << 20);
+        b.linger(std::time::Duration::ZERO)
+    });
+    let mut random = fastrand::Rng::with_seed(1);
+    let value: Vec<u8> = std::iter::repeat_with(|| random.u8(..4)).take(2 << 20).collect();
+    let large = producer.topic("bulk").wait().unwrap().try_send_tracked(Record::new(&value)).unwrap();
+    // Each of these is a whole round trip, and the large batch takes hundreds of steps.
+    for _ in 0..3 {
+        small.try_send_tracked(Record::new("quick")).unwrap().wait().unwrap();
+    }
+    assert!(large.outcome().is_none());
+    large.wait().unwrap();
+    assert!(rig.broker.records("bulk", 0)[0].value.as_deref() == Some(&value));
+    assert!(producer.metrics().total().compression_ratio() > 2.0);
+}

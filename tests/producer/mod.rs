@@ -7,9 +7,12 @@ mod closing;
 mod confined;
 #[cfg(target_env = "gnu")]
 mod executors;
+mod many;
 mod outcomes;
 mod partitioning;
 mod prometheus;
 mod sending;
 mod stress;
 mod support;
+mod unmeasured;
+mod writers;

@@ -1,0 +1,84 @@
+//! Calls for many records, on a `Topic` and on a `Writer`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use kafring::{Error, IoDriver, Record, Serializer, Topic};
+
+use super::support::{Rig, TOPIC, numbered};
+
+type Refusal<R> = (Error, usize, Vec<R>);
+
+fn send_all<'a, K: Serializer, V: Serializer>(
+    topic: &Topic,
+    has_writer: bool,
+    records: impl Iterator<Item = Record<'a, K, V>>,
+) -> Result<usize, Refusal<Record<'a, K, V>>> {
+    let sent = if has_writer { topic.writer().try_send_all(records) } else { topic.try_send_all(records) };
+    sent.map_err(|refused| (refused.error, refused.accepted, refused.rest.collect()))
+}
+
+#[test]
+fn they_land_where_single_sends_would_and_ask_the_partitioner_once_each() {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let logs = [None, Some(false), Some(true)].map(|has_writer| {
+        let (rig, asked) = (Rig::new(IoDriver::Auto, 1, 3), asked.clone());
+        let partitioner = move |_: &str, key: Option<&[u8]>, _: u32| {
+            asked.fetch_add(1, Ordering::Relaxed);
+            key.is_none().then_some(2)
+        };
+        let (producer, topic) = rig.open(|b| b.partitioner(partitioner).batch_size(20_000));
+        // Runs of one key, null keys and values, and values too long for a run.
+        let record = |n: u64| {
+            let value = (n % 11 > 0).then(|| numbered(n, if n.is_multiple_of(97) { 9_000 } else { n as usize % 200 }));
+            Record::new(value).key((n % 50 > 5).then(|| (n / 7).to_string())).timestamp(n as i64 * 37 % 20_000)
+        };
+        match has_writer {
+            None => (0..1_000).for_each(|n| topic.try_send(record(n)).unwrap()),
+            Some(has_writer) => assert_eq!(send_all(&topic, has_writer, (0..1_000).map(record)).ok(), Some(1_000)),
+        }
+        producer.flush().wait().unwrap();
+        [0, 1, 2].map(|partition| rig.broker.records(TOPIC, partition))
+    });
+    assert!(logs[0] == logs[1] && logs[0] == logs[2] && logs[0].iter().all(|log| log.len() > 100));
+    assert_eq!(asked.load(Ordering::Relaxed), 3_000);
+}
+
+#[test]
+fn a_full_buffer_hands_back_the_rest_in_order() {
+    for has_writer in [false, true] {
+        let rig = Rig::new(IoDriver::Auto, 1, 1);
+        let (producer, topic) = rig.open(|b| b.buffer_memory(64 << 10));
+        rig.broker.pause_node(0).unwrap();
+        let (error, accepted, rest) =
+            send_all(&topic, has_writer, (0..900).map(|n| Record::new(numbered(n, 100)))).unwrap_err();
+        assert!(
+            matches!(error, Error::BufferFull { .. }) && accepted > 500 && accepted + rest.len() == 900,
+            "{accepted}"
+        );
+        rig.broker.resume_node(0).unwrap();
+        producer.flush().wait().unwrap();
+        assert_eq!(send_all(&topic, has_writer, rest.into_iter()).ok(), Some(900 - accepted));
+        producer.flush().wait().unwrap();
+        assert!(rig.numbers(0).into_iter().eq(0..900));
+    }
+}
+
+#[test]
+fn a_bad_record_stops_the_call_there() {
+    for has_writer in [false, true] {
+        let rig = Rig::new(IoDriver::Auto, 1, 1);
+        let (producer, topic) = rig.open(|b| b.max_request_size(2_000));
+        let good = |n: u64| Record::new(numbered(n, 8));
+        let bad = [good(0).partition(1), good(0).timestamp(-1), Record::new(numbered(0, 2_000))];
+        for (round, bad) in (0..).zip(bad) {
+            let records = (40 * round..40 * round + 40).map(good).chain([bad, good(999)]);
+            let (error, accepted, rest) = send_all(&topic, has_writer, records).unwrap_err();
+            let cause = ["partition", "timestamp", "max.request.size"][round as usize];
+            assert!(error.to_string().contains(cause) && (accepted, rest.len()) == (40, 2), "{error} {accepted}");
+        }
+        assert_eq!(send_all(&topic, has_writer, (0..0).map(good)).ok(), Some(0));
+        producer.flush().wait().unwrap();
+        assert!(rig.numbers(0).into_iter().eq(0..120));
+    }
+}
