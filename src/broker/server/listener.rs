@@ -1,9 +1,10 @@
 //! A node's port, and the thread that accepts connections on it.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -21,9 +22,21 @@ pub(super) struct Port {
 }
 
 impl Port {
+    /// Port 0 stands for one that no broker of this process has had. A producer that was dropped goes on retrying for
+    /// minutes, and must not deliver one test's records to another test's broker.
     pub fn reserve(address: SocketAddr) -> io::Result<Self> {
-        let reservation = bind(address)?.into();
-        Ok(Self { address: TcpListener::local_addr(&reservation)?, _reservation: reservation })
+        const ATTEMPTS_MAX: usize = 100;
+        static USED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+        let mut attempts = 0;
+        loop {
+            let reservation = bind(address)?.into();
+            let bound = TcpListener::local_addr(&reservation)?;
+            attempts += 1;
+            let is_new = USED.lock().unwrap_or_else(PoisonError::into_inner).insert(bound.port());
+            if is_new || address.port() != 0 || attempts == ATTEMPTS_MAX {
+                return Ok(Self { address: bound, _reservation: reservation });
+            }
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -108,4 +121,11 @@ fn accept(node: &Arc<RunningNode>) {
     for (_, thread) in connections {
         let _ = thread.join();
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_freed_port_is_not_given_to_the_next_broker() {
+    let port = |_| Port::reserve(([127, 0, 0, 1], 0).into()).unwrap().address().port();
+    assert_eq!((0..1000).map(port).collect::<BTreeSet<_>>().len(), 1000);
 }
