@@ -79,11 +79,13 @@ fn no_way_of_sending_allocates() {
 #[test]
 fn a_refused_send_does_not_allocate() {
     let (broker, _producer, topic) = open(|b| b.buffer_memory(64 << 10));
-    let mut writer = topic.writer();
+    let (mut writer, text) = (topic.writer(), "x".repeat(100_000));
     broker.pause_node(0).unwrap();
     let before = ALLOCATIONS.get();
     let refused = (0..1_000).filter(|_| topic.try_send(Record::new([0; 1_000])).is_err()).count();
     assert!(writer.try_send_all([Record::new([0; 1_000]); 3]).is_err());
+    let too_large = topic.try_send(Record::new(Json(&text))).unwrap_err().error;
+    assert!(matches!(too_large, kafring::Error::RecordTooLarge { size: 100_007, .. }), "{too_large}");
     assert_eq!(ALLOCATIONS.get() - before, 0);
     assert!(refused > 900);
 }

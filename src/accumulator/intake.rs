@@ -10,7 +10,8 @@ use super::exclusive::{ExclusiveIntake, Revocation};
 use super::memory::{Size, flag};
 use super::payload::LocalPool;
 use super::shared::SharedIntake;
-use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, SealedBatch, Serial, prefetch};
+use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, SealedBatch, Serial, Watermark, prefetch};
+use crate::runtime::sync::AsymmetricFence;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 use crate::runtime::sync::primitives::yield_now;
 
@@ -18,7 +19,8 @@ use crate::runtime::sync::primitives::yield_now;
 const SECOND_LOOK_AFTER: Duration = Duration::from_millis(10);
 /// A silent writer keeps the slabs of a cut batch this long, since taking them back interrupts the process's threads.
 const REVOKE_AFTER: Duration = Duration::from_secs(10);
-const REVOKE_AFTER_IF_SHORT_OF_MEMORY: Duration = Duration::from_millis(1);
+/// The same, while memory is short or more than half of it is in use.
+const REVOKE_AFTER_UNDER_PRESSURE: Duration = Duration::from_millis(1);
 
 struct PartitionIntake {
     queue: QueueRef,
@@ -128,18 +130,19 @@ impl Intake {
         self.open_since(slot).into_iter().chain(self.stalled_since(slot)).min()
     }
 
-    /// The serial of the next batch to be taken.
-    pub fn taken(&self, slot: usize) -> Serial {
+    /// The batches that have been taken.
+    pub fn taken(&self, slot: usize) -> Watermark {
         let PartitionIntake { shared, exclusive, .. } = &self.partitions[slot];
-        Serial { shared: shared.taken(), exclusive: exclusive.as_ref().map_or(0, |it| it.taken()) }
+        Watermark { shared: shared.taken(), exclusive: exclusive.as_ref().map_or(0, |it| it.taken()) }
     }
 
     /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell.
     pub fn take(&mut self, slot: usize) -> Option<(Serial, SealedBatch)> {
-        let (serial, partition) = (self.taken(slot), &mut self.partitions[slot]);
-        // Exclusive ones first: a flush counts on their coming before any shared batch that it does not wait for.
-        let exclusive = partition.exclusive.as_mut().and_then(|it| it.take());
-        Some((serial, exclusive.or_else(|| partition.shared.take(&self.pool))?))
+        let (taken, partition) = (self.taken(slot), &mut self.partitions[slot]);
+        match partition.exclusive.as_mut().and_then(|it| it.take()) {
+            Some(sealed) => Some((Serial::Exclusive(taken.exclusive), sealed)),
+            None => Some((Serial::Shared(taken.shared), partition.shared.take(&self.pool)?)),
+        }
     }
 
     /// Seals or cuts the partition's open batches that are due, by the time at which they opened.
@@ -151,21 +154,29 @@ impl Intake {
         self.cut_due(slot, is_due, now);
     }
 
-    /// Seals or cuts all that the partition is known to have, and returns a serial above that of any of it.
-    pub fn seal(&mut self, slot: usize, now: Instant) -> Serial {
+    /// Seals or cuts all that the partition is known to have, and returns a watermark that covers it.
+    pub fn seal(&mut self, slot: usize, now: Instant) -> Watermark {
         self.cut_due(slot, |_| true, now);
         let PartitionIntake { queue, shared, exclusive, .. } = &mut self.partitions[slot];
-        Serial { shared: shared.seal_all(queue, false), exclusive: exclusive.as_ref().map_or(0, |it| it.end()) }
+        Watermark {
+            shared: shared.seal_all(queue, false),
+            exclusive: exclusive.as_ref().map_or(0, |it| it.next_serial()),
+        }
     }
 
-    /// By slot, a serial above those of all records accepted so far. Those records can be taken without further wait.
-    pub fn seal_all(&mut self, opened_at: Instant, now: Instant) -> Vec<Serial> {
+    /// Seals or cuts everything. Returns, by slot, a watermark that covers all records accepted so far.
+    pub fn seal_all(&mut self, opened_at: Instant, now: Instant) -> Vec<Watermark> {
         self.catch_up(opened_at);
+        (0..self.partitions.len()).for_each(|slot| self.cut_due(slot, |_| true, now));
+        // Whoever flushes expects the memory back.
+        if self.is_under_pressure(false) {
+            self.revoke(now, false, now);
+        }
         (0..self.partitions.len()).map(|slot| self.seal(slot, now)).collect()
     }
 
     /// As [`Self::seal_all`], and no record is accepted afterwards.
-    pub fn close(&mut self, opened_at: Instant, now: Instant) -> Vec<Serial> {
+    pub fn close(&mut self, opened_at: Instant, now: Instant) -> Vec<Watermark> {
         self.partitions.iter_mut().for_each(|it| _ = it.shared.seal_all(&it.queue, true));
         self.seal_all(opened_at, now);
         self.revoke(now, true, now);
@@ -174,7 +185,7 @@ impl Intake {
 
     /// Gives up the stalled batch without waiting for its senders, so that one who is stuck cannot break a deadline.
     pub fn abandon(&mut self, slot: usize) -> Option<AbandonedBatch> {
-        let (serial, opened_at) = (self.taken(slot), self.stalled_since(slot)?);
+        let (serial, opened_at) = (Serial::Shared(self.taken(slot).shared), self.stalled_since(slot)?);
         let head = self.partitions[slot].shared.abandon()?;
         self.abandoned.push((head, opened_at));
         // SAFETY: only this thread renews the signal, once it takes the batch.
@@ -194,8 +205,8 @@ impl Intake {
 
     /// When [`Self::watch_cuts`] has something to do.
     pub fn cuts_due(&self, is_short_of_memory: bool) -> Option<Instant> {
-        if is_short_of_memory {
-            self.cuts_seen_at.map(|at| at + REVOKE_AFTER_IF_SHORT_OF_MEMORY)
+        if self.is_under_pressure(is_short_of_memory) {
+            self.cuts_seen_at.map(|at| at + REVOKE_AFTER_UNDER_PRESSURE)
         } else {
             self.cuts_due_at
         }
@@ -209,7 +220,8 @@ impl Intake {
         for position in 0..self.cut.len() {
             self.cut_due(self.cut[position], |_| false, now);
         }
-        let patience = if is_short_of_memory { REVOKE_AFTER_IF_SHORT_OF_MEMORY } else { REVOKE_AFTER };
+        let patience =
+            if self.is_under_pressure(is_short_of_memory) { REVOKE_AFTER_UNDER_PRESSURE } else { REVOKE_AFTER };
         if self.cut_times().any(|at| at + patience <= now) {
             // Sparing only the newest keeps the interruptions rare.
             self.revoke(now - patience / 2, false, now);
@@ -218,8 +230,8 @@ impl Intake {
             let PartitionIntake { exclusive: Some(exclusive), is_cut, .. } = &mut self.partitions[slot] else {
                 return false;
             };
-            self.changed.extend((exclusive.end() > exclusive.taken()).then_some(slot));
-            *is_cut = exclusive.cut_times().next().is_some();
+            self.changed.extend((exclusive.next_serial() > exclusive.taken()).then_some(slot));
+            *is_cut = exclusive.has_cut_batches();
             *is_cut
         });
         let due = |at| if now < at + SECOND_LOOK_AFTER { now + SECOND_LOOK_AFTER } else { at + REVOKE_AFTER };
@@ -227,12 +239,15 @@ impl Intake {
         self.cuts_seen_at = self.cuts_due_at.map(|_| now);
     }
 
+    fn is_under_pressure(&self, is_short_of_memory: bool) -> bool {
+        is_short_of_memory || !self.cut.is_empty() && self.pool.used_bytes() > self.pool.capacity_bytes() / 2
+    }
+
     fn cut_due(&mut self, slot: usize, is_due: impl Fn(Instant) -> bool, now: Instant) {
         let PartitionIntake { queue, exclusive: Some(exclusive), is_cut, .. } = &mut self.partitions[slot] else {
             return;
         };
-        exclusive.cut(queue.partition, is_due, &self.pool, now);
-        if exclusive.cut_times().any(|at| at == now) {
+        if exclusive.cut(queue.partition, is_due, &self.pool, now) {
             if !std::mem::replace(is_cut, true) {
                 self.cut.push(slot);
             }
@@ -246,8 +261,9 @@ impl Intake {
     }
 
     fn revoke(&mut self, cut_by: Instant, is_closing: bool, now: Instant) {
-        let is_fenced = self.cut.iter().flat_map(|&slot| &self.partitions[slot].exclusive).find_map(|it| it.fence());
-        let revocation = Revocation { cut_by, is_fenced: is_fenced.unwrap_or(false), is_closing };
+        // One fence serves all writers.
+        let fence = self.cut.iter().flat_map(|&slot| &self.partitions[slot].exclusive).find_map(|it| it.fence());
+        let revocation = Revocation { cut_by, is_fenced: fence.is_some_and(AsymmetricFence::heavy), is_closing };
         for &slot in &self.cut {
             let PartitionIntake { queue, exclusive, .. } = &mut self.partitions[slot];
             exclusive.iter_mut().for_each(|it| it.revoke(queue.partition, revocation, &self.pool, now));

@@ -12,14 +12,14 @@
 //! | `announcements.rs`, `intake.rs`, `payload.rs` | What the shard sees: batches in order, and their bytes |
 //! | `checksum.rs` | The CRC, computed while the bytes are in the sender's cache |
 //!
-//! A slab's bytes always have one owner:
+//! A slab's bytes are written only by their one owner:
 //!
 //! | Bytes that are | May be touched by |
 //! |---|---|
 //! | free, or in `ReservedSlabs` | nobody |
 //! | claimed | that claim |
-//! | committed | whoever holds the next claim, to read them for the CRC |
-//! | in a `Payload` | the shard and the kernel |
+//! | committed | a later claim, to read them for the CRC |
+//! | in a `Payload` | the shard and the kernel; and an exclusive writer's later claim, as above, unless they get compressed |
 
 mod announcements;
 mod checksum;
@@ -43,7 +43,7 @@ pub(crate) use intake::Intake;
 pub(crate) use memory::{Account, Grant, OutcomeSignal, Pool, ReservedSlabs};
 pub(crate) use payload::Payload;
 pub(crate) use queues::{QueueRef, Queues};
-pub(crate) use sealed::{AbandonedBatch, SealedBatch, Serial, Tracking};
+pub(crate) use sealed::{AbandonedBatch, SealedBatch, Serial, Tracking, Watermark};
 pub(crate) use shared::PartitionQueue;
 
 /// The least that a batch takes of the pool. Small, so that tens of thousands of partitions can each have a batch.

@@ -6,15 +6,31 @@ use std::time::Instant;
 use super::{OutcomeSignal, Payload};
 use crate::protocol::batch::Timestamps;
 
-/// A batch's place in its partition: how many batches of each kind were taken before it. Later batches compare greater.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Serial {
+/// A batch's number among its partition's batches of that kind, from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Serial {
+    Shared(u64),
+    Exclusive(u64),
+}
+
+/// How many of a partition's first batches of each kind are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Watermark {
     pub(super) shared: u64,
     pub(super) exclusive: u64,
 }
 
-impl Serial {
-    pub const MAX: Self = Self { shared: u64::MAX, exclusive: u64::MAX };
+impl Watermark {
+    pub fn covers(self, serial: Serial) -> bool {
+        match serial {
+            Serial::Shared(number) => number < self.shared,
+            Serial::Exclusive(number) => number < self.exclusive,
+        }
+    }
+
+    pub fn includes(self, other: Self) -> bool {
+        self.shared >= other.shared && self.exclusive >= other.exclusive
+    }
 }
 
 /// Records that no sender writes to any more.

@@ -34,7 +34,8 @@ const SLEEP_LIMITS: (Duration, Duration) = (Duration::from_millis(5), Duration::
 pub(super) fn make(core: Option<usize>) -> Option<LocalExecutor> {
     let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
     // glommio panics when it runs out of descriptors, and by now the shard has records to answer for.
-    let made = catch_unwind(AssertUnwindSafe(|| builder.io_memory(IO_MEMORY_BYTES).make())).ok()?;
+    let made =
+        catch_unwind(AssertUnwindSafe(|| builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TIME_SLICE).make())).ok()?;
     made.inspect_err(|cause| tracing::warn!("a shard has no glommio executor, and so cannot run tasks: {cause}")).ok()
 }
 
@@ -61,7 +62,7 @@ async fn join(tasks: Vec<StartedTask>) {
     }
 }
 
-/// The shard gets a task queue whose I/O preempts the other queues. Returns how it ended, and the tasks that are left.
+/// The shard gets a task queue of its own. Returns how it ended, and the tasks that are left.
 async fn serve_in_own_queue(
     shard: RunningShard,
     first_tasks: Vec<Task>,

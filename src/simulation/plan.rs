@@ -147,7 +147,7 @@ fn random_producer(severity: Severity, rng: &mut fastrand::Rng) -> Builder {
         .connections_per_broker(pick(rng, &[1, 1, 2]))
         .batch_size(pick(rng, &[0, 300, 3000, 256 << 10]))
         .linger(ms(pick(rng, &[0, 0, 1, 5, 30])))
-        .compression(pick(rng, &[plain, plain, plain, plain, Lz4, Snappy, Gzip, zstd]))
+        .compression(pick(rng, &[plain, plain, plain, plain, Lz4, Compression::Lz4Flex, Snappy, Gzip, zstd]))
         .keyless(pick(rng, &[Keyless::Adaptive, Keyless::Sticky, Keyless::RoundRobin]))
         .max_in_flight(pick(rng, &[1, 2, 5, 5, 5]))
         .request_timeout(ms(pick(rng, &[300, 1000])));

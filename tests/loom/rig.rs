@@ -171,7 +171,7 @@ impl Reader {
     }
 
     /// What the shard does for a flush.
-    pub fn seal_all(&mut self) -> Serial {
+    pub fn seal_all(&mut self) -> Watermark {
         self.intake.seal_all(self.now, self.now)[0]
     }
 
@@ -196,7 +196,7 @@ impl Reader {
     /// Closes the partition and takes all that it had accepted.
     pub fn drain(&mut self) {
         let end = self.intake.close(self.now, self.now)[0];
-        self.run_until(WakeOn::AnyWork, |reader| reader.intake.taken(0) >= end);
+        self.run_until(WakeOn::AnyWork, |reader| reader.intake.taken(0).includes(end));
     }
 
     /// The records' marks, after checking that each has its own timestamp and that every slab is back.

@@ -53,7 +53,7 @@ fn a_flush_takes_all_that_was_accepted_before_it() {
             let _silent = racing.join().unwrap().unwrap();
             let end = reader.seal_all();
             reader.take_ready();
-            assert!(reader.intake.taken(0) >= end);
+            assert!(reader.intake.taken(0).includes(end));
             assert_eq!(reader.marks(), [1, 2]);
             reader.finish();
         });
@@ -106,7 +106,7 @@ fn a_record_that_races_with_the_close_is_refused_or_taken() {
             let end = reader.intake.close(reader.now, reader.now)[0];
             reader.take_ready();
             let marks = reader.marks();
-            assert!(reader.intake.taken(0) >= end && marks[0] == 1);
+            assert!(reader.intake.taken(0).includes(end) && marks[0] == 1);
             assert_eq!(racing.join().unwrap(), if marks == [1, 2] { Ok(()) } else { Err(ClaimError::Closed) });
             assert_eq!(reader.finish(), marks);
         });

@@ -78,11 +78,9 @@ fn every_accepted_record_lands_once_and_no_other(driver: IoDriver) {
             let mut last_of_thread = [None; THREADS as usize];
             for (number, value) in rig.numbers(partition).into_iter().zip(rig.values(partition)) {
                 assert!(value == numbered(number, value.len()), "{number:x} is torn");
-                assert!(
-                    last_of_thread[(number >> 32) as usize].replace(number) < Some(number),
-                    "{number:x} is out of order"
-                );
-                assert!(stored.insert(number), "{number:x} is repeated");
+                assert!(stored.insert(number), "{number:x} is repeated in round {round}");
+                let last = last_of_thread[(number >> 32) as usize].replace(number);
+                assert!(last < Some(number), "{number:x} follows {last:x?} in round {round}");
             }
         }
         assert!(stored == accepted, "{} were accepted and {} stored", accepted.len(), stored.len());

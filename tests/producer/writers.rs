@@ -123,6 +123,16 @@ fn a_quiet_writer_does_not_wait_for_a_busy_one(driver: IoDriver) {
 }
 
 #[test]
+fn a_flush_takes_back_the_memory_of_a_writer_that_holds_most_of_it() {
+    let rig = Rig::new(IoDriver::Auto, 1, 4);
+    let (producer, topic) = rig.open(|b| b.buffer_memory(64 << 10).linger(LONG).delivery_timeout(2 * LONG));
+    let mut writer = topic.writer();
+    (0..4).for_each(|partition| writer.try_send(Record::new([0; 12 << 10]).partition(partition)).unwrap());
+    producer.flush().wait().unwrap();
+    topic.try_send(Record::new([0; 30 << 10])).unwrap();
+}
+
+#[test]
 fn a_writer_finds_partitions_that_were_added_later() {
     let rig = Rig::new(IoDriver::Auto, 1, 1);
     let settings = kafring::Properties::new().set("metadata.max.age.ms", 20).clone();

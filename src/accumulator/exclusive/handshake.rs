@@ -107,7 +107,7 @@ impl Handshake {
     }
 
     /// Leaves the batch for good, and returns the state that it had.
-    pub(super) fn end(&self, partition: u32) -> State {
+    pub(super) fn give_up(&self, partition: u32) -> State {
         let state = State::unpack(self.states[partition as usize].swap(State::None.pack(), AcqRel));
         self.inside.store(NOWHERE, Release);
         state
@@ -130,7 +130,7 @@ impl Gate<'_> {
         self.go_to(self.partition)
     }
 
-    /// Returns whether the batch is still open. If not, the writer must [end](Handshake::end) it.
+    /// Returns whether the batch is still open. If not, the writer must [give it up](Handshake::give_up).
     #[inline(always)]
     pub fn leave(self) -> bool {
         self.go_to(NOWHERE)

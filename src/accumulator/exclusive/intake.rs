@@ -11,8 +11,8 @@ use crate::accumulator::memory::{Size, flag};
 use crate::accumulator::payload::{LocalPool, Payload};
 use crate::accumulator::{OutcomeSignal, SealedBatch, Tracking};
 use crate::protocol::batch::Timestamps;
-use crate::runtime::sync::Signal;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
+use crate::runtime::sync::{AsymmetricFence, Signal};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -22,6 +22,8 @@ enum Phase {
     Cut {
         at: Instant,
     },
+    /// It was cut, and a heavy fence found its writer inside. That writer is sure to see the cut as it leaves.
+    Leaving,
     /// All records that will ever be taken have been. Only the writer's announcement is missing.
     Drained,
 }
@@ -68,7 +70,7 @@ impl ExclusiveIntake {
     }
 
     /// What [`Self::taken`] will be once all that has been cut or sealed so far is taken.
-    pub fn end(&self) -> u64 {
+    pub fn next_serial(&self) -> u64 {
         self.taken + self.ready.len() as u64
     }
 
@@ -92,31 +94,44 @@ impl ExclusiveIntake {
         self.batches.iter().find_map(|batch| if let Phase::Open { since } = batch.phase { Some(since) } else { None })
     }
 
-    /// When each batch was cut whose writer has not answered.
+    pub fn has_cut_batches(&self) -> bool {
+        self.batches.iter().any(|batch| matches!(batch.phase, Phase::Cut { .. } | Phase::Leaving))
+    }
+
+    /// When each batch was cut whose writer may never answer.
     pub fn cut_times(&self) -> impl Iterator<Item = Instant> {
         self.batches.iter().filter_map(|batch| if let Phase::Cut { at } = batch.phase { Some(at) } else { None })
     }
 
-    /// Issues the heavy fence that [`Self::revoke`] needs, for all partitions. Says whether it could, if it had to.
-    pub fn fence(&self) -> Option<bool> {
-        self.batches.first().map(|batch| batch.handshake.fence.heavy())
+    /// The fence whose heavy half [`Self::revoke`] needs, if there is any writer.
+    pub fn fence(&self) -> Option<AsymmetricFence> {
+        self.batches.first().map(|batch| batch.handshake.fence)
     }
 
-    /// Cuts the open batches that are due by the time at which they opened, and takes the stragglers of earlier cuts.
-    pub fn cut(&mut self, partition: u32, is_due: impl Fn(Instant) -> bool, pool: &Rc<LocalPool>, now: Instant) {
+    /// Cuts the open batches that are due by the time at which they opened, and says whether there were any. It also
+    /// takes the stragglers of earlier cuts.
+    pub fn cut(
+        &mut self,
+        partition: u32,
+        is_due: impl Fn(Instant) -> bool,
+        pool: &Rc<LocalPool>,
+        now: Instant,
+    ) -> bool {
+        let mut has_cut = false;
         for batch in &mut self.batches {
-            let (head, phase) = (batch.head, batch.phase);
-            match phase {
+            let (head, was_open) = (batch.head, matches!(batch.phase, Phase::Open { .. }));
+            match batch.phase {
                 Phase::Open { since } if !is_due(since) => continue,
                 // If the writer has just ended it, its announcement is on the way.
                 Phase::Open { .. } => _ = batch.handshake.change(partition, State::Open { head }, State::Cut { head }),
-                Phase::Cut { .. } | Phase::Drained => {}
+                _ => {}
             }
             self.ready.extend(batch.take_up_to(batch.published(pool), false, pool, now));
-            if let Phase::Open { .. } = phase {
-                batch.phase = Phase::Cut { at: now };
+            if was_open {
+                (batch.phase, has_cut) = (Phase::Cut { at: now }, true);
             }
         }
+        has_cut
     }
 
     /// Takes back the slabs of cut batches whose writers are not in them.
@@ -124,8 +139,10 @@ impl ExclusiveIntake {
         let mut position = 0;
         while let Some(batch) = self.batches.get_mut(position) {
             position += 1;
-            if !matches!(batch.phase, Phase::Cut { at } if at <= revocation.cut_by) {
-                continue;
+            match batch.phase {
+                Phase::Cut { at } if at <= revocation.cut_by => {}
+                Phase::Leaving if revocation.is_closing => {}
+                _ => continue,
             }
             let (cut, handshake) = (State::Cut { head: batch.head }, &batch.handshake);
             if revocation.is_fenced
@@ -142,8 +159,7 @@ impl ExclusiveIntake {
                 self.ready.extend(batch.take_up_to(end, false, pool, now));
                 batch.phase = Phase::Drained;
             } else {
-                // The writer will end the batch as it leaves, so it need not be interrupted again soon.
-                batch.phase = Phase::Cut { at: now };
+                batch.phase = if revocation.is_fenced { Phase::Leaving } else { Phase::Cut { at: now } };
             }
         }
     }

@@ -113,7 +113,7 @@ impl ExclusiveWriter {
     pub(super) fn end(&mut self, partition: u32, is_urgent: bool) -> Result<(), ClaimError> {
         let batch = &mut self.batches[partition as usize];
         let OwnBatch { head, size, description, .. } = std::mem::replace(batch, OwnBatch::none(batch.size));
-        let state = if description.is_null() { State::None } else { self.handshake.end(partition) };
+        let state = if description.is_null() { State::None } else { self.handshake.give_up(partition) };
         if !matches!(state, State::None | State::Revoked) {
             let pool = self.queues[partition].pool();
             Announcement { head, event: Event::Sealed }.push(pool);

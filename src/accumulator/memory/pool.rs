@@ -134,6 +134,7 @@ impl Pool {
         for index in 0..self.slabs.len() as u32 {
             // SAFETY: we hold every slab.
             unsafe { self.bytes(index).write_volatile(0) };
+            // These touch the tables' pages.
             self.slab(index).head.size.store(0, Relaxed);
             self.side_data(index).renew_signal();
         }

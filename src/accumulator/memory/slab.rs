@@ -104,7 +104,8 @@ pub(crate) struct Link {
     pub account: AtomicU16,
 }
 
-/// Who keeps the batch that a slab heads from being freed. Only the shard touches it.
+/// Who keeps the batch that a slab heads from being freed. Only the shard touches it. There are two counts,
+/// because records may be compressed in place while a writer and its stragglers still hold the rest of their batch.
 #[derive(Default)]
 pub(crate) struct Holders {
     /// Payloads that start at the batch's first byte.

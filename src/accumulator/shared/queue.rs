@@ -148,8 +148,8 @@ impl PartitionQueue {
         matches!(Word::unpack(self.word.load(Acquire)), Word::Closed { .. })
     }
 
-    /// Makes sure of `needed` more bytes for a batch that has `held`, and returns the first new extent. A batch grows by
-    /// half of its size or of the last one's, so a quiet partition holds little and a busy one seldom has to ask.
+    /// Makes sure of `needed` more bytes for a batch that has `held`, and returns the first new extent. A batch grows to
+    /// the size of the last one, and then by half. So a quiet partition holds little, and a busy one seldom has to ask.
     pub(in crate::accumulator) fn reserve(
         &self,
         reserved: &mut ReservedSlabs<'_>,
@@ -157,7 +157,10 @@ impl PartitionQueue {
         held: usize,
         last_batch_bytes: u32,
     ) -> Result<u32, ClaimError> {
-        let wanted = (held.max(last_batch_bytes as usize) / 2).min(self.batch_bytes_max().saturating_sub(held));
+        let wanted = (last_batch_bytes as usize)
+            .saturating_sub(held)
+            .max(held / 2)
+            .min(self.batch_bytes_max().saturating_sub(held));
         let first = reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)?;
         prefetch::start_of(self.pool.bytes(first), wanted.max(needed));
         Ok(first)

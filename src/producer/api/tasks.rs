@@ -57,6 +57,9 @@ pub struct HostedShard(UnstartedShard);
 impl HostedShard {
     /// Runs the shard beside the executor's other tasks, until the producer has closed.
     ///
+    /// A busy task keeps a sleeping shard waiting for as long as the executor's `preempt_timer`, 100 ms by default. The
+    /// executors that kafring makes itself have 1 ms.
+    ///
     /// # Panics
     ///
     /// Like all of glommio's functions, if it is not polled on a glommio executor.

@@ -202,7 +202,13 @@ impl Routed<'_> {
             }
         }
         check_size(self.router.topic, value.bound().unwrap_or(0))?;
-        unmeasured::with_bytes(value, |bytes| self.append_bytes(appender, bytes))?
+        unmeasured::with_bytes(value, self.router.topic.limits.content, |bytes| match bytes {
+            Ok(bytes) => self.append_bytes(appender, bytes),
+            Err(length) => {
+                let size = RecordFields { value_bytes: Some(length), ..self.fields }.content_bytes();
+                Err(too_large(self.router.topic, size).into())
+            }
+        })?
     }
 
     #[inline(always)]
@@ -262,11 +268,11 @@ fn accept<T: Acceptance>(claim: impl Claim, partition: u32, timestamp: i64) -> R
 
 #[inline(always)]
 fn check_size(topic: &SharedTopic, size: usize) -> Result<(), Error> {
-    let limits = &topic.limits;
-    if size <= limits.content {
-        return Ok(());
-    }
-    Err(Error::RecordTooLarge { size, limit: limits.content, setting: limits.content_setting })
+    if size <= topic.limits.content { Ok(()) } else { Err(too_large(topic, size)) }
+}
+
+fn too_large(topic: &SharedTopic, size: usize) -> Error {
+    Error::RecordTooLarge { size, limit: topic.limits.content, setting: topic.limits.content_setting }
 }
 
 /// `ready` are the bytes that the value was measured by, if it has them.

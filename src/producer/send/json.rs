@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Serializer;
-use super::unmeasured::{Unmeasured, ValueBuffer, with_bytes};
+use super::unmeasured::{Unmeasured, ValueBuffer, length_of};
 use crate::accumulator::Cursor;
 use crate::runtime::context::NoBlocking;
 
@@ -14,16 +14,16 @@ pub struct Json<T>(pub T);
 
 impl<T: serde::Serialize> Unmeasured for Json<T> {
     #[inline]
-    fn write_to_buffer<'a>(&self, buffer: &'a mut ValueBuffer) -> io::Result<&'a [u8]> {
+    fn write_to_buffer(&self, buffer: &mut ValueBuffer) -> io::Result<usize> {
         let _no_blocking = NoBlocking::enter();
         serde_json::to_writer(&mut *buffer, &self.0)?;
-        buffer.bytes()
+        Ok(buffer.written())
     }
 }
 
 impl<T: serde::Serialize> Serializer for Json<T> {
     fn serialized_len(&self) -> io::Result<Option<usize>> {
-        with_bytes(self, |bytes| Some(bytes.len()))
+        length_of(self).map(Some)
     }
 
     fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {

@@ -11,8 +11,6 @@ use crate::accumulator::Cursor;
 use crate::runtime::context::NoBlocking;
 
 const STACK_BYTES: usize = 2048;
-/// A thread does not keep a buffer that has grown beyond this.
-const KEPT_BYTES_MAX: usize = 1 << 20;
 
 thread_local!(static KEPT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
@@ -28,14 +26,28 @@ pub trait Unmeasured {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// `buffer` is empty.
-    fn write_to_buffer<'a>(&self, buffer: &'a mut ValueBuffer) -> io::Result<&'a [u8]>;
+    /// Returns the value's length. `buffer` is empty.
+    fn write_to_buffer(&self, buffer: &mut ValueBuffer) -> io::Result<usize>;
 }
 
-/// Writes `value` to a buffer, and lends the bytes to `then`.
+/// Writes `value` to a buffer, and lends the bytes to `then`. Far beyond `limit` it only counts, and gives the length.
 #[inline(always)]
-pub(super) fn with_bytes<T>(value: &dyn Unmeasured, then: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
-    value.write_to_buffer(&mut ValueBuffer { stack: ArrayVec::new(), heap: Vec::new() }).map(then)
+pub(super) fn with_bytes<T>(
+    value: &dyn Unmeasured,
+    limit: usize,
+    then: impl FnOnce(Result<&[u8], usize>) -> T,
+) -> io::Result<T> {
+    let mut buffer = ValueBuffer { stack: ArrayVec::new(), heap: Vec::new(), spilled: 0, limit };
+    let length = value.write_to_buffer(&mut buffer)?;
+    if buffer.spilled == 0 {
+        return Ok(then(Ok(&buffer.stack[..length])));
+    }
+    buffer.spill(&[])?;
+    Ok(then(buffer.heap.get(..length).ok_or(length)))
+}
+
+pub(super) fn length_of(value: &dyn Unmeasured) -> io::Result<usize> {
+    with_bytes(value, 0, |bytes| bytes.map_or_else(|length| length, <[u8]>::len))
 }
 
 /// Holds a small value on the stack, and a larger one in memory that the thread keeps for the next.
@@ -44,14 +56,16 @@ pub struct ValueBuffer {
     /// The newest bytes.
     stack: ArrayVec<u8, STACK_BYTES>,
     heap: Vec<u8>,
+    /// How many bytes came before those. The heap has them all, unless they are more than the limit.
+    spilled: usize,
+    limit: usize,
 }
 
 impl ValueBuffer {
-    /// All that has been written.
     #[inline]
     #[cfg(feature = "json")]
-    pub(super) fn bytes(&mut self) -> io::Result<&[u8]> {
-        if self.heap.is_empty() { Ok(&self.stack) } else { self.spill(&[]).map(|()| &self.heap[..]) }
+    pub(super) fn written(&self) -> usize {
+        self.spilled + self.stack.len()
     }
 
     #[inline]
@@ -62,14 +76,18 @@ impl ValueBuffer {
         }
         self.reserve(length)?;
         self.heap.resize(length, 0);
+        self.spilled = length;
         Ok(&mut self.heap)
     }
 
     #[cold]
     fn spill(&mut self, more: &[u8]) -> io::Result<()> {
-        self.reserve(self.stack.len() + more.len())?;
-        self.heap.extend_from_slice(&self.stack);
-        self.heap.extend_from_slice(more);
+        self.spilled += self.stack.len() + more.len();
+        if self.spilled <= self.limit {
+            self.reserve(self.stack.len() + more.len())?;
+            self.heap.extend_from_slice(&self.stack);
+            self.heap.extend_from_slice(more);
+        }
         self.stack.clear();
         Ok(())
     }
@@ -102,7 +120,7 @@ impl Write for ValueBuffer {
 impl Drop for ValueBuffer {
     #[inline]
     fn drop(&mut self) {
-        if (1..=KEPT_BYTES_MAX).contains(&self.heap.capacity()) {
+        if self.heap.capacity() > 0 {
             self.heap.clear();
             let _ = KEPT.try_with(|kept| kept.set(std::mem::take(&mut self.heap)));
         }
@@ -136,9 +154,8 @@ impl<F: Fn(&mut [u8]) -> io::Result<usize>> Unmeasured for Bounded<F> {
     }
 
     #[inline]
-    fn write_to_buffer<'a>(&self, buffer: &'a mut ValueBuffer) -> io::Result<&'a [u8]> {
-        let out = buffer.zeros(self.max)?;
-        self.run(out).map(|length| &out[..length])
+    fn write_to_buffer(&self, buffer: &mut ValueBuffer) -> io::Result<usize> {
+        self.run(buffer.zeros(self.max)?)
     }
 }
 
@@ -160,11 +177,11 @@ fn too_long(max: usize, length: usize) -> io::Error {
 
 impl<F: Fn(&mut [u8]) -> io::Result<usize>> Serializer for Bounded<F> {
     fn serialized_len(&self) -> io::Result<Option<usize>> {
-        with_bytes(self, |bytes| Some(bytes.len()))
+        length_of(self).map(Some)
     }
 
     fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
-        with_bytes(self, |bytes| out.write_all(bytes))?
+        with_bytes(self, usize::MAX, |bytes| out.write_all(bytes.unwrap_or_default()))?
     }
 
     #[inline]

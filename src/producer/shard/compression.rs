@@ -12,8 +12,8 @@ use crate::protocol::batch::{Compression, Compressor};
 
 /// Work is counted in these parts of a step, since a step has more bytes for one codec than for another.
 const STEP: usize = 1 << 16;
-/// Finished batches wait for the others until they have this many bytes between them, so that they share a request.
-const FINISHED_BYTES_MAX: usize = 512 << 10;
+/// Finished batches wait for the others until they have this many plain bytes between them, so that they share a request.
+const FINISHED_BYTES_MAX: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct CompressionQueue {
@@ -61,7 +61,8 @@ impl CompressionQueue {
         false
     }
 
-    /// Call at the end of each turn. A request that the turn `has_sent` leaves first, but not twice in a row.
+    /// Call at the end of each turn. If the turn has made a request, that should leave without waiting for a step, so
+    /// the step is skipped; but never twice in a row.
     pub fn step(&mut self, has_sent: bool, partitions: &mut Partitions) {
         self.spent = 0;
         self.has_yielded = has_sent && !self.has_yielded;
@@ -78,7 +79,7 @@ impl CompressionQueue {
                 if !self.advance(batch, compression, next_bytes) {
                     continue;
                 }
-                self.finished_bytes += batch.sent_bytes;
+                self.finished_bytes += batch.plain_bytes;
             }
             (self.progress, partition.is_compressing) = (None, false);
             self.finished.extend(self.waiting.pop_front());

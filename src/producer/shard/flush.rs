@@ -3,27 +3,26 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::accumulator::Serial;
+use crate::accumulator::{Serial, Watermark};
 use crate::producer::error::DeliveryError;
 use crate::producer::message::{Failures, Promise};
 
 pub(super) struct Watermarks {
-    /// By slot, the serial of the first batch that need not be waited for.
-    serials: Vec<Serial>,
+    by_slot: Vec<Watermark>,
     /// Every slot below this has reached its watermark.
     reached: usize,
 }
 
 impl Watermarks {
-    pub fn new(serials: Vec<Serial>) -> Self {
-        Self { serials, reached: 0 }
+    pub fn new(by_slot: Vec<Watermark>) -> Self {
+        Self { by_slot, reached: 0 }
     }
 
-    pub fn are_reached(&mut self, oldest_incomplete: impl Fn(usize) -> Serial) -> bool {
-        while self.serials.get(self.reached).is_some_and(|&watermark| oldest_incomplete(self.reached) >= watermark) {
+    pub fn are_reached(&mut self, has_reached: impl Fn(usize, Watermark) -> bool) -> bool {
+        while self.by_slot.get(self.reached).is_some_and(|&watermark| has_reached(self.reached, watermark)) {
             self.reached += 1;
         }
-        self.reached == self.serials.len()
+        self.reached == self.by_slot.len()
     }
 }
 
@@ -67,7 +66,7 @@ impl Flushes {
     /// Every flush that waits for the batch will tell of it.
     pub fn note_failure(&mut self, slot: usize, serial: Serial, records: u32, error: &DeliveryError) {
         let covers =
-            |flush: &&mut Flush| flush.watermarks.serials.get(slot).is_some_and(|&watermark| serial < watermark);
+            |flush: &&mut Flush| flush.watermarks.by_slot.get(slot).is_some_and(|watermark| watermark.covers(serial));
         let told = self.waiting.iter_mut().filter(covers).map(|flush| flush.failures.add(records.into(), error));
         // Watermarks only rise, so if any flush waits for the batch, the newest does.
         match (told.count(), &mut self.newest) {
@@ -77,10 +76,10 @@ impl Flushes {
     }
 
     /// Answers the flushes that are done. Returns whether the close is.
-    pub fn finish(&mut self, oldest_incomplete: impl Fn(usize) -> Serial) -> bool {
-        for flush in self.waiting.extract_if(.., |flush| flush.watermarks.are_reached(&oldest_incomplete)) {
+    pub fn finish(&mut self, has_reached: impl Fn(usize, Watermark) -> bool) -> bool {
+        for flush in self.waiting.extract_if(.., |flush| flush.watermarks.are_reached(&has_reached)) {
             flush.promise.keep(Ok(flush.failures.marking_on_report(flush.told)));
         }
-        self.close.as_mut().is_some_and(|watermarks| watermarks.are_reached(&oldest_incomplete))
+        self.close.as_mut().is_some_and(|watermarks| watermarks.are_reached(&has_reached))
     }
 }

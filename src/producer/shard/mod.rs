@@ -50,7 +50,7 @@ use timers::Timers;
 use transaction::ShardTransaction;
 use waiters::MemoryWaiters;
 
-use crate::accumulator::{SLAB_BYTES, Serial};
+use crate::accumulator::SLAB_BYTES;
 use crate::client::{ConnectionError, Connector};
 use crate::producer::error::Error;
 use crate::producer::message::transaction::TransactionCommand;
@@ -114,7 +114,7 @@ impl Machine for Shard {
             self.fail_everything(|last| Error::timed_out("the timeout of close", timeout, last), now);
         }
         self.transaction.report_progress(&self.partitions);
-        if self.reporter.flushes.finish(|slot| self.partitions.oldest_incomplete(slot)) {
+        if self.reporter.flushes.finish(|slot, watermark| self.partitions.has_reached(slot, watermark)) {
             self.connections.close_all(io);
             return None;
         }
@@ -138,7 +138,7 @@ impl Machine for Shard {
             }
         }
         self.fail_everything(|_| Error::Crashed, now);
-        self.reporter.flushes.finish(|_| Serial::MAX);
+        self.reporter.flushes.finish(|_, _| true);
         self.control.report_stop(self.reporter.flushes.take_unreported(), is_orderly);
     }
 }

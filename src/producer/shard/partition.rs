@@ -72,7 +72,7 @@ pub(super) struct Completed {
 
 pub(super) enum Contents {
     Batch(Batch),
-    /// A writer is still at work in it, so its records cannot be read.
+    /// A sender is still at work in it, so its records cannot be read.
     Abandoned(AbandonedBatch),
 }
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::batch::{Batch, Scratch};
 use super::partition::{Completed, Contents, Context, Partition};
-use crate::accumulator::{Intake, QueueRef, Serial};
+use crate::accumulator::{Intake, QueueRef, Watermark};
 use crate::client::settings::Backoff;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::ShardHandle;
@@ -96,16 +96,19 @@ impl Partitions {
         (&mut self.by_slot[slot], &mut self.context)
     }
 
-    /// Every batch with a lower serial has its outcome.
-    pub fn oldest_incomplete(&self, slot: usize) -> Serial {
-        self[slot].batches.front().map_or(self.intake.taken(slot), |batch| batch.serial)
+    /// Whether every batch that the watermark covers has its outcome.
+    pub fn has_reached(&self, slot: usize, watermark: Watermark) -> bool {
+        self.intake.taken(slot).includes(watermark) && !self[slot].batches.iter().any(|it| watermark.covers(it.serial))
     }
 
     /// Moves the batches that senders have finished with to the partition's queue.
     pub fn take_sealed(&mut self, slot: usize, now: Instant) {
         let partition = &mut self.by_slot[slot];
         while let Some((serial, sealed)) = self.intake.take(slot) {
-            partition.has_lingered = false;
+            // An open batch that is due and older is a quiet sender's. It must not wait for a busy one to pause.
+            if std::mem::take(&mut partition.has_lingered) {
+                self.intake.seal_due(slot, |opened_at| opened_at < sealed.opened_at, now);
+            }
             // Most of thousands of partitions never have more than two, and the queue's own growth would give them four.
             partition.batches.reserve_exact(usize::from(partition.batches.len() < 4));
             if let Some(batch) = Batch::new(serial, sealed, now, &mut self.context.scratch) {
@@ -128,7 +131,7 @@ impl Partitions {
         self.stalled.len()
     }
 
-    /// A partition to look at again, since its writer may have finished.
+    /// A partition to look at again, since its sender may have finished.
     pub fn pop_stalled(&mut self) -> usize {
         let slot = self.stalled.pop_front().expect("the caller counted them");
         self[slot].is_stalled = false;
@@ -212,18 +215,18 @@ impl Partitions {
         }
     }
 
-    /// Fails all that the partition had accepted. It must have been closed, at the serial `end`.
+    /// Fails all that the partition had accepted. It must have been closed, at the watermark `end`.
     pub fn fail_all(
         &mut self,
         slot: usize,
-        end: Serial,
+        end: Watermark,
         cause: impl Fn(Option<Error>) -> Error,
         outage: Option<&Error>,
         now: Instant,
     ) {
         loop {
             self.fail_old(slot, |_| true, &cause, outage, Unfinished::Abandon, now);
-            if self.intake.taken(slot) >= end {
+            if self.intake.taken(slot).includes(end) {
                 return;
             }
             self.intake.await_announcements(slot, now);

@@ -52,11 +52,10 @@ impl RequestBuilder {
         metrics: &LiveMetrics,
         now: Instant,
     ) -> bool {
-        // An open batch is sealed only here, when a request can take it. So back pressure makes batches grow.
-        // One that is older than the batch to send is a quiet sender's, and must not wait for a busy one to pause.
-        let next_opened_at = partitions[slot].batches.get(position).map(|batch| batch.opened_at);
-        if next_opened_at.is_none() || partitions[slot].has_lingered {
-            partitions.take_due(slot, |opened_at| next_opened_at.is_none_or(|next| opened_at < next), now);
+        // The linger's end only makes a batch due. It is sealed here, when a request can take it, so back pressure makes
+        // batches grow.
+        if position == partitions[slot].batches.len() {
+            partitions.take_due(slot, |_| true, now);
         }
         let topic = partitions.topic_of(slot);
         let (number, compression, overhead) =

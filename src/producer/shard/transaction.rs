@@ -118,8 +118,8 @@ impl ShardTransaction {
             let to_add = std::mem::take(&mut self.to_add);
             self.tell_control(TransactionEvent::AddPartitions(to_add));
         }
-        let oldest_incomplete = |slot| partitions.oldest_incomplete(slot);
-        for (_, drain) in self.drains.extract_if(.., |(watermarks, _)| watermarks.are_reached(oldest_incomplete)) {
+        let has_reached = |slot, watermark| partitions.has_reached(slot, watermark);
+        for (_, drain) in self.drains.extract_if(.., |(watermarks, _)| watermarks.are_reached(has_reached)) {
             drain.confirm(partitions.iter().any(|partition| partition.has_gap()));
         }
     }

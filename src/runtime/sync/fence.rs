@@ -1,8 +1,8 @@
 //! A memory fence in two unequal halves: one that costs nothing, for code that runs all the time, and a system call,
 //! for code that seldom runs. Together they order as two full fences would.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{Ordering, compiler_fence, fence};
+use std::sync::{LazyLock, Once};
 
 use rustix::thread::{MembarrierCommand, membarrier};
 
@@ -28,8 +28,10 @@ impl AsymmetricFence {
     /// Briefly interrupts each core on which a thread of this process is running. Returns false if it was forbidden.
     #[must_use]
     pub fn heavy(self) -> bool {
+        static WARNING: Once = Once::new();
         fence(Ordering::SeqCst);
-        !self.has_membarrier || membarrier(MembarrierCommand::PrivateExpedited).is_ok()
+        let warn = |cause: &_| WARNING.call_once(|| tracing::warn!("membarrier has become forbidden: {cause}"));
+        !self.has_membarrier || membarrier(MembarrierCommand::PrivateExpedited).inspect_err(warn).is_ok()
     }
 }
 
