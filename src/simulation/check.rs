@@ -155,6 +155,10 @@ fn delivered_records_are_in_place(world: &World, plan: &Plan, history: &History,
         let counts = |log: &Log| log.name == (entry.spec.topic, partition) && (log.is_final || acks != Acks::All);
         let found = logs.iter().rposition(|log| counts(log) && is_in(log));
         let log = found.unwrap_or_else(|| panic!("record {number} is not where it was delivered: {entry:?}"));
+        // A leader that has forgotten the producer appends a retry again, and the receipt then names that second copy.
+        let may_be_copy = history.forgotten.get(&logs[log].name).is_some_and(|&last| entry.rank <= last);
+        let first_copy = || logs[log].records.iter().find(|stored| is_it(stored)).map(|stored| stored.offset);
+        let offset = if may_be_copy { offset.and(first_copy()) } else { offset };
         places[log].extend(offset.map(|offset| (entry.spec.writer, offset, entry.rank, number)));
     }
     for mut places in places {

@@ -91,7 +91,10 @@ impl Workload<'_> {
                 writer.try_send_tracked(spec.in_place(number, stall)).map_err(Error::from)
             }
             5 => writer.try_send_tracked(spec.bounded(number, pick(&mut world.rng, &[0, 9, 200]))).map_err(Error::from),
-            6 | 7 => world.wait_for_memory(number, writer.send(spec.record(number))).map_err(Error::from),
+            // The stalled record may hold the very memory that this would wait for.
+            6 | 7 if !self.is_stalling => {
+                world.wait_for_memory(number, writer.send(spec.record(number))).map_err(Error::from)
+            }
             _ => writer.try_send_tracked(spec.record(number)).map_err(Error::from),
         };
         world.follow(number, sent);
