@@ -22,7 +22,8 @@
 //! # Ok::<(), kafring::Error>(())
 //! ```
 //!
-//! Whatever can wait offers both `.await`, under any runtime, and `.wait()`. Start at [`Producer`] and [`Topic`].
+//! Whatever can wait offers both `.await`, under any runtime, and `.wait()`. Start at [`Producer`] and [`Topic`],
+//! and take a [`Writer`] for a thread that sends much.
 
 #![deny(unsafe_code)]
 

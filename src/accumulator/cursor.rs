@@ -39,7 +39,8 @@ impl<'a> Cursor<'a> {
 
     /// # Safety
     ///
-    /// For `'a`, the caller must have the sole right to the `length` bytes from `offset` in `extent` on, along its links.
+    /// For `'a`, the caller must have the sole right to the `length` bytes from `offset` in `extent` on, along its
+    /// links.
     pub(super) unsafe fn over_slabs(pool: &'a Pool, head: u32, extent: u32, offset: usize, length: usize) -> Self {
         let here = length.min(pool.extent(extent, 0).capacity - offset);
         // SAFETY: the caller's range, cut off at the extent's end.

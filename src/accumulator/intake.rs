@@ -193,8 +193,8 @@ impl Intake {
         Some(AbandonedBatch { serial, records: Size(self.pool.slab(head).head.size.load(Relaxed)).records(), outcome })
     }
 
-    /// Waits until the next shared batch, which must be sealed, has been announced. No user code runs between a sender's
-    /// exchange and its announcement, so this waits only for the scheduler.
+    /// Waits until the next shared batch, which must be sealed, has been announced. No user code runs between a
+    /// sender's exchange and its announcement, so this waits only for the scheduler.
     pub fn await_announcements(&mut self, slot: usize, now: Instant) {
         self.catch_up(now);
         while self.stalled_since(slot).is_none() {

@@ -8,7 +8,8 @@
 //!                                            shard, if it closes while the writer is in it
 //! ```
 //!
-//! The writer ends a batch by swapping any state for `None`. Unless that was `Revoked`, it announces the batch as sealed.
+//! The writer ends a batch by swapping any state for `None`. Unless that was `Revoked`, it announces the batch as
+//! sealed.
 //!
 //! For each record, the writer says which partition it is in, looks at the state, writes, publishes, says that it has
 //! left, and looks again. Those are plain stores and loads, so a store and the load after it can pass each other:

@@ -128,7 +128,8 @@ impl Pool {
         })
     }
 
-    /// Makes the kernel back every page now, on the caller's NUMA node, so that no send takes a page fault or allocates.
+    /// Makes the kernel back every page now, on the caller's NUMA node, so that no send takes a page fault or
+    /// allocates.
     pub fn make_resident(&self) {
         let Some(chain) = self.take(self.capacity_bytes(), 0, Account::LEADERLESS) else { return };
         for index in 0..self.slabs.len() as u32 {

@@ -65,8 +65,8 @@ impl SharedIntake {
         self.seal(queue, Some(self.taken as u32), false);
     }
 
-    /// Seals the open batch, and returns a serial above those of all records accepted so far. With `close`, no record is
-    /// accepted afterwards.
+    /// Seals the open batch, and returns a serial above those of all records accepted so far. With `close`, no record
+    /// is accepted afterwards.
     pub fn seal_all(&mut self, queue: &PartitionQueue, close: bool) -> u64 {
         self.taken + u64::from(self.seal(queue, None, close).wrapping_sub(self.taken as u32))
     }

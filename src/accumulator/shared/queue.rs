@@ -148,8 +148,9 @@ impl PartitionQueue {
         matches!(Word::unpack(self.word.load(Acquire)), Word::Closed { .. })
     }
 
-    /// Makes sure of `needed` more bytes for a batch that has `held`, and returns the first new extent. A batch grows to
-    /// the size of the last one, and then by half. So a quiet partition holds little, and a busy one seldom has to ask.
+    /// Makes sure of `needed` more bytes for a batch that has `held`, and returns the first new extent. A batch grows
+    /// to the size of the last one, and then by half. So a quiet partition holds little, and a busy one seldom has to
+    /// ask.
     pub(in crate::accumulator) fn reserve(
         &self,
         reserved: &mut ReservedSlabs<'_>,

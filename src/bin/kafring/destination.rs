@@ -48,7 +48,8 @@ impl<'a> Destination<'a> {
     }
 
     /// Takes a record that was refused with `error`. If the buffer was full, this waits for room, even through an
-    /// outage. It gives up once records time out, since each further bufferful would take `delivery.timeout.ms` to fail.
+    /// outage. It gives up once records time out, since each further bufferful would take `delivery.timeout.ms` to
+    /// fail.
     pub async fn resend_when_room<K: Serializer, V: Serializer>(
         &mut self,
         mut error: Error,

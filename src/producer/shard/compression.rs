@@ -12,7 +12,8 @@ use crate::protocol::batch::{Compression, Compressor};
 
 /// Work is counted in these parts of a step, since a step has more bytes for one codec than for another.
 const STEP: usize = 1 << 16;
-/// Finished batches wait for the others until they have this many plain bytes between them, so that they share a request.
+/// Finished batches wait for the others until they have this many plain bytes between them, so that they share a
+/// request.
 const FINISHED_BYTES_MAX: usize = 1 << 20;
 
 #[derive(Default)]

@@ -109,7 +109,8 @@ impl Partitions {
             if std::mem::take(&mut partition.has_lingered) {
                 self.intake.seal_due(slot, |opened_at| opened_at < sealed.opened_at, now);
             }
-            // Most of thousands of partitions never have more than two, and the queue's own growth would give them four.
+            // Most of thousands of partitions never have more than two, and the queue's own growth would give them
+            // four.
             partition.batches.reserve_exact(usize::from(partition.batches.len() < 4));
             if let Some(batch) = Batch::new(serial, sealed, now, &mut self.context.scratch) {
                 partition.batches.push_back(batch);
@@ -181,8 +182,8 @@ impl Partitions {
         (code.remedy() == Remedy::Reroute).then_some(detail).inspect(|_| partition.doubts_leader |= is_from_leader)
     }
 
-    /// Fails the partition's batches that `must_fail` by the time at which they opened. `cause` is given what last stood
-    /// in their way: the connection's `outage`, or else the last error.
+    /// Fails the partition's batches that `must_fail` by the time at which they opened. `cause` is given what last
+    /// stood in their way: the connection's `outage`, or else the last error.
     pub fn fail_old(
         &mut self,
         slot: usize,

@@ -52,8 +52,8 @@ impl RequestBuilder {
         metrics: &LiveMetrics,
         now: Instant,
     ) -> bool {
-        // The linger's end only makes a batch due. It is sealed here, when a request can take it, so back pressure makes
-        // batches grow.
+        // The linger's end only makes a batch due. It is sealed here, when a request can take it, so back pressure
+        // makes batches grow.
         if position == partitions[slot].batches.len() {
             partitions.take_due(slot, |_| true, now);
         }
