@@ -57,12 +57,19 @@ struct Rig {
 }
 
 impl Rig {
-    fn new(is_checksummed: bool) -> Self {
-        let pool = Arc::new(Pool::new(4 << 20, Arc::new(Doorbell::new(|| {}))).unwrap());
+    fn new(is_checksummed: bool) -> (Self, ExclusiveWriter) {
+        let pool = Arc::new(Pool::new(8 << 20, Arc::new(Doorbell::new(|| {}))).unwrap());
         let (queues, mut intake) = (Arc::new(Queues::default()), Intake::new(pool.clone()));
         queues.extend(vec![PartitionQueue::new(pool.clone(), 0, 4 << 20, is_checksummed)]);
         intake.add(QueueRef { queues: queues.clone(), partition: 0 });
-        Self { pool, queues, intake }
+        let mut rig = Self { pool, queues, intake };
+        // Senders checksum only where batches have been large.
+        let large = FailedRecord { key: None, value: Some(vec![0; 1 << 20]), headers: Vec::new(), timestamp: 0 };
+        let mut writer = ExclusiveWriter::new(rig.queues.clone());
+        write(&mut writer, &rig.pool, 0, &large, || true);
+        write(&mut &*rig.queues, &rig.pool, 0, &large, || true);
+        while rig.take().is_some() {}
+        (rig, writer)
     }
 
     fn take(&mut self) -> Option<SealedBatch> {
@@ -114,8 +121,7 @@ fn way() -> impl Strategy<Value = Way> {
 
 /// Writes `records` into one batch.
 fn accumulate(records: &[FailedRecord], way: Way, is_aborted: impl Fn(usize) -> bool) -> SealedBatch {
-    let mut rig = Rig::new(way.is_checksummed);
-    let mut writer = ExclusiveWriter::new(rig.queues.clone());
+    let (mut rig, mut writer) = Rig::new(way.is_checksummed);
     for (position, record) in records.iter().enumerate() {
         match way.is_exclusive {
             true => write(&mut writer, &rig.pool, position, record, || !is_aborted(position)),
@@ -205,8 +211,8 @@ proptest! {
     /// The shard cuts the batch while the last record is being written, and compresses what it has taken in place.
     #[test]
     fn a_straggler_is_taken_later_and_unharmed(records in records(), last in records(), is_compressed: bool) {
-        let mut rig = Rig::new(!is_compressed);
-        let (mut writer, pool, mut first) = (ExclusiveWriter::new(rig.queues.clone()), rig.pool.clone(), None);
+        let (mut rig, mut writer) = Rig::new(!is_compressed);
+        let (pool, mut first) = (rig.pool.clone(), None);
         records.iter().enumerate().for_each(|(position, record)| write(&mut writer, &pool, position, record, || true));
         write(&mut writer, &pool, records.len(), &last[0], || {
             let mut sealed = rig.take().unwrap();
@@ -292,7 +298,7 @@ fn a_sender_checksums_all_but_the_last_extent() {
 
 #[test]
 fn a_producer_that_keeps_up_stays_in_the_lowest_slabs() {
-    let mut rig = Rig::new(true);
+    let (mut rig, _) = Rig::new(true);
     let record = FailedRecord { key: None, value: Some(vec![7; 100]), headers: Vec::new(), timestamp: 0 };
     for _ in 0..200 {
         (0..500).for_each(|_| write(&mut &*rig.queues, &rig.pool, 0, &record, || true));

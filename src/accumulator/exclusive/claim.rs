@@ -121,7 +121,7 @@ impl ExclusiveWriter {
         if let Some(added) = added {
             reserved.hand_over(added);
             queue.pool().slab(tail.index).tail.bytes_before.store(tail.start as u32, Relaxed);
-            if self.handshake.is_checksummed {
+            if self.handshake.is_checksummed && queue.wants_checksum(batch.size.bytes(), batch.last_bytes) {
                 // SAFETY: our record reaches into the new extent, and this writer has written all before it.
                 unsafe { checksum::advance(queue.pool(), batch.head, tail.index) };
             }

@@ -28,21 +28,23 @@ pub(super) struct OwnBatch {
     /// The last extent, and how many of the batch's bytes lie before it.
     pub tail: u32,
     pub tail_start: u32,
+    /// The size of the batch before, as a guess at that of this one.
+    pub last_bytes: u32,
 }
 
 impl OwnBatch {
-    /// The size stays, as a guess at that of the next batch.
-    fn none(last: Size) -> Self {
+    fn none(last_bytes: u32) -> Self {
         Self {
             next: ptr::null_mut(),
             room: 0,
-            size: last,
+            size: Size::default(),
             base_timestamp: 0,
             max_timestamp: 0,
             description: ptr::null(),
             head: 0,
             tail: 0,
             tail_start: 0,
+            last_bytes,
         }
     }
 
@@ -103,7 +105,7 @@ unsafe impl Sync for ExclusiveWriter {}
 impl ExclusiveWriter {
     pub fn new(queues: Arc<Queues>) -> Self {
         let partitions = queues.count();
-        let batches = (0..partitions).map(|_| OwnBatch::none(Size::default())).collect();
+        let batches = (0..partitions).map(|_| OwnBatch::none(0)).collect();
         let is_checksummed = queues.get(0).is_some_and(PartitionQueue::is_checksummed);
         Self { queues, handshake: Arc::new(Handshake::new(partitions, is_checksummed)), batches }
     }
@@ -112,9 +114,12 @@ impl ExclusiveWriter {
     #[cold]
     pub(super) fn end(&mut self, partition: u32, is_urgent: bool) -> Result<(), ClaimError> {
         let batch = &mut self.batches[partition as usize];
-        let OwnBatch { head, size, description, .. } = std::mem::replace(batch, OwnBatch::none(batch.size));
-        let state = if description.is_null() { State::None } else { self.handshake.give_up(partition) };
-        if !matches!(state, State::None | State::Revoked) {
+        if batch.description.is_null() {
+            return Ok(());
+        }
+        let OwnBatch { head, size, .. } = std::mem::replace(batch, OwnBatch::none(batch.size.bytes() as u32));
+        let state = self.handshake.give_up(partition);
+        if state != State::Revoked {
             let pool = self.queues[partition].pool();
             Announcement { head, event: Event::Sealed }.push(pool);
             if is_urgent { pool.doorbell.ring() } else { pool.doorbell.ring_lazily() }
@@ -146,14 +151,14 @@ impl ExclusiveWriter {
             return Err(ClaimError::WouldOpen);
         }
         let bytes = Placement::new(request.content_bytes, 0, 0).record_bytes();
-        let (pool, head) = (queue.pool(), queue.reserve(reserved, bytes, 0, batch.size.bytes() as u32)?);
+        let (pool, head) = (queue.pool(), queue.reserve(reserved, bytes, 0, batch.last_bytes)?);
         let (extent, slab, timestamp) = (pool.extent(head, 0), pool.slab(head), request.timestamp);
         reserved.hand_over(extent);
         slab.head.start(queue.slot() as u32, timestamp, flag::EXCLUSIVE);
         slab.base_timestamp.store(timestamp as u64, Relaxed);
         pool.side_data(head).latest_record.store(0, Relaxed);
         pool.side_data(head).handshake.replace(Some(self.handshake.clone()));
-        let none = OwnBatch::none(Size::default());
+        let none = OwnBatch::none(batch.last_bytes);
         *batch = OwnBatch { base_timestamp: timestamp, max_timestamp: timestamp, description: slab, head, ..none };
         batch.set_tail(extent, queue);
 
@@ -240,7 +245,7 @@ impl Appender for ExclusiveWriter {
         let needed = (batch.size.bytes() + placement.record_bytes()).saturating_sub(tail.end());
         let mut added = None;
         if needed > 0 {
-            let first = match queue.reserve(&mut reserved, needed, tail.end(), batch.size.bytes() as u32) {
+            let first = match queue.reserve(&mut reserved, needed, tail.end(), batch.last_bytes) {
                 Ok(first) => first,
                 Err(refusal) if self.handshake.leave(partition) => return Err(refusal),
                 Err(refusal) => return self.end(partition, false).and(Err(refusal)),

@@ -49,7 +49,9 @@ impl ClaimedRange<'_> {
         if head.commits.fetch_add(self.records, Release) & flag::WATCHED != 0 {
             self.pool.doorbell.ring();
         }
-        prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes));
+        if self.records == 1 {
+            prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes));
+        }
     }
 }
 

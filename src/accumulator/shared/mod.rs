@@ -3,6 +3,7 @@
 //! A sender claims its record's place with one exchange of the partition's [word](word), and commits by adding to a
 //! count in the batch's head. The shard takes a batch once it is sealed and that count has reached its records.
 
+mod appender;
 mod claim;
 mod intake;
 mod queue;

@@ -1,21 +1,13 @@
-//! The senders' side of one partition: claiming room in its open batch, and opening the next.
+//! One partition as all threads see it: the word of its open batch, and the limits that the shard sets for it.
 
 use std::sync::Arc;
 
-use arrayvec::ArrayVec;
-
-use super::claim::{ClaimedRange, SharedClaim};
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
-use crate::accumulator::memory::{Chain, Extent, flag};
-use crate::accumulator::{
-    Account, Appended, Appender, ClaimError, ClaimRequest, Pool, Queues, ReservedSlabs, prefetch,
-};
-use crate::protocol::batch::{Placement, PutShort};
+use crate::accumulator::{Account, ClaimError, Pool, ReservedSlabs, prefetch};
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::runtime::sync::primitives::{AtomicU16, AtomicU32, AtomicU64};
 
-const RUN_RECORDS_MAX: usize = 32;
 /// No more records fit this than a batch can count.
 const BATCH_BYTES_MAX: usize = 512 << 20;
 
@@ -31,62 +23,6 @@ pub(crate) struct PartitionQueue {
     account: AtomicU16,
     /// False if the shard compresses the batches, and so has no use for a CRC of their plain bytes.
     is_checksummed: bool,
-}
-
-impl Appender for &Queues {
-    type Claim<'a>
-        = SharedClaim<'a>
-    where
-        Self: 'a;
-
-    #[inline(always)]
-    fn append_short(
-        &mut self,
-        partition: u32,
-        request: ClaimRequest,
-        is_tracked: bool,
-        record: impl PutShort,
-    ) -> Option<Result<Appended, ClaimError>> {
-        let queue = self.get(partition)?;
-        let (bits, batch) = queue.open_batch()?;
-        let placement = batch.place_short(0, request)?;
-        let bytes = placement.record_bytes;
-        if bytes > batch.room
-            || batch.bytes + bytes > queue.batch_bytes_max()
-            || !queue.exchange(bits, Word::add(bits, 1, bytes))
-        {
-            return None;
-        }
-        let mut range = ClaimedRange { pool: &queue.pool, batch, records: 1, bytes, max_timestamp: request.timestamp };
-        record.put(placement, range.first_part());
-        let signal = is_tracked.then(|| range.track());
-        range.commit();
-        Some(Ok(Appended { index: batch.records, bytes, signal }))
-    }
-
-    #[inline(always)]
-    fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<SharedClaim<'_>> {
-        let queue = self.get(partition)?;
-        let (bits, batch) = queue.open_batch()?;
-        let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= batch.room)?;
-        queue
-            .exchange(bits, Word::add(bits, 1, placement.record_bytes()))
-            .then(|| queue.claimed(batch, placement, request))
-    }
-
-    fn claim<'a>(
-        &'a mut self,
-        partition: u32,
-        request: ClaimRequest,
-        mut reserved: ReservedSlabs<'a>,
-    ) -> Result<SharedClaim<'a>, ClaimError> {
-        // Lock-free: an attempt is repeated only because another thread's succeeded.
-        loop {
-            if let Some(claim) = self[partition].try_claim(request, &mut reserved)? {
-                return Ok(claim);
-            }
-        }
-    }
 }
 
 impl PartitionQueue {
@@ -106,6 +42,15 @@ impl PartitionQueue {
     #[inline]
     pub fn pool(&self) -> &Arc<Pool> {
         &self.pool
+    }
+
+    #[inline(always)]
+    pub(super) fn word(&self) -> u64 {
+        self.word.load(Acquire)
+    }
+
+    pub(super) fn last_batch_bytes(&self) -> u32 {
+        self.last_batch_bytes.load(Relaxed)
     }
 
     pub fn slot(&self) -> usize {
@@ -144,6 +89,12 @@ impl PartitionQueue {
         self.is_checksummed
     }
 
+    /// Whether a sender should checksum a batch that has `bytes`. One that ends by its linger, far from full, has gone
+    /// cold and costs the shard little; and its senders care more for the time of each call.
+    pub(in crate::accumulator) fn wants_checksum(&self, bytes: usize, last_batch_bytes: u32) -> bool {
+        self.is_checksummed && bytes.max(last_batch_bytes as usize) >= self.batch_bytes_max() / 4
+    }
+
     pub(in crate::accumulator) fn is_closed(&self) -> bool {
         matches!(Word::unpack(self.word.load(Acquire)), Word::Closed { .. })
     }
@@ -167,42 +118,8 @@ impl PartitionQueue {
         Ok(first)
     }
 
-    /// As [`Appender::append_short`] for as many of the first `records` as fit, with one claim and one commit. Returns
-    /// how many they were, and their bytes.
-    #[inline]
-    pub fn append_run<R, P: PutShort>(
-        &self,
-        records: &[R],
-        parts: impl Fn(&R) -> (ClaimRequest, P),
-    ) -> Option<(usize, usize)> {
-        let (bits, batch) = self.open_batch()?;
-        let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
-        let mut placements = ArrayVec::<_, RUN_RECORDS_MAX>::new();
-        let (mut bytes, mut max_timestamp) = (0, 0);
-        for (nth, request) in (0..RUN_RECORDS_MAX as u32).zip(records.iter().map(|record| parts(record).0)) {
-            let Some(placement) = batch.place_short(nth, request).filter(|it| bytes + it.record_bytes <= room) else {
-                break;
-            };
-            placements.push(placement);
-            (bytes, max_timestamp) = (bytes + placement.record_bytes, request.timestamp.max(max_timestamp));
-        }
-        let count = placements.len();
-        if count == 0 || !self.exchange(bits, Word::add(bits, count as u32, bytes)) {
-            return None;
-        }
-        let mut range = ClaimedRange { pool: &self.pool, batch, records: count as u32, bytes, max_timestamp };
-        let mut out = range.first_part();
-        for (record, &placement) in records.iter().zip(&placements) {
-            let place;
-            (place, out) = out.split_at_mut(placement.record_bytes);
-            parts(record).1.put(placement, place);
-        }
-        range.commit();
-        Some((count, bytes))
-    }
-
     #[inline(always)]
-    fn open_batch(&self) -> Option<(u64, OpenBatch)> {
+    pub(super) fn open_batch(&self) -> Option<(u64, OpenBatch)> {
         let bits = self.word.load(Acquire);
         let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
         let tail = self.pool.index_of(slab_id);
@@ -213,7 +130,7 @@ impl PartitionQueue {
 
     /// The batch that ends in the extent `tail`, given what the word says of that.
     #[inline(always)]
-    fn read(&self, tail: u32, used: usize, records: u32) -> OpenBatch {
+    pub(super) fn read(&self, tail: u32, used: usize, records: u32) -> OpenBatch {
         let slab = self.pool.slab(tail);
         OpenBatch {
             head: slab.tail.head.load(Relaxed),
@@ -226,142 +143,11 @@ impl PartitionQueue {
         }
     }
 
-    fn serial_of(&self, batch: OpenBatch) -> u32 {
+    pub(super) fn serial_of(&self, batch: OpenBatch) -> u32 {
         self.pool.slab(batch.tail).serial.load(Relaxed)
     }
 
-    /// The record's place in `batch`, unless that is full.
-    #[inline(always)]
-    fn place(&self, request: ClaimRequest, batch: OpenBatch) -> Option<Placement> {
-        let placement = Placement::new(request.content_bytes, batch.records, request.timestamp - batch.base_timestamp);
-        (batch.bytes + placement.record_bytes() <= self.batch_bytes_max()).then_some(placement)
-    }
-
-    #[inline(always)]
-    fn claimed(&self, batch: OpenBatch, placement: Placement, request: ClaimRequest) -> SharedClaim<'_> {
-        let (bytes, max_timestamp) = (placement.record_bytes(), request.timestamp);
-        let range = ClaimedRange { pool: &self.pool, batch, records: 1, bytes, max_timestamp };
-        SharedClaim { range, placement, checksum_to: None }
-    }
-
-    /// `None` if another thread got in first.
-    fn try_claim(
-        &self,
-        request: ClaimRequest,
-        reserved: &mut ReservedSlabs<'_>,
-    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
-        let bits = self.word.load(Acquire);
-        let batch = match Word::unpack(bits) {
-            Word::Closed { .. } => return Err(ClaimError::Closed),
-            Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
-            Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
-            Word::Open { slab_id, used, records } => self.read(self.pool.index_of(slab_id), used, records),
-        };
-        let next_serial = self.serial_of(batch).wrapping_add(1);
-        match self.place(request, batch) {
-            Some(placement) if placement.record_bytes() <= batch.room => {
-                let has_won = self.exchange(bits, Word::add(bits, 1, placement.record_bytes()));
-                Ok(has_won.then(|| self.claimed(batch, placement, request)))
-            }
-            Some(placement) => self.try_grow(request, bits, batch, placement, reserved),
-            None if request.may_open => self.try_open(request, bits, next_serial, Some(batch), reserved),
-            None => {
-                if self.exchange(bits, Word::Vacant { serial: next_serial }.pack()) {
-                    self.announce_full(batch);
-                }
-                Ok(None)
-            }
-        }
-    }
-
-    /// One exchange adds extents to the batch, and claims a place that reaches into the last of them.
-    fn try_grow(
-        &self,
-        request: ClaimRequest,
-        bits: u64,
-        batch: OpenBatch,
-        placement: Placement,
-        reserved: &mut ReservedSlabs<'_>,
-    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
-        let (needed, held) = (placement.record_bytes() - batch.room, batch.bytes + batch.room);
-        let first = self.reserve(reserved, needed, held, self.last_batch_bytes.load(Relaxed))?;
-        let last = self.pool.last_extent(Chain { first, bytes: needed });
-        let grown = self.describe_tail(last, batch, self.serial_of(batch), held, needed);
-        if !self.exchange(bits, grown) {
-            return Ok(None);
-        }
-        reserved.hand_over(last);
-        // Only our own claim crosses this link before our commit publishes it.
-        self.pool.link(batch.tail, first);
-        let mut claim = self.claimed(batch, placement, request);
-        claim.checksum_to = (self.is_checksummed && self.is_only_claim(batch, grown)).then_some(last.index);
-        Ok(Some(claim))
-    }
-
-    /// Whether all claims before ours, which made the word `ours`, are committed. The count alone cannot tell, since a
-    /// later claim may be in it; but then the word would have changed.
-    fn is_only_claim(&self, before: OpenBatch, ours: u64) -> bool {
-        self.pool.slab(before.head).head.commits.load(Acquire) & flag::COUNT_MASK == before.records
-            && self.word.load(Relaxed) == ours
-    }
-
-    /// One exchange seals the `full` batch, opens the next and makes its first claim.
-    fn try_open(
-        &self,
-        request: ClaimRequest,
-        bits: u64,
-        serial: u32,
-        full: Option<OpenBatch>,
-        reserved: &mut ReservedSlabs<'_>,
-    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
-        let placement = Placement::new(request.content_bytes, 0, 0);
-        let bytes = placement.record_bytes();
-        let last_batch_bytes = full.map_or_else(|| self.last_batch_bytes.load(Relaxed), |full| full.bytes as u32);
-        let head = self.reserve(reserved, bytes, 0, last_batch_bytes)?;
-        let slab = self.pool.slab(head);
-        slab.head.start(self.slot, request.timestamp, 0);
-        slab.base_timestamp.store(request.timestamp as u64, Relaxed);
-        slab.serial.store(serial, Relaxed);
-
-        let room = self.pool.extent(head, 0).capacity;
-        let batch =
-            OpenBatch { head, base_timestamp: request.timestamp, records: 0, bytes: 0, tail: head, used: 0, room };
-        let last = self.pool.last_extent(Chain { first: head, bytes });
-        let opened = self.describe_tail(last, batch, serial, 0, bytes);
-        if !self.exchange(bits, opened) {
-            return Ok(None);
-        }
-        reserved.hand_over(last);
-        Announcement { head, event: Event::Opened }.push(&self.pool);
-        match full {
-            Some(full) => self.announce_full(full),
-            None => self.pool.doorbell.ring_lazily(),
-        }
-        // A record that fills a batch by itself has nothing to linger for.
-        let vacant = Word::Vacant { serial: serial.wrapping_add(1) };
-        if bytes >= self.batch_bytes_max() && self.exchange(opened, vacant.pack()) {
-            self.announce_full(OpenBatch { records: 1, bytes, ..batch });
-        }
-        let mut claim = self.claimed(batch, placement, request);
-        claim.checksum_to = (self.is_checksummed && last.index != head).then_some(last.index);
-        Ok(Some(claim))
-    }
-
-    /// Describes `last`, which ends a chain that will follow the batch's `held` bytes and of which one more record uses
-    /// `needed`. Returns the word that installs it.
-    fn describe_tail(&self, last: Extent, batch: OpenBatch, serial: u32, held: usize, needed: usize) -> u64 {
-        let slab = self.pool.slab(last.index);
-        slab.base_timestamp.store(batch.base_timestamp as u64, Relaxed);
-        slab.serial.store(serial, Relaxed);
-        slab.tail.generation.store(slab.tail.generation.load(Relaxed).wrapping_add(1), Relaxed);
-        slab.tail.head.store(batch.head, Relaxed);
-        slab.tail.bytes_before.store((held + last.start) as u32, Relaxed);
-        slab.tail.records_before.store(batch.records + 1, Relaxed);
-        slab.tail.capacity.store(last.capacity as u32, Relaxed);
-        Word::Open { slab_id: self.pool.slab_id(last.index), used: needed - last.start, records: 0 }.pack()
-    }
-
-    fn announce_full(&self, batch: OpenBatch) {
+    pub(super) fn announce_full(&self, batch: OpenBatch) {
         self.record_size(batch);
         Announcement { head: batch.head, event: Event::Sealed }.push(&self.pool);
         self.pool.doorbell.ring();
@@ -374,7 +160,7 @@ impl PartitionQueue {
 
     /// Release publishes a new last extent's description; acquire lets the winner use what earlier winners published.
     #[inline(always)]
-    fn exchange(&self, bits: u64, new: u64) -> bool {
+    pub(super) fn exchange(&self, bits: u64, new: u64) -> bool {
         self.word.compare_exchange(bits, new, AcqRel, Relaxed).is_ok()
     }
 

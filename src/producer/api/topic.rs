@@ -69,7 +69,7 @@ impl Topic {
     }
 
     /// Writes the record into its partition's batch. It takes no lock, allocates nothing and never waits.
-    #[inline]
+    #[inline(always)]
     pub fn try_send<'a, K: Serializer, V: Serializer>(
         &self,
         record: Record<'a, K, V>,
@@ -78,7 +78,7 @@ impl Topic {
     }
 
     /// As [`try_send`](Self::try_send), and returns the future of the record's outcome.
-    #[inline]
+    #[inline(always)]
     pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
         &self,
         record: Record<'a, K, V>,

@@ -68,7 +68,7 @@ impl Producer {
 impl Transaction {
     /// As [`Topic::try_send`]: no lock, no allocation and no waiting. A record that is refused is no part of the
     /// transaction, and does not keep it from committing.
-    #[inline]
+    #[inline(always)]
     pub fn try_send<'a, K: Serializer, V: Serializer>(
         &self,
         topic: &Topic,
@@ -78,7 +78,7 @@ impl Transaction {
     }
 
     /// As [`Topic::try_send_tracked`]. The receipt says where the record is, but only the commit makes it visible.
-    #[inline]
+    #[inline(always)]
     pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
         &self,
         topic: &Topic,

@@ -54,7 +54,7 @@ impl<'t> Writer<'t> {
     }
 
     /// As [`Topic::try_send`].
-    #[inline]
+    #[inline(always)]
     pub fn try_send<'a, K: Serializer, V: Serializer>(
         &mut self,
         record: Record<'a, K, V>,
@@ -63,7 +63,7 @@ impl<'t> Writer<'t> {
     }
 
     /// As [`Topic::try_send_tracked`].
-    #[inline]
+    #[inline(always)]
     pub fn try_send_tracked<'a, K: Serializer, V: Serializer>(
         &mut self,
         record: Record<'a, K, V>,

@@ -88,7 +88,10 @@ impl Acceptance for () {
     const IS_TRACKED: bool = false;
 
     #[inline(always)]
-    fn of(_: Appended, _: u32, _: i64) {}
+    fn of(appended: Appended, _: u32, _: i64) {
+        // It has no signal to drop, but the compiler sees that too late.
+        std::mem::forget(appended);
+    }
 }
 
 impl Acceptance for Delivery {

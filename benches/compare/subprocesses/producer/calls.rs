@@ -18,7 +18,8 @@ pub trait Handle: Send {
 macro_rules! impl_handle {
     ($handle:ty) => {
         impl Handle for $handle {
-            #[inline]
+            /// Inlined, so that the record is made where it is sent, as it is in a user's code.
+            #[inline(always)]
             fn send_one<V: Serializer>(&mut self, record: KeyedRecord<V>) {
                 if let Err(refused) = self.try_send(record) {
                     expect_full(&refused.error);

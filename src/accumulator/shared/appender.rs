@@ -1,0 +1,240 @@
+//! How senders claim room in a partition's open batch, add extents to it, and open the next.
+
+use arrayvec::ArrayVec;
+
+use super::PartitionQueue;
+use super::claim::{ClaimedRange, SharedClaim};
+use super::word::{OpenBatch, Word};
+use crate::accumulator::announcements::{Announcement, Event};
+use crate::accumulator::memory::{Chain, Extent, flag};
+use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs, prefetch};
+use crate::protocol::batch::{Placement, PutShort};
+use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
+
+const RUN_RECORDS_MAX: usize = 32;
+
+impl Appender for &Queues {
+    type Claim<'a>
+        = SharedClaim<'a>
+    where
+        Self: 'a;
+
+    #[inline(always)]
+    fn append_short(
+        &mut self,
+        partition: u32,
+        request: ClaimRequest,
+        is_tracked: bool,
+        record: impl PutShort,
+    ) -> Option<Result<Appended, ClaimError>> {
+        let queue = self.get(partition)?;
+        let (bits, batch) = queue.open_batch()?;
+        let placement = batch.place_short(0, request)?;
+        let bytes = placement.record_bytes;
+        if bytes > batch.room
+            || batch.bytes + bytes > queue.batch_bytes_max()
+            || !queue.exchange(bits, Word::add(bits, 1, bytes))
+        {
+            return None;
+        }
+        let mut range = ClaimedRange { pool: queue.pool(), batch, records: 1, bytes, max_timestamp: request.timestamp };
+        record.put(placement, range.first_part());
+        let signal = is_tracked.then(|| range.track());
+        range.commit();
+        Some(Ok(Appended { index: batch.records, bytes, signal }))
+    }
+
+    #[inline(always)]
+    fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<SharedClaim<'_>> {
+        let queue = self.get(partition)?;
+        let (bits, batch) = queue.open_batch()?;
+        let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= batch.room)?;
+        queue
+            .exchange(bits, Word::add(bits, 1, placement.record_bytes()))
+            .then(|| queue.claimed(batch, placement, request))
+    }
+
+    fn claim<'a>(
+        &'a mut self,
+        partition: u32,
+        request: ClaimRequest,
+        mut reserved: ReservedSlabs<'a>,
+    ) -> Result<SharedClaim<'a>, ClaimError> {
+        // Lock-free: an attempt is repeated only because another thread's succeeded.
+        loop {
+            if let Some(claim) = self[partition].try_claim(request, &mut reserved)? {
+                return Ok(claim);
+            }
+        }
+    }
+}
+
+impl PartitionQueue {
+    /// As [`Appender::append_short`] for as many of the first `records` as fit, with one claim and one commit. Returns
+    /// how many they were, and their bytes.
+    #[inline]
+    pub fn append_run<R, P: PutShort>(
+        &self,
+        records: &[R],
+        parts: impl Fn(&R) -> (ClaimRequest, P),
+    ) -> Option<(usize, usize)> {
+        let (bits, batch) = self.open_batch()?;
+        let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
+        let mut placements = ArrayVec::<_, RUN_RECORDS_MAX>::new();
+        let (mut bytes, mut max_timestamp) = (0, 0);
+        for (nth, request) in (0..RUN_RECORDS_MAX as u32).zip(records.iter().map(|record| parts(record).0)) {
+            let Some(placement) = batch.place_short(nth, request).filter(|it| bytes + it.record_bytes <= room) else {
+                break;
+            };
+            placements.push(placement);
+            (bytes, max_timestamp) = (bytes + placement.record_bytes, request.timestamp.max(max_timestamp));
+        }
+        let count = placements.len();
+        if count == 0 || !self.exchange(bits, Word::add(bits, count as u32, bytes)) {
+            return None;
+        }
+        let mut range = ClaimedRange { pool: self.pool(), batch, records: count as u32, bytes, max_timestamp };
+        let mut out = range.first_part();
+        for (record, &placement) in records.iter().zip(&placements) {
+            let place;
+            (place, out) = out.split_at_mut(placement.record_bytes);
+            prefetch::after_record(out.as_ptr(), place.len(), batch.room - bytes + out.len());
+            parts(record).1.put(placement, place);
+        }
+        range.commit();
+        Some((count, bytes))
+    }
+
+    /// The record's place in `batch`, unless that is full.
+    #[inline(always)]
+    fn place(&self, request: ClaimRequest, batch: OpenBatch) -> Option<Placement> {
+        let placement = Placement::new(request.content_bytes, batch.records, request.timestamp - batch.base_timestamp);
+        (batch.bytes + placement.record_bytes() <= self.batch_bytes_max()).then_some(placement)
+    }
+
+    #[inline(always)]
+    fn claimed(&self, batch: OpenBatch, placement: Placement, request: ClaimRequest) -> SharedClaim<'_> {
+        let (bytes, max_timestamp) = (placement.record_bytes(), request.timestamp);
+        let range = ClaimedRange { pool: self.pool(), batch, records: 1, bytes, max_timestamp };
+        SharedClaim { range, placement, checksum_to: None }
+    }
+
+    /// `None` if another thread got in first.
+    fn try_claim(
+        &self,
+        request: ClaimRequest,
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
+        let bits = self.word();
+        let batch = match Word::unpack(bits) {
+            Word::Closed { .. } => return Err(ClaimError::Closed),
+            Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
+            Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
+            Word::Open { slab_id, used, records } => self.read(self.pool().index_of(slab_id), used, records),
+        };
+        let next_serial = self.serial_of(batch).wrapping_add(1);
+        match self.place(request, batch) {
+            Some(placement) if placement.record_bytes() <= batch.room => {
+                let has_won = self.exchange(bits, Word::add(bits, 1, placement.record_bytes()));
+                Ok(has_won.then(|| self.claimed(batch, placement, request)))
+            }
+            Some(placement) => self.try_grow(request, bits, batch, placement, reserved),
+            None if request.may_open => self.try_open(request, bits, next_serial, Some(batch), reserved),
+            None => {
+                if self.exchange(bits, Word::Vacant { serial: next_serial }.pack()) {
+                    self.announce_full(batch);
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    /// One exchange adds extents to the batch, and claims a place that reaches into the last of them.
+    fn try_grow(
+        &self,
+        request: ClaimRequest,
+        bits: u64,
+        batch: OpenBatch,
+        placement: Placement,
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
+        let (needed, held) = (placement.record_bytes() - batch.room, batch.bytes + batch.room);
+        let last_batch_bytes = self.last_batch_bytes();
+        let first = self.reserve(reserved, needed, held, last_batch_bytes)?;
+        let last = self.pool().last_extent(Chain { first, bytes: needed });
+        let grown = self.describe_tail(last, batch, self.serial_of(batch), held, needed);
+        if !self.exchange(bits, grown) {
+            return Ok(None);
+        }
+        reserved.hand_over(last);
+        // Only our own claim crosses this link before our commit publishes it.
+        self.pool().link(batch.tail, first);
+        let mut claim = self.claimed(batch, placement, request);
+        claim.checksum_to = (self.wants_checksum(held + needed, last_batch_bytes) && self.is_only_claim(batch, grown))
+            .then_some(last.index);
+        Ok(Some(claim))
+    }
+
+    /// Whether all claims before ours, which made the word `ours`, are committed. The count alone cannot tell, since a
+    /// later claim may be in it; but then the word would have changed.
+    fn is_only_claim(&self, before: OpenBatch, ours: u64) -> bool {
+        self.pool().slab(before.head).head.commits.load(Acquire) & flag::COUNT_MASK == before.records
+            && self.word() == ours
+    }
+
+    /// One exchange seals the `full` batch, opens the next and makes its first claim.
+    fn try_open(
+        &self,
+        request: ClaimRequest,
+        bits: u64,
+        serial: u32,
+        full: Option<OpenBatch>,
+        reserved: &mut ReservedSlabs<'_>,
+    ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
+        let placement = Placement::new(request.content_bytes, 0, 0);
+        let bytes = placement.record_bytes();
+        let last_batch_bytes = full.map_or_else(|| self.last_batch_bytes(), |full| full.bytes as u32);
+        let head = self.reserve(reserved, bytes, 0, last_batch_bytes)?;
+        let slab = self.pool().slab(head);
+        slab.head.start(self.slot() as u32, request.timestamp, 0);
+        slab.base_timestamp.store(request.timestamp as u64, Relaxed);
+        slab.serial.store(serial, Relaxed);
+
+        let room = self.pool().extent(head, 0).capacity;
+        let batch =
+            OpenBatch { head, base_timestamp: request.timestamp, records: 0, bytes: 0, tail: head, used: 0, room };
+        let last = self.pool().last_extent(Chain { first: head, bytes });
+        let opened = self.describe_tail(last, batch, serial, 0, bytes);
+        if !self.exchange(bits, opened) {
+            return Ok(None);
+        }
+        reserved.hand_over(last);
+        Announcement { head, event: Event::Opened }.push(self.pool());
+        match full {
+            Some(full) => self.announce_full(full),
+            None => self.pool().doorbell.ring_lazily(),
+        }
+        // A record that fills a batch by itself has nothing to linger for.
+        let vacant = Word::Vacant { serial: serial.wrapping_add(1) };
+        if bytes >= self.batch_bytes_max() && self.exchange(opened, vacant.pack()) {
+            self.announce_full(OpenBatch { records: 1, bytes, ..batch });
+        }
+        let mut claim = self.claimed(batch, placement, request);
+        claim.checksum_to = (self.wants_checksum(bytes, last_batch_bytes) && last.index != head).then_some(last.index);
+        Ok(Some(claim))
+    }
+
+    /// Describes `last`, which ends a chain that will follow the batch's `held` bytes and of which one more record uses
+    /// `needed`. Returns the word that installs it.
+    fn describe_tail(&self, last: Extent, batch: OpenBatch, serial: u32, held: usize, needed: usize) -> u64 {
+        let slab = self.pool().slab(last.index);
+        slab.base_timestamp.store(batch.base_timestamp as u64, Relaxed);
+        slab.serial.store(serial, Relaxed);
+        slab.tail.generation.store(slab.tail.generation.load(Relaxed).wrapping_add(1), Relaxed);
+        slab.tail.head.store(batch.head, Relaxed);
+        slab.tail.bytes_before.store((held + last.start) as u32, Relaxed);
+        slab.tail.records_before.store(batch.records + 1, Relaxed);
+        slab.tail.capacity.store(last.capacity as u32, Relaxed);
+        Word::Open { slab_id: self.pool().slab_id(last.index), used: needed - last.start, records: 0 }.pack()
+    }
+}
