@@ -299,6 +299,8 @@ fn a_sender_checksums_all_but_the_last_extent() {
 #[test]
 fn a_producer_that_keeps_up_stays_in_the_lowest_slabs() {
     let (mut rig, _) = Rig::new(true);
+    // This frees the batch of the writer that was just dropped.
+    assert!(rig.take().is_none());
     let record = FailedRecord { key: None, value: Some(vec![7; 100]), headers: Vec::new(), timestamp: 0 };
     for _ in 0..200 {
         (0..500).for_each(|_| write(&mut &*rig.queues, &rig.pool, 0, &record, || true));
