@@ -30,7 +30,8 @@ fn they_land_where_single_sends_would_and_ask_the_partitioner_once_each() {
         let (producer, topic) = rig.open(|b| b.partitioner(partitioner).batch_size(20_000));
         // Runs of one key, null keys and values, and values too long for a run.
         let record = |n: u64| {
-            let value = (n % 11 > 0).then(|| numbered(n, if n.is_multiple_of(97) { 9_000 } else { n as usize % 200 }));
+            let value = (!n.is_multiple_of(11))
+                .then(|| numbered(n, if n.is_multiple_of(97) { 9_000 } else { n as usize % 200 }));
             Record::new(value).key((n % 50 > 5).then(|| (n / 7).to_string())).timestamp(n as i64 * 37 % 20_000)
         };
         match has_writer {

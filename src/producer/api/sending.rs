@@ -16,19 +16,21 @@ pub(super) type Sent<'a, K, V> = Result<Delivery, SendError<Record<'a, K, V>>>;
 
 /// A record that has not been accepted yet. See [`Topic::send`].
 #[must_use = "nothing is sent until this is awaited or waited for"]
-pub struct Sending<'t, 'a, K, V>(WaitingRecord<'t, 'a, K, V>);
+pub struct Sending<'t, 'a, K, V> {
+    record: WaitingRecord<'t, 'a, K, V>,
+}
 
 /// The record is only ever moved, never pinned.
 impl<K, V> Unpin for Sending<'_, '_, K, V> {}
 
 impl<'t, 'a, K: Serializer, V: Serializer> Sending<'t, 'a, K, V> {
     pub(super) fn new(topic: &'t Topic, transaction: Option<&'t Transaction>, record: Record<'a, K, V>) -> Self {
-        Self(WaitingRecord::new(topic, transaction, record))
+        Self { record: WaitingRecord::new(topic, transaction, record) }
     }
 
     /// Blocks this thread until the record is accepted. On a shard's thread it fails with [`Error::WouldDeadlock`].
     pub fn wait(mut self) -> Result<Delivery, SendError<Record<'a, K, V>>> {
-        context::block_on(&mut self).unwrap_or_else(|| self.0.refuse_to_block())
+        context::block_on(&mut self).unwrap_or_else(|| self.record.refuse_to_block())
     }
 }
 
@@ -36,20 +38,20 @@ impl<'a, K: Serializer, V: Serializer> Future for Sending<'_, 'a, K, V> {
     type Output = Result<Delivery, SendError<Record<'a, K, V>>>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let topic = self.0.topic;
-        self.0.poll(cx, |record, settled| append(topic.router(), &mut &*topic.shared.queues, record, settled))
+        let topic = self.record.topic;
+        self.record.poll(cx, |record, settled| append(topic.router(), &mut &*topic.shared.queues, record, settled))
     }
 }
 
 impl<K, V> Drop for Sending<'_, '_, K, V> {
     fn drop(&mut self) {
-        self.0.stop_waiting();
+        self.record.stop_waiting();
     }
 }
 
 impl<K, V> fmt::Debug for Sending<'_, '_, K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sending").field("topic", &self.0.topic.name()).finish_non_exhaustive()
+        f.debug_struct("Sending").field("topic", &self.record.topic.name()).finish_non_exhaustive()
     }
 }
 

@@ -27,13 +27,22 @@ pub struct SendAllError<I: Iterator> {
 }
 
 /// The records that a call for many did not accept, in order.
-pub struct Unsent<I: Iterator>(Chain<Chain<option::IntoIter<I::Item>, vec::IntoIter<I::Item>>, Fuse<I>>);
+pub struct Unsent<I: Iterator> {
+    records: Chain<Drawn<I::Item>, Fuse<I>>,
+}
+
+/// The refused record, and those behind it that had left their iterator.
+type Drawn<R> = Chain<option::IntoIter<R>, vec::IntoIter<R>>;
 
 impl<I: Iterator> SendAllError<I> {
     /// `drawn` follow `first`, and have left the iterator already.
     #[cold]
     fn new(refused: Refused, accepted: usize, first: Option<I::Item>, drawn: Vec<I::Item>, others: Fuse<I>) -> Self {
-        Self { error: refused.into_error(), accepted, rest: Unsent(first.into_iter().chain(drawn).chain(others)) }
+        Self {
+            error: refused.into_error(),
+            accepted,
+            rest: Unsent { records: first.into_iter().chain(drawn).chain(others) },
+        }
     }
 }
 
@@ -141,11 +150,11 @@ impl<I: Iterator> Iterator for Unsent<I> {
 
     #[inline]
     fn next(&mut self) -> Option<I::Item> {
-        self.0.next()
+        self.records.next()
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        self.0.size_hint()
+        self.records.size_hint()
     }
 }
 

@@ -65,13 +65,13 @@ impl ShortPlacement {
         let (delta, index) = ((timestamp_delta << 1 ^ timestamp_delta >> 63) as u64, u64::from(index) << 1);
         let (index, index_bytes) = match index {
             ..0x4000 => two_bytes_at_most(index),
-            ..0x20_0000 => (0x8080 | index & 0x7f | index << 1 & 0x7f00 | index << 2 & 0x7f_0000, 3),
+            0x4000..0x20_0000 => (0x8080 | index & 0x7f | index << 1 & 0x7f00 | index << 2 & 0x7f_0000, 3),
             _ => return None,
         };
         // The attributes are 0.
         let (deltas, deltas_bytes) = match delta {
             ..0x80 => (delta << 8 | index << 16, 2 + index_bytes),
-            ..0x4000 => (two_bytes_at_most(delta).0 << 8 | index << 24, 3 + index_bytes),
+            0x80..0x4000 => (two_bytes_at_most(delta).0 << 8 | index << 24, 3 + index_bytes),
             _ => return None,
         };
         let body_bytes = deltas_bytes + content_bytes;
