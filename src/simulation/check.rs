@@ -117,7 +117,7 @@ fn log_holds_only_what_it_may(world: &World, plan: &Plan, history: &History, log
         let number = number_of(stored.timestamp);
         let entry = &history.records[number];
         let RecordHistory { spec, rank, .. } = *entry;
-        let place = format_args!("record {number} at offset {} of {name:?}", stored.offset);
+        let place = format!("record {number} at offset {} of {name:?}", stored.offset);
         assert!(entry.accepted_at.is_some(), "{place} was never accepted");
         assert!(spec.topic == topic && spec.partition.is_none_or(|wanted| wanted == partition), "{place} is astray");
         assert!(spec.is_stored_as(number, stored), "{place} is not what was sent");

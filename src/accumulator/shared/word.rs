@@ -18,10 +18,10 @@ use crate::protocol::batch::ShortPlacement;
 const RECORD_BITS: u32 = 13;
 const USED_BITS: u32 = 16;
 const SLAB_ID_SHIFT: u32 = RECORD_BITS + USED_BITS;
-const RECORD_BYTES_MIN: usize = 7;
-const EXTENT_BYTES_MAX: usize = EXTENT_SLABS_MAX as usize * SLAB_BYTES;
 
-const _: () = assert!(EXTENT_BYTES_MAX < 1 << USED_BITS && EXTENT_BYTES_MAX / RECORD_BYTES_MIN < 1 << RECORD_BITS);
+// An extent's bytes and its records, of seven bytes at the least, fit their fields.
+const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES < 1 << USED_BITS);
+const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES / 7 < 1 << RECORD_BITS);
 
 /// Serials wrap around. The shard knows which ones are current.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
