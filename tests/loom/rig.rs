@@ -140,7 +140,7 @@ impl Reader {
     pub fn take_ready(&mut self) {
         self.intake.collect();
         while self.intake.next_changed(self.now).is_some() {}
-        while let Some((_, mut sealed)) = self.intake.take(0) {
+        while let Some((serial, mut sealed)) = self.intake.take(0) {
             sealed.payload.for_each_span(|span| {
                 span.iter().for_each(|byte| self.shadow.bytes[byte as *const u8 as usize % PAGE_BYTES].with(|_| ()));
             });
@@ -151,7 +151,11 @@ impl Reader {
                 let value = record.value.unwrap();
                 assert!(value.iter().all(|&byte| byte == value[0]), "a torn record");
                 assert!(sealed.needs_rewrite || raw.index as usize == position, "a wrong offset delta");
+                assert!(record.timestamp <= sealed.timestamps.max);
                 self.records.push((value[0], record.timestamp));
+            }
+            if let Serial::Shared(_) = serial {
+                assert_eq!(sealed.needs_rewrite, self.records.len() - before < sealed.records as usize);
             }
             if !sealed.needs_rewrite {
                 let timestamps = self.records[before..].iter().map(|&(_, timestamp)| timestamp);
