@@ -10,7 +10,6 @@ use kafka_protocol::records::RecordBatchDecoder;
 use proptest::collection::{btree_map, vec};
 use proptest::option;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::protocol::batch::*;
@@ -19,10 +18,6 @@ use crate::runtime::sync::Doorbell;
 use crate::runtime::{Frame, Spans};
 
 const ID: uuid::Uuid = uuid::Uuid::from_u128(0x0102_0304_0506_0708_090a_0b0c_0d0e_0f10);
-
-fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
 
 /// Sizes cluster around those at which a varint grows or a slab ends.
 fn field() -> impl Strategy<Value = Option<Vec<u8>>> {

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut};
 
 #[inline(always)]
-fn zigzag(value: i64) -> u64 {
+pub fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 

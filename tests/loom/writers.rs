@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use loom::thread::JoinHandle;
+
 use crate::accumulator::{Appender, ClaimError, ExclusiveWriter};
 use crate::rig::{Reader, Sender, model, request, rig};
 use crate::runtime::sync::WakeOn;
@@ -17,6 +19,15 @@ fn started(slabs: usize) -> (Sender, ExclusiveWriter, Reader) {
     (sender, writer, reader)
 }
 
+/// Sends record 2 on another thread, which then hands the writer back.
+fn send_second(
+    sender: &Sender,
+    mut writer: ExclusiveWriter,
+    length: usize,
+) -> JoinHandle<Result<ExclusiveWriter, ClaimError>> {
+    sender.spawn(move |sender| sender.send_through(&mut writer, 2, length).map(|()| writer))
+}
+
 impl Reader {
     /// Lets time pass with memory short, so that the shard takes back what it can.
     fn revoke(&mut self) {
@@ -30,8 +41,8 @@ impl Reader {
 fn a_cut_takes_what_is_published_without_the_writers_help() {
     for length in LENGTHS {
         model(3, move || {
-            let (sender, mut writer, mut reader) = started(6);
-            let racing = sender.spawn(move |sender| sender.send_through(&mut writer, 2, length).map(|()| writer));
+            let (sender, writer, mut reader) = started(6);
+            let racing = send_second(&sender, writer, length);
             reader.seal_open();
             reader.take_ready();
             assert_eq!(reader.marks()[0], 1);
@@ -47,8 +58,8 @@ fn a_cut_takes_what_is_published_without_the_writers_help() {
 fn a_flush_takes_all_that_was_accepted_before_it() {
     for length in LENGTHS {
         model(3, move || {
-            let (sender, mut writer, mut reader) = started(6);
-            let racing = sender.spawn(move |sender| sender.send_through(&mut writer, 2, length).map(|()| writer));
+            let (sender, writer, mut reader) = started(6);
+            let racing = send_second(&sender, writer, length);
             reader.seal_open();
             let _silent = racing.join().unwrap().unwrap();
             let end = reader.seal_all();
@@ -65,8 +76,8 @@ fn a_flush_takes_all_that_was_accepted_before_it() {
 fn slabs_are_taken_back_only_from_a_writer_that_will_not_touch_them() {
     for length in LENGTHS {
         model(3, move || {
-            let (sender, mut writer, mut reader) = started(7);
-            let racing = sender.spawn(move |sender| sender.send_through(&mut writer, 2, length).map(|()| writer));
+            let (sender, writer, mut reader) = started(7);
+            let racing = send_second(&sender, writer, length);
             reader.seal_open();
             reader.revoke();
             sender.send(9, 20).unwrap();

@@ -154,8 +154,7 @@ impl ExclusiveWriter {
         let (pool, head) = (queue.pool(), queue.reserve(reserved, bytes, 0, batch.last_bytes)?);
         let (extent, slab, timestamp) = (pool.extent(head, 0), pool.slab(head), request.timestamp);
         reserved.hand_over(extent);
-        slab.head.start(queue.slot() as u32, timestamp, flag::EXCLUSIVE);
-        slab.base_timestamp.store(timestamp as u64, Relaxed);
+        slab.start_batch(queue.slot() as u32, timestamp, flag::EXCLUSIVE);
         pool.side_data(head).latest_record.store(0, Relaxed);
         pool.side_data(head).handshake.replace(Some(self.handshake.clone()));
         let none = OwnBatch::none(batch.last_bytes);

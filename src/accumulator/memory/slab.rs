@@ -58,14 +58,15 @@ pub(crate) struct Head {
     pub older_announcement: [AtomicU32; 2],
 }
 
-impl Head {
+impl Slab {
     /// Makes the slab the head of a new batch.
     #[inline]
-    pub fn start(&self, slot: u32, timestamp: i64, flags: u32) {
-        self.commits.store(flags, Relaxed);
-        self.slot.store(slot, Relaxed);
-        self.max_timestamp.store(timestamp as u64, Relaxed);
-        self.size.store(0, Relaxed);
+    pub fn start_batch(&self, slot: u32, timestamp: i64, flags: u32) {
+        self.head.commits.store(flags, Relaxed);
+        self.head.slot.store(slot, Relaxed);
+        self.head.max_timestamp.store(timestamp as u64, Relaxed);
+        self.head.size.store(0, Relaxed);
+        self.base_timestamp.store(timestamp as u64, Relaxed);
     }
 }
 

@@ -196,8 +196,7 @@ impl PartitionQueue {
         let last_batch_bytes = full.map_or_else(|| self.last_batch_bytes(), |full| full.bytes as u32);
         let head = self.reserve(reserved, bytes, 0, last_batch_bytes)?;
         let slab = self.pool().slab(head);
-        slab.head.start(self.slot() as u32, request.timestamp, 0);
-        slab.base_timestamp.store(request.timestamp as u64, Relaxed);
+        slab.start_batch(self.slot() as u32, request.timestamp, 0);
         slab.serial.store(serial, Relaxed);
 
         let room = self.pool().extent(head, 0).capacity;

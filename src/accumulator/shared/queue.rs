@@ -96,7 +96,7 @@ impl PartitionQueue {
     }
 
     pub(in crate::accumulator) fn is_closed(&self) -> bool {
-        matches!(Word::unpack(self.word.load(Acquire)), Word::Closed { .. })
+        matches!(Word::unpack(self.word()), Word::Closed { .. })
     }
 
     /// Makes sure of `needed` more bytes for a batch that has `held`, and returns the first new extent. A batch grows
@@ -120,7 +120,7 @@ impl PartitionQueue {
 
     #[inline(always)]
     pub(super) fn open_batch(&self) -> Option<(u64, OpenBatch)> {
-        let bits = self.word.load(Acquire);
+        let bits = self.word();
         let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
         let tail = self.pool.index_of(slab_id);
         // Among many partitions, the description and the bytes are both out of the cache. So they come together.
@@ -168,7 +168,7 @@ impl PartitionQueue {
     /// batch to open, and the head of the one that this call sealed.
     pub(super) fn seal(&self, only: Option<u32>, close: bool) -> (u32, Option<u32>) {
         loop {
-            let bits = self.word.load(Acquire);
+            let bits = self.word();
             let (serial, batch) = match Word::unpack(bits) {
                 Word::Vacant { serial } if close => (serial, None),
                 Word::Vacant { serial } | Word::Closed { serial } => return (serial, None),

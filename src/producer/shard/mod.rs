@@ -73,7 +73,6 @@ pub(crate) struct Shard {
     replies: ReplyMatcher,
     reporter: Reporter,
     waiters: MemoryWaiters,
-    requests: u64,
     /// The timeout of the close that is under way, and when it passes.
     closing: Option<(Duration, Instant)>,
 }
@@ -103,9 +102,9 @@ impl Machine for Shard {
             self.schedule(slot, now);
         }
         self.handle_time(now);
-        let requests_before = self.requests;
+        let requests_before = self.handle.metrics.requests.get();
         let connections_due = self.serve_connections(now, io);
-        let compression_due = self.compress(self.requests != requests_before, now);
+        let compression_due = self.compress(self.handle.metrics.requests.get() != requests_before, now);
         self.warn_of_small_batches();
         self.connections.finish_warm_ups();
         self.waiters.serve(&self.handle.pool, &self.partitions.intake, self.settings.max_block, now);
@@ -162,7 +161,6 @@ impl Shard {
             replies: ReplyMatcher::default(),
             reporter: Reporter::new(handle.clone(), on_delivery),
             waiters: MemoryWaiters::default(),
-            requests: 0,
             closing: None,
             settings,
             handle,
@@ -346,7 +344,6 @@ impl Shard {
         let request =
             builder.send(&mut self.connections[index].connection, &mut self.partitions, &self.settings, now, io);
         if !request.batches.is_empty() {
-            self.requests += 1;
             self.handle.metrics.requests.add(1);
             self.transaction.note_request();
             request.slots().for_each(|slot| self.schedule(slot, now));

@@ -221,11 +221,21 @@ impl Partition {
         context.completed.push(Completed { slot: self.slot, partition: self.index, contents, outcome });
     }
 
-    pub fn fail(&mut self, position: usize, cause: Error, context: &mut Context) {
+    fn fail(&mut self, position: usize, cause: Error, context: &mut Context) {
         let Some(batch) = self.batches.remove(position) else { return };
         self.sequencer.has_gap |= batch.sequence.is_some();
         let error = DeliveryError::new(cause, batch.maybe_written || batch.request.is_some());
         self.complete(Contents::Batch(batch), Err(error), context);
+    }
+
+    pub fn fail_where(&mut self, must_fail: impl Fn(&Batch) -> bool, cause: impl Fn() -> Error, context: &mut Context) {
+        let mut position = 0;
+        while let Some(batch) = self.batches.get(position) {
+            match must_fail(batch) {
+                true => self.fail(position, cause(), context),
+                false => position += 1,
+            }
+        }
     }
 
     fn retry(&mut self, position: usize, error: Error, now: Instant, context: &mut Context) {

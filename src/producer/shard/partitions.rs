@@ -196,15 +196,10 @@ impl Partitions {
         loop {
             let taken = self.intake.taken(slot);
             self.take_due(slot, &must_fail, now);
-            let (partition, mut position) = (&mut self.by_slot[slot], 0);
+            let partition = &mut self.by_slot[slot];
             let last = outage.or(partition.last_error.as_ref()).cloned();
             // Batches of different writers are not queued by age.
-            while let Some(batch) = partition.batches.get(position) {
-                match must_fail(batch.opened_at) {
-                    true => partition.fail(position, cause(last.clone()), &mut self.context),
-                    false => position += 1,
-                }
-            }
+            partition.fail_where(|batch| must_fail(batch.opened_at), || cause(last.clone()), &mut self.context);
             if self.intake.taken(slot) != taken {
                 continue;
             }
@@ -238,13 +233,7 @@ impl Partitions {
     pub fn discard_unsent(&mut self, slot: usize, cause: &Error, now: Instant) {
         self.intake.seal(slot, now);
         self.take_sealed(slot, now);
-        let (partition, mut position) = (&mut self.by_slot[slot], 0);
-        while let Some(batch) = partition.batches.get(position) {
-            match batch.request {
-                Some(_) => position += 1,
-                None => partition.fail(position, cause.clone(), &mut self.context),
-            }
-        }
+        self.by_slot[slot].fail_where(|batch| batch.request.is_none(), || cause.clone(), &mut self.context);
     }
 
     /// Hands each batch that has got its outcome to `report`, with its topic's name, and then frees it.

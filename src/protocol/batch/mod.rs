@@ -8,6 +8,8 @@ mod record;
 mod short;
 
 pub use codec::Compression;
+#[cfg(all(test, feature = "broker"))]
+pub(crate) use codec::samples::seeded;
 pub(crate) use codec::{Codec, Compressor};
 pub(crate) use header::{BatchHeader, BatchSequence, HEADER_BYTES, ProducerId};
 pub use reader::FailedRecord;

@@ -2,6 +2,7 @@
 //! numbers are then so small that its whole placement fits one word. The bytes are those that `record.rs` would write.
 
 use super::{Header, RecordFields};
+use crate::protocol::varint;
 
 const PLACEMENT_BYTES_MAX: usize = size_of::<u64>();
 /// With less, the placement's store would reach beyond the record.
@@ -62,7 +63,7 @@ impl ShortPlacement {
     /// `content_bytes` must be a [`ShortRecord`]'s.
     #[inline(always)]
     pub fn new(content_bytes: usize, index: u32, timestamp_delta: i64) -> Option<Self> {
-        let (delta, index) = ((timestamp_delta << 1 ^ timestamp_delta >> 63) as u64, u64::from(index) << 1);
+        let (delta, index) = (varint::zigzag(timestamp_delta), u64::from(index) << 1);
         let (index, index_bytes) = match index {
             ..0x4000 => two_bytes_at_most(index),
             0x4000..0x20_0000 => (0x8080 | index & 0x7f | index << 1 & 0x7f00 | index << 2 & 0x7f_0000, 3),

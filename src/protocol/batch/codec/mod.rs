@@ -3,7 +3,7 @@
 mod gzip;
 mod lz4;
 #[cfg(test)]
-mod samples;
+pub(super) mod samples;
 mod snappy;
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 //! A block is its plain length as a varint and then elements, so the elements of several can stand under one length.
 
 use super::Piece;
+use crate::protocol::varint;
 
 /// The coder starts afresh after this many bytes anyway, so steps do not change its output.
 pub(super) const STEP_BYTES: usize = 64 << 10;
@@ -29,14 +30,8 @@ impl Encoder {
 }
 
 /// Returns the size of the varint.
-fn put_length(mut length: usize, out: &mut [u8]) -> Option<usize> {
-    for (index, byte) in out.iter_mut().enumerate() {
-        if length < 0x80 {
-            *byte = length as u8;
-            return Some(index + 1);
-        }
-        *byte = length as u8 | 0x80;
-        length >>= 7;
-    }
-    None
+fn put_length(length: usize, out: &mut [u8]) -> Option<usize> {
+    let mut room = out.get_mut(..LENGTH_BYTES_MAX)?;
+    varint::put_unsigned(&mut room, u32::try_from(length).ok()?.into());
+    Some(LENGTH_BYTES_MAX - room.len())
 }
