@@ -7,6 +7,8 @@ pub(crate) struct RuntimeSettings {
     /// `None` gives one for each of `cores`.
     pub shards: Option<usize>,
     pub cores: Vec<usize>,
+    /// For the threads that are not shards. Empty leaves the choice to the runtime.
+    pub control_cores: Vec<usize>,
     pub idle: Idle,
     pub io_driver: IoDriver,
     pub zero_copy_send: bool,

@@ -48,6 +48,8 @@ impl Builder {
         cores(cores: impl IntoIterator<Item = usize>) => runtime.cores = cores.into_iter().collect();
         /// `shards`: how many there are. If there are more than cores, they take the cores in turn.
         shards(count: usize) => runtime.shards = Some(count);
+        /// `control.cores`: where the producer's other threads run.
+        control_cores(cores: impl IntoIterator<Item = usize>) => runtime.control_cores = cores.into_iter().collect();
         /// `idle.policy`: what a shard does when it has no work. One that hosts tasks leaves that to its executor.
         idle(idle: Idle) => runtime.idle = idle;
         /// `io.driver`: how shards reach their sockets.
@@ -65,7 +67,14 @@ impl Builder {
         transactional_id(id: impl Into<String>) => transactional_id = Some(id.into());
         /// `transaction.timeout.ms`: how long after its first record or offset a transaction must have ended.
         transaction_timeout(timeout: Duration) => transaction_timeout = timeout;
-        /// `max.in.flight.requests.per.connection`. Without idempotence, each partition is in one of them at most.
+        /// `transaction.abort.on.refusal`: whether a send that is refused keeps its transaction from committing.
+        abort_on_refusal(enabled: bool) => aborts_on_refusal = enabled;
+        /// `default.api.timeout.ms`: how long [`Producer::topic`] and a transaction's calls wait for the cluster.
+        api_timeout(timeout: Duration) => api_timeout = Some(timeout);
+        /// `max.in.flight.requests.per.partition`. Without idempotence it is 1 unless you raise it, since with more a
+        /// retry can reorder records. With idempotence it is 5 at most.
+        max_in_flight_per_partition(requests: usize) => partition_in_flight = Some(requests);
+        /// `max.in.flight.requests.per.connection`.
         max_in_flight(requests: usize) => client.connection.max_in_flight = requests;
         /// `retries`: how often a batch is sent again. It is better to let the delivery timeout decide.
         retries(count: u32) => retries = count;
@@ -85,8 +94,7 @@ impl Builder {
         /// `buffer.memory.resident`: whether all of that memory is backed from the start, so that no send takes a page
         /// fault. If not, only the part that has been used costs anything, which is little while the brokers keep up.
         resident_memory(is_resident: bool) => is_memory_resident = is_resident;
-        /// `max.block.ms`: how long [`Topic::send`](crate::Topic::send) waits for memory, and [`Producer::topic`] for a
-        /// broker.
+        /// `max.block.ms`: how long [`Topic::send`](crate::Topic::send) waits for memory.
         max_block(timeout: Duration) => max_block = timeout;
         /// `compression.type`, and its level.
         compression(compression: Compression) => compression = compression;

@@ -20,10 +20,13 @@ pub(crate) struct ProducerSettings {
 
     pub acks: Acks,
     pub idempotence: Option<bool>,
+    pub partition_in_flight: Option<usize>,
     pub retries: u32,
     pub delivery_timeout: Duration,
     pub transactional_id: Option<String>,
     pub transaction_timeout: Duration,
+    pub aborts_on_refusal: bool,
+    pub api_timeout: Option<Duration>,
 
     pub batch_size: usize,
     pub linger: Duration,
@@ -56,10 +59,13 @@ impl ProducerSettings {
             connections_per_broker: 1,
             acks: Acks::default(),
             idempotence: None,
+            partition_in_flight: None,
             retries: i32::MAX as u32,
             delivery_timeout: Duration::from_secs(120),
             transactional_id: None,
             transaction_timeout: Duration::from_secs(60),
+            aborts_on_refusal: false,
+            api_timeout: None,
             batch_size: 256 << 10,
             linger: Duration::from_millis(5),
             max_request_size: None,
@@ -82,13 +88,22 @@ impl ProducerSettings {
         self.buffer_memory / self.runtime.shard_count()
     }
 
-    /// How long opening a topic or a transaction's call may wait, and the setting that says so. `max.block.ms=0` is
-    /// meant for sends, so it does not count here.
+    /// How long opening a topic or a transaction's call may wait, and the setting that says so.
     pub fn call_timeout(&self) -> (&'static str, Duration) {
-        if self.max_block.is_zero() || self.delivery_timeout < self.max_block {
-            ("delivery.timeout.ms", self.delivery_timeout)
-        } else {
-            ("max.block.ms", self.max_block)
+        match self.api_timeout {
+            Some(timeout) => ("default.api.timeout.ms", timeout),
+            None if self.max_block <= BLOCK_FOR_SENDS_MAX || self.delivery_timeout < self.max_block => {
+                ("delivery.timeout.ms", self.delivery_timeout)
+            }
+            None => ("max.block.ms", self.max_block),
+        }
+    }
+
+    /// Without idempotence, a retry would let the batches behind it pass.
+    pub fn partition_in_flight_max(&self) -> usize {
+        match self.is_idempotent() {
+            true => self.partition_in_flight.unwrap_or(IDEMPOTENT_WINDOW).min(IDEMPOTENT_WINDOW),
+            false => self.partition_in_flight.unwrap_or(1),
         }
     }
 
@@ -105,6 +120,9 @@ impl ProducerSettings {
         self.topic_compression.get(topic).copied().unwrap_or(self.compression)
     }
 }
+
+/// A `max.block.ms` up to this is meant for sends: few clusters could be reached and asked in so short a time.
+const BLOCK_FOR_SENDS_MAX: Duration = Duration::from_millis(100);
 
 /// A leader remembers this many batches of each producer and partition, and recognises a retry only among those.
 pub(crate) const IDEMPOTENT_WINDOW: usize = 5;

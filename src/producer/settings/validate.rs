@@ -34,6 +34,7 @@ impl ProducerSettings {
         within("shards", self.runtime.shard_count(), 1..=1024)?;
         within("connections.per.broker", self.connections_per_broker, 1..=64)?;
         self.client.check_ranges()?;
+        within("max.in.flight.requests.per.partition", self.partition_in_flight_max(), 1..=i32::MAX as usize)?;
         within("batch.size", self.batch_size, 0..=i32::MAX as usize)?;
         within("max.request.size", self.request_bytes_max(), REQUEST_BYTES)?;
         if let Some(id) = self.transactional_id.as_ref().filter(|id| !(1..=255).contains(&id.len())) {
@@ -48,6 +49,7 @@ impl ProducerSettings {
             ("max.block.ms", 0, self.max_block),
             ("delivery.timeout.ms", 1, self.delivery_timeout),
             ("transaction.timeout.ms", 1, self.transaction_timeout),
+            ("default.api.timeout.ms", 1, self.call_timeout().1),
         ])?;
         self.topic_compression.values().chain([&self.compression]).try_for_each(check_compression)
     }
