@@ -8,9 +8,6 @@ use kafka_protocol::messages::ApiKey;
 
 use crate::protocol::{Address, ErrorCode, Malformed, UnsupportedApi};
 
-/// Room for the metadata of about 200,000 partitions. Memory is taken as bytes arrive, not as they are announced.
-pub(super) const REPLY_BYTES_MAX: usize = 16 << 20;
-
 #[derive(Clone)]
 pub(crate) enum ClientError {
     Connection(Arc<ConnectionError>),
@@ -45,8 +42,9 @@ impl ConnectionError {
             Resolve(_) => Kind::Unresolved,
             Connect(_) | SetupTimeout(_) => Kind::Unreachable,
             Lost(_) | Moved => Kind::Lost,
-            RequestTimeout(_) => Kind::Unanswered,
-            Handshake(_) | Malformed(_) | Oversized(_) | ExpectsTls | NoTls | ExpectsSasl { .. } => Kind::Protocol,
+            RequestTimeout(_) | Silent(_) | Throttled => Kind::Unanswered,
+            OtherCluster { .. } => Kind::OtherCluster,
+            Handshake(_) | Malformed(_) | Oversized { .. } | ExpectsTls | NoTls | ExpectsSasl { .. } => Kind::Protocol,
             Unsupported(_) => Kind::UnsupportedVersion,
             Tls(_) => Kind::Tls,
             Credentials(_) | Authentication { .. } => Kind::Authentication,
@@ -73,7 +71,7 @@ pub enum ConnectionErrorKind {
     Unreachable,
     /// A connection that had worked has ended.
     Lost,
-    /// A request was not answered within `request.timeout.ms`.
+    /// A request was not answered within `request.timeout.ms`, or before the deadline of what it carried.
     Unanswered,
     /// What listens there is not Kafka, is broken, or wants another `security.protocol`.
     Protocol,
@@ -83,6 +81,8 @@ pub enum ConnectionErrorKind {
     Tls,
     /// SASL failed, or there were no credentials for it.
     Authentication,
+    /// The broker belongs to another cluster than the one that the producer first reached.
+    OtherCluster,
 }
 
 /// What happened to a connection.
@@ -100,12 +100,20 @@ pub(crate) enum Cause {
     SetupTimeout(Duration),
     #[error("no answer within request.timeout.ms ({0:?})")]
     RequestTimeout(Duration),
+    #[error("no answer for {0:.1?}")]
+    Silent(Duration),
+    #[error("it has asked for a pause, because a quota is used up")]
+    Throttled,
+    #[error(
+        "it is in the cluster {found}, but this producer began with {expected}; only a new producer can change over"
+    )]
+    OtherCluster { expected: String, found: String },
     #[error("it has moved to another address")]
     Moved,
     #[error("its reply is malformed: {0}")]
     Malformed(&'static str),
-    #[error("its reply claims {0} bytes, but the limit is {REPLY_BYTES_MAX}; is this a Kafka port?")]
-    Oversized(usize),
+    #[error("its reply claims {length} bytes, but the limit is {limit}; is this a Kafka port?")]
+    Oversized { length: usize, limit: usize },
     #[error("it speaks no version of {} that kafring speaks; Kafka 2.1 or later is needed", api_name(*_0))]
     Unsupported(i16),
     #[error("TLS failed: {0}")]

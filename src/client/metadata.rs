@@ -7,8 +7,8 @@ use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
 use super::settings::{Backoff, ClientSettings};
-use super::{Brokers, ConnectionError, FAILOVER_TIMEOUT};
-use crate::protocol::{ClusterMetadata, ErrorCode, Malformed, Reply, topic_name};
+use super::{Brokers, Cause, ConnectionError, FAILOVER_TIMEOUT};
+use crate::protocol::{ClusterMetadata, ErrorCode, Reply, topic_name};
 use crate::runtime::Io;
 
 /// After this many refreshes in quick succession, another broker is asked.
@@ -88,8 +88,9 @@ impl MetadataRefresh {
         rng: &mut fastrand::Rng,
         now: Instant,
         io: &mut Io,
-    ) -> Result<Option<ClusterMetadata>, Malformed> {
+    ) -> Result<Option<ClusterMetadata>, Cause> {
         let (metadata, request) = (ClusterMetadata::decode(reply)?, self.request_to_broker[&broker]);
+        brokers.connection(broker).check_cluster(&metadata)?;
         if request < self.newest_answered {
             return Ok(None);
         }

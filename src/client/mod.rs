@@ -11,7 +11,7 @@ mod security;
 pub(crate) mod settings;
 
 pub(crate) use brokers::{Brokers, FAILOVER_TIMEOUT};
-pub(crate) use connection::{Connection, Connector};
+pub(crate) use connection::{Connection, Connector, Expected};
 pub(crate) use coordinators::{CoordinatorKind, Coordinators, Lookup};
 pub(crate) use error::{Cause, ClientError};
 pub use error::{ConnectionError, ConnectionErrorKind};

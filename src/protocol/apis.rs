@@ -1,6 +1,7 @@
 //! The requests that go through `kafka-protocol`: the versions that we speak, and the schema of each one's reply.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::*;
@@ -23,6 +24,14 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// How long the broker asks to be left alone, if the reply is of a kind that starts with that.
+    pub fn throttle(&self) -> Duration {
+        use ApiKey::*;
+        let has_it = !matches!(self.key, Produce | ApiVersions | SaslHandshake | SaslAuthenticate);
+        let millis = self.body.first_chunk().filter(|_| has_it).map_or(0, |&bytes| i32::from_be_bytes(bytes));
+        Duration::from_millis(millis.max(0) as u64)
+    }
+
     pub fn decode<R: ApiRequest>(mut self) -> Result<R::Response, Malformed> {
         schema::check(&self.body, R::REPLY, self.version, R::header_version(self.version) >= 2)?;
         R::Response::decode(&mut self.body, self.version).map_err(|_| Malformed("a field is null or not UTF-8"))
@@ -32,7 +41,7 @@ impl Reply {
 const ERROR_CODE: Field = Fixed(2).always();
 
 impl ApiRequest for ApiVersionsRequest {
-    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=4;
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 0..=3;
     const REPLY: &'static [Field] = &[
         ERROR_CODE,
         Structs(&[Fixed(6).always()]).always(), // keys and their versions

@@ -6,7 +6,7 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, TopicName};
 use uuid::Uuid;
 
-use super::{Address, ErrorCode, Malformed, Reply};
+use super::{Address, ErrorCode, Malformed, Reply, printable};
 
 /// Before this version, a broker could report a leader epoch that was already stale.
 const FIRST_VERSION_WITH_TRUE_EPOCHS: i16 = 9;
@@ -26,6 +26,7 @@ impl Leader {
 
 pub(crate) struct ClusterMetadata {
     pub error: Option<ErrorCode>,
+    pub cluster_id: Option<String>,
     pub brokers: BTreeMap<i32, Address>,
     pub topics: Vec<TopicMetadata>,
 }
@@ -52,7 +53,8 @@ impl ClusterMetadata {
             Ok(TopicMetadata { name, id: topic.topic_id, leaders })
         });
         let topics = topics.collect::<Result<_, Malformed>>()?;
-        Ok(Self { error: ErrorCode::new(reply.error_code), brokers: brokers.collect(), topics })
+        let cluster_id = reply.cluster_id.as_ref().filter(|id| !id.is_empty()).map(|id| printable(id.as_bytes()));
+        Ok(Self { error: ErrorCode::new(reply.error_code), cluster_id, brokers: brokers.collect(), topics })
     }
 }
 

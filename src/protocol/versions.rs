@@ -1,11 +1,12 @@
 //! Which versions of each request a broker speaks.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{ApiRequest, ErrorCode, Malformed, Reply, UnsupportedApi};
+use super::{ErrorCode, Malformed, Reply, UnsupportedApi};
 
 #[derive(Default)]
 pub(crate) struct Versions(ApiVersionsResponse);
@@ -18,7 +19,8 @@ pub(crate) enum Negotiation {
 }
 
 impl Versions {
-    pub const FIRST_TRY: i16 = *ApiVersionsRequest::VERSIONS_SPOKEN.end();
+    /// The oldest that lists the cluster's features. Some servers cope badly with a version that they do not know.
+    pub const FIRST_TRY: i16 = 3;
 
     pub fn request() -> ApiVersionsRequest {
         ApiVersionsRequest::default()
@@ -30,14 +32,21 @@ impl Versions {
         const KEY: i16 = ApiKey::ApiVersions as i16;
         let asked = reply.version;
         if reply.body.starts_with(&ErrorCode::UNSUPPORTED_VERSION.number().to_be_bytes()) && asked > 0 {
-            // The refusal is always in version 0. Since Kafka 2.4 it says which version would do.
-            let refusal = Self(Reply { version: 0, ..reply }.decode::<ApiVersionsRequest>()?);
-            return Ok(Negotiation::TryVersion(refusal.pick(KEY, 0..=asked - 1).unwrap_or(0)));
+            // Servers differ in what follows the code, and all of them speak version 0.
+            return Ok(Negotiation::TryVersion(0));
         }
         match reply.decode::<ApiVersionsRequest>()? {
             answer if answer.error_code == 0 => Ok(Negotiation::Done(Self(answer))),
             _ => Ok(Negotiation::Refused(UnsupportedApi(KEY))),
         }
+    }
+
+    pub fn has_first_try(&self) -> bool {
+        self.pick(ApiKey::ApiVersions as i16, Self::FIRST_TRY..=Self::FIRST_TRY).is_ok()
+    }
+
+    pub fn throttle(&self) -> Duration {
+        Duration::from_millis(self.0.throttle_time_ms.max(0) as u64)
     }
 
     /// The epoch of the cluster's finalized features, which is -1 if the broker knows none, and one feature's level.
@@ -52,5 +61,15 @@ impl Versions {
         let newest = theirs.map(|api| (api.min_version, api.max_version.min(*ours.end())));
         let common = newest.filter(|&(oldest, newest)| newest >= oldest.max(*ours.start()));
         common.map(|(_, newest)| newest).ok_or(UnsupportedApi(api_key))
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_refusal_leads_to_version_0_whatever_follows_its_code() {
+    // The first is from librdkafka's mock cluster.
+    for body in [&b"\x00\x23\x01\x00\x12\x00\x00\x00\x02\x00\x00\x00\x00"[..], b"\x00\x23", b"\x00\x23\0\0\0\0"] {
+        let reply = Reply { key: ApiKey::ApiVersions, version: Versions::FIRST_TRY, body: body.into() };
+        assert!(matches!(Versions::negotiate(reply), Ok(Negotiation::TryVersion(0))));
     }
 }

@@ -7,12 +7,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::sync::{Doorbell, Mailbox};
-use super::{Event, SocketId};
+use super::{Event, Progress, SocketId};
 
 /// The events that do not come from a driver. Unlike an [`Event`], these can cross threads.
 pub(super) enum Completion {
     Resolved(io::Result<Vec<SocketAddr>>),
     TaskDone(Box<dyn Any + Send>),
+    Progress(Progress),
     Failed(io::Error),
 }
 
@@ -21,6 +22,7 @@ impl From<Completion> for Event<'_> {
         match completion {
             Completion::Resolved(addresses) => Event::Resolved(addresses),
             Completion::TaskDone(result) => Event::TaskDone(result),
+            Completion::Progress(progress) => Event::Progress(progress),
             Completion::Failed(cause) => Event::Broken(cause),
         }
     }

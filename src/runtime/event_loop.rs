@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::blocking::{BlockingTasks, Completion, Completions};
-use super::driver::{Driver, new_driver, new_socket};
+use super::driver::{Driver, new_driver, new_socket, progress_of};
 use super::eventfd::EventFd;
 use super::sync::Mailbox;
 use super::{Action, Event, Idle, Io, Machine, RuntimeError, RuntimeSettings, Sleep, SocketId};
@@ -82,6 +82,11 @@ impl EventLoop {
         let LoopSetup { settings, eventfd, blocking } = &self.setup;
         match action {
             Action::Send(frame) => self.driver.send(id, frame),
+            Action::AskProgress => {
+                if let Some(progress) = self.driver.socket(id).and_then(progress_of) {
+                    self.completions.post((id, Completion::Progress(progress)));
+                }
+            }
             Action::Close => self.driver.close(id, false),
             Action::Abort => {
                 self.driver.close(id, true);

@@ -58,6 +58,8 @@ pub(crate) enum Action {
     /// Only one at a time on each socket. The runtime keeps the frame, and so its payloads, while the kernel needs
     /// them.
     Send(Frame),
+    /// Asks for an [`Event::Progress`].
+    AskProgress,
     /// Lets the kernel finish sending what it has taken.
     Close,
     /// Discards what the kernel has not sent yet.
@@ -71,9 +73,18 @@ pub(crate) enum Event<'a> {
     Connected,
     /// The kernel has taken the whole frame.
     Sent,
+    Progress(Progress),
     Received(&'a [u8]),
     /// The socket is of no further use. The machine must still close it.
     Broken(io::Error),
+}
+
+/// How far the bytes that a socket has taken have come.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    /// How many the other side's kernel has acknowledged.
+    pub bytes_arrived: u64,
+    pub has_bytes_left: bool,
 }
 
 /// The actions that a machine has asked for, and the frames that it can reuse.

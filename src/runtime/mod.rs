@@ -25,7 +25,7 @@ mod threads;
 pub(crate) use driver::choose_driver;
 pub(crate) use error::RuntimeError;
 pub(crate) use frame::{Frame, Spans};
-pub(crate) use machine::{Action, BlockingTask, Event, Io, Machine, MakeMachine, Sleep, SocketId, earliest};
+pub(crate) use machine::{Action, BlockingTask, Event, Io, Machine, MakeMachine, Progress, Sleep, SocketId, earliest};
 pub(crate) use settings::RuntimeSettings;
 pub use settings::{Idle, IoDriver};
 pub(crate) use shard::UnstartedShard;

@@ -18,7 +18,7 @@ pub(super) const PASSING_CODES_AFTER_APPEND: [i16; 6] = [3, 6, 7, 20, 56, 100];
 const REFUSALS: [i16; 9] = [10, 18, 29, 32, 45, 45, 47, 59, 87];
 /// The batch is in the log already, so this never comes before an append.
 pub(super) const DUPLICATE_SEQUENCE: i16 = 46;
-pub(super) const LAST_CODE: i16 = 135;
+pub(super) const LAST_CODE: i16 = 136;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum ClusterFault {

@@ -54,7 +54,7 @@ unsafe impl GlobalAlloc for Counting {
 fn no_reply_causes_a_panic_or_a_large_allocation() {
     let samples = samples();
     let kinds: BTreeSet<_> = samples.iter().map(|sample| (sample[0], sample[1])).collect();
-    assert_eq!(kinds.len(), 11 + 10 + 5 + 6, "each version of Produce, Metadata, ApiVersions and InitProducerId");
+    assert_eq!(kinds.len(), 11 + 10 + 2 + 6, "each version of Produce, Metadata, ApiVersions and InitProducerId");
     assert!(samples.iter().all(|sample| decode_any_reply(sample)));
 
     seeds::run_each(200, |seed| {

@@ -42,6 +42,7 @@ pub(super) struct Plan {
     pub advertises_names: bool,
     pub latency: Duration,
     pub window: usize,
+    pub bytes_per_second: Option<u32>,
     /// Starting near their ends makes epochs run out, and sequences wrap.
     pub first_epoch: i16,
     pub first_sequence: i32,
@@ -62,6 +63,7 @@ impl Default for Plan {
             advertises_names: false,
             latency: ms(1),
             window: 1 << 20,
+            bytes_per_second: None,
             first_epoch: 0,
             first_sequence: 0,
         }
@@ -100,6 +102,8 @@ impl Plan {
             advertises_names: rng.bool(),
             latency: Duration::from_micros(pick(rng, &[50, 500, 2000])),
             window: pick(rng, &[1500, 8000, 1 << 20]),
+            // The largest records then take longer than a request may.
+            bytes_per_second: one_in(rng, 10).then_some(40_000),
             first_epoch: if one_in(rng, 6) { i16::MAX - rng.i16(1..=3) } else { 0 },
             first_sequence: if release == Release::Kafka4 && one_in(rng, 6) { i32::MAX - rng.i32(0..20) } else { 0 },
         }

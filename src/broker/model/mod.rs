@@ -27,6 +27,8 @@ pub use settings::TopicConfig;
 pub(crate) use settings::{Checks, Settings};
 pub(crate) use storage::Isolation;
 
+pub(crate) const CLUSTER_ID: &str = "kafring-embedded-broker";
+
 /// Counts from 0.
 pub(crate) type NodeId = u32;
 

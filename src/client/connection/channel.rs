@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::ApiKey;
 
-use super::in_flight::InFlightRequests;
+use super::in_flight::{Expected, InFlightRequests};
 use super::tls::TlsSession;
 use crate::client::Cause;
 use crate::client::settings::ConnectionSettings;
@@ -41,8 +41,8 @@ impl Channel {
         self.in_flight.begin(io.frame(), key, version, &self.settings.client_id)
     }
 
-    pub fn send(&mut self, frame: Frame, expects_reply: bool, now: Instant, io: &mut Io) {
-        let frame = self.in_flight.finish(frame, expects_reply, now + self.settings.request_timeout);
+    pub fn send(&mut self, frame: Frame, expected: Expected, now: Instant, io: &mut Io) {
+        let frame = self.in_flight.finish(frame, expected, now);
         match &mut self.tls {
             Some(tls) => tls.send(frame, self.socket, io),
             None => io.push(self.socket, Action::Send(frame)),
@@ -69,8 +69,20 @@ impl Channel {
         let key = ApiKey::try_from(R::KEY).map_err(|()| Cause::Unsupported(R::KEY))?;
         let mut frame = self.begin_request(key, version, io);
         request.encode(&mut frame.bytes, version).map_err(|_| Cause::Unsupported(R::KEY))?;
-        self.send(frame, true, now, io);
+        self.send(frame, Expected::Reply, now, io);
         Ok(())
+    }
+
+    pub fn throttle(&mut self, pause: Duration, now: Instant) {
+        if !pause.is_zero() {
+            self.throttled_until = Some(now + pause);
+            self.in_flight.restart_time(now + pause);
+        }
+    }
+
+    /// When the oldest request times out.
+    pub fn request_deadline(&self) -> Option<Instant> {
+        self.in_flight.waiting_since().map(|since| since + self.settings.request_timeout)
     }
 
     pub fn handle_sent(&mut self, io: &mut Io) {

@@ -1,13 +1,15 @@
 //! One connection to one broker, as a state machine: dialling, TLS, versions, SASL, framing, timeouts and backoff.
 //!
 //! ```text
-//! Down --open--> Resolving --> Connecting --> Securing --> Negotiating --> Authenticating --> Ready
-//!  ^---------------------------- any failure, after which requests in flight are lost ---------'
+//! Down --open--> Resolving --> Connecting --> Securing --> Negotiating --> Authenticating --> Identifying --> Ready
+//!  ^------------------------------------ any failure, after which requests in flight are lost -----------------'
 //! ```
 //!
 //! A method that returns `Err` has closed the socket and gone back to `Down`.
 
 mod channel;
+mod cluster_id;
+mod hints;
 mod in_flight;
 mod sasl;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
@@ -21,37 +23,41 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::messages::{ApiKey, MetadataRequest};
 
 use channel::Channel;
+use cluster_id::ClusterId;
+use hints::ListenerHints;
+pub(super) use hints::UNANSWERED_HELLOS_MAX;
+pub(crate) use in_flight::Expected;
 use sasl::SaslSession;
 use tls::TlsSession;
 
 use super::security::Credentials;
 use super::settings::{ClientSettings, ConfigError, ConnectionSettings};
 use super::{Cause, ConnectionError};
-use crate::protocol::{Address, ApiRequest, Negotiation, Reply, Versions};
+use crate::protocol::{Address, ApiRequest, ClusterMetadata, Negotiation, Reply, Versions};
 use crate::runtime::{Action, Event, Frame, Io, SocketId, earliest};
-
-/// A plaintext listener just hangs up on TLS, but so does a proxy whose broker is away for a moment.
-pub(super) const UNANSWERED_HELLOS_MAX: u32 = 5;
 
 /// Makes one client's connections.
 #[derive(Clone)]
 pub(crate) struct Connector {
     settings: Arc<ConnectionSettings>,
     pub credentials: Credentials,
+    cluster_id: ClusterId,
 }
 
 impl Connector {
     pub fn new(settings: &ClientSettings) -> Result<Self, ConfigError> {
-        Ok(Self { settings: Arc::new(settings.connection.clone()), credentials: Credentials::new(settings)? })
+        let (credentials, cluster_id) = (Credentials::new(settings)?, ClusterId::default());
+        Ok(Self { settings: Arc::new(settings.connection.clone()), credentials, cluster_id })
     }
 
     /// A connection that is down. `index` is what its owner finds it by, in the [`SocketId`] of an event.
     pub fn connection(&self, index: usize, address: Address, rng: &mut fastrand::Rng) -> Connection {
         Connection {
             credentials: self.credentials.clone(),
+            cluster_id: self.cluster_id.clone(),
             address,
             state: State::Down { retry_at: None },
             channel: Channel::new(self.settings.clone(), SocketId { connection: index, attempt: 0 }),
@@ -76,21 +82,14 @@ enum State {
     Securing,
     Negotiating,
     Authenticating,
+    /// The broker is asked which cluster it is in.
+    Identifying,
     Ready,
-}
-
-/// Signs that the listener's protocol is not `security.protocol`. They outlive a socket.
-#[derive(Default)]
-struct ListenerHints {
-    unanswered_hellos: u32,
-    /// Whether the broker has answered one of the owner's requests on this socket.
-    has_served: bool,
-    /// It hung up on the first of them, as a SASL listener does. The next socket asks whether it is one.
-    may_expect_sasl: bool,
 }
 
 pub(crate) struct Connection {
     credentials: Credentials,
+    cluster_id: ClusterId,
     address: Address,
     state: State,
     channel: Channel,
@@ -137,8 +136,31 @@ impl Connection {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let own = self.deadline.filter(|_| !(self.is_ready() && self.channel.in_flight.is_busy()));
-        earliest([own, self.channel.in_flight.deadline(), self.sasl.deadline(), self.channel.throttled_until])
+        let Channel { in_flight, settings, throttled_until, .. } = &self.channel;
+        let check_at = in_flight.progress_check_at(settings.request_timeout);
+        earliest([
+            self.state_deadline(),
+            self.channel.request_deadline(),
+            check_at,
+            self.sasl.deadline(),
+            *throttled_until,
+        ])
+    }
+
+    /// What keeps a connection that has not failed from serving, if that has lasted for `patience`.
+    pub fn hindrance(&self, patience: Duration, now: Instant) -> Option<ConnectionError> {
+        let step_since = || Some(self.deadline.filter(|_| !self.is_ready())? - self.channel.settings.setup_timeout);
+        let cause = match step_since().or(self.channel.in_flight.waiting_since()) {
+            _ if self.channel.throttled_until.is_some() => Cause::Throttled,
+            Some(since) if since + patience <= now => Cause::Silent(now - since),
+            _ => return None,
+        };
+        Some(ConnectionError::new(&self.address, cause, false))
+    }
+
+    /// Fails if the metadata is of another cluster than all before it.
+    pub fn check_cluster(&self, metadata: &ClusterMetadata) -> Result<(), Cause> {
+        self.cluster_id.check(metadata)
     }
 
     /// Starts to connect, unless that is done or under way. During a backoff it returns when to call again.
@@ -179,8 +201,8 @@ impl Connection {
     }
 
     /// This and the next two are only for a connection that [can send](Self::can_send).
-    pub fn send(&mut self, frame: Frame, expects_reply: bool, now: Instant, io: &mut Io) {
-        self.channel.send(frame, expects_reply, now, io);
+    pub fn send(&mut self, frame: Frame, expected: Expected, now: Instant, io: &mut Io) {
+        self.channel.send(frame, expected, now, io);
         self.restart_idle_timer(now);
     }
 
@@ -205,8 +227,7 @@ impl Connection {
 
     /// The broker will not read from this connection for `pause` (KIP-219).
     pub fn throttle(&mut self, pause: Duration, now: Instant) {
-        self.channel.throttled_until = Some(now + pause);
-        self.channel.in_flight.postpone_deadlines(now + pause + self.channel.settings.request_timeout);
+        self.channel.throttle(pause, now);
     }
 
     /// After this, take the replies with [`Self::next_reply`].
@@ -231,6 +252,10 @@ impl Connection {
                 self.channel.handle_sent(io);
                 Ok(())
             }
+            (Event::Progress(progress), _) => {
+                self.channel.in_flight.note_progress(progress, now);
+                Ok(())
+            }
             // These bytes came outside TLS, and must not pass for a reply inside it.
             (Event::Received(_), State::Securing) => Err(Cause::Malformed("it spoke before TLS had begun")),
             (Event::Received(bytes), _) => self.channel.handle_received(bytes, io),
@@ -243,10 +268,15 @@ impl Connection {
         if !self.is_ready() || self.sasl.awaits_reply() {
             return Ok(None);
         }
-        let reply = match self.channel.in_flight.next_reply() {
+        let reply = match self.channel.in_flight.next_reply(now) {
             // A renewal of the SASL session may have been waiting for the last of them.
             Ok(None) => self.advance(now, io).map(|()| None),
-            reply => reply.inspect(|_| self.hints.has_served = true),
+            Ok(Some(reply)) => {
+                self.hints.has_served = true;
+                self.honour_throttle(reply.throttle(), now);
+                Ok(Some(reply))
+            }
+            Err(cause) => Err(cause),
         };
         reply.map_err(|cause| self.fail(cause, now, io))
     }
@@ -255,12 +285,15 @@ impl Connection {
         self.channel.throttled_until.take_if(|until| *until <= now);
         self.sasl.handle_time(&self.channel, now, io);
         self.sasl.advance(&mut self.channel, &mut self.rng, now, io).map_err(|cause| self.fail(cause, now, io))?;
+        if self.channel.in_flight.begin_progress_check(self.channel.settings.request_timeout, now) {
+            io.push(self.channel.socket, Action::AskProgress);
+        }
         if self.deadline().is_none_or(|deadline| now < deadline) {
             return Ok(());
         }
         let too_slow = Cause::SetupTimeout(self.channel.settings.setup_timeout);
         let step = match &self.state {
-            _ if self.channel.in_flight.deadline().is_some_and(|deadline| deadline <= now) => {
+            _ if self.channel.request_deadline().is_some_and(|deadline| deadline <= now) => {
                 Err(Cause::RequestTimeout(self.channel.settings.request_timeout))
             }
             State::Ready => {
@@ -271,6 +304,10 @@ impl Connection {
             _ => Err(too_slow),
         };
         step.map_err(|cause| self.fail(cause, now, io))
+    }
+
+    fn state_deadline(&self) -> Option<Instant> {
+        self.deadline.filter(|_| !(self.is_ready() && self.channel.in_flight.is_busy()))
     }
 
     fn begin_step(&mut self, state: State, action: Action, now: Instant, io: &mut Io) {
@@ -308,7 +345,7 @@ impl Connection {
 
     fn ask_for_versions(&mut self, now: Instant, io: &mut Io) -> Result<(), Cause> {
         self.state = State::Negotiating;
-        self.channel.request_in(Versions::FIRST_TRY, &Versions::request(), now, io)
+        self.channel.request_in(self.hints.version_to_open_with(), &Versions::request(), now, io)
     }
 
     /// Goes as far with the set-up, or with a renewal of the SASL session, as what has arrived allows.
@@ -317,39 +354,64 @@ impl Connection {
             self.negotiate(now, io)?;
         }
         self.sasl.advance(&mut self.channel, &mut self.rng, now, io)?;
-        if matches!(self.state, State::Authenticating) && self.sasl.admits_requests() {
-            (self.state, self.failures) = (State::Ready, 0);
-            self.restart_idle_timer(now);
+        match self.state {
+            State::Authenticating if !self.sasl.admits_requests() || self.channel.in_flight.is_writing() => {}
+            State::Authenticating if self.cluster_id.is_known() => {
+                self.state = State::Identifying;
+                self.channel.request(&MetadataRequest::default().with_topics(Some(Vec::new())), now, io)?;
+            }
+            State::Authenticating => self.become_ready(now),
+            State::Identifying if !self.sasl.awaits_reply() => self.identify(now)?,
+            _ => {}
         }
         Ok(())
     }
 
     fn negotiate(&mut self, now: Instant, io: &mut Io) -> Result<(), Cause> {
-        let reply = self.channel.in_flight.next_reply().map_err(|cause| match cause {
+        let reply = self.channel.in_flight.next_reply(now).map_err(|cause| match cause {
             // What was read as a length is the start of a TLS alert: its type and major version.
-            Cause::Oversized(length) if length >> 16 == 0x1503 => Cause::ExpectsTls,
+            Cause::Oversized { length, .. } if length >> 16 == 0x1503 => Cause::ExpectsTls,
             other => other,
         });
         match reply?.map(Versions::negotiate).transpose()? {
             Some(Negotiation::TryVersion(version)) => self.channel.request_in(version, &Versions::request(), now, io),
             Some(Negotiation::Refused(unsupported)) => Err(unsupported.into()),
             Some(Negotiation::Done(versions)) => {
+                let should_probe = self.hints.note_versions(&versions);
+                self.honour_throttle(versions.throttle(), now);
                 (self.channel.versions, self.state) = (versions, State::Authenticating);
-                let should_probe = std::mem::take(&mut self.hints).may_expect_sasl;
                 self.sasl.begin(should_probe, self.deadline.unwrap_or(now), &mut self.channel, now, io)
             }
             None => Ok(()),
         }
     }
 
+    fn identify(&mut self, now: Instant) -> Result<(), Cause> {
+        if let Some(reply) = self.channel.in_flight.next_reply(now)? {
+            self.honour_throttle(reply.throttle(), now);
+            self.check_cluster(&ClusterMetadata::decode(reply)?)?;
+            self.hints.has_served = true;
+            self.become_ready(now);
+        }
+        Ok(())
+    }
+
+    fn become_ready(&mut self, now: Instant) {
+        (self.state, self.failures) = (State::Ready, 0);
+        self.restart_idle_timer(now);
+    }
+
+    /// The cap keeps one wrong reply from silencing the broker for weeks.
+    fn honour_throttle(&mut self, pause: Duration, now: Instant) {
+        self.channel.throttle(pause.min(self.channel.settings.request_timeout), now);
+    }
+
     fn explain_hang_up(&mut self, cause: io::Error) -> Cause {
-        if self.is_ready() {
-            self.hints.may_expect_sasl = !self.hints.has_served && self.channel.in_flight.is_busy();
-            return Cause::Lost(cause);
+        if matches!(self.state, State::Identifying | State::Ready) {
+            return self.hints.explain_loss(self.channel.in_flight.is_busy(), cause);
         }
         let is_unanswered = self.channel.tls.as_ref().is_some_and(TlsSession::is_unanswered);
-        self.hints.unanswered_hellos = if is_unanswered { self.hints.unanswered_hellos.saturating_add(1) } else { 0 };
-        if self.hints.unanswered_hellos >= UNANSWERED_HELLOS_MAX { Cause::NoTls } else { Cause::Handshake(cause) }
+        self.hints.explain_handshake(is_unanswered, matches!(self.state, State::Negotiating), cause)
     }
 
     fn restart_idle_timer(&mut self, now: Instant) {

@@ -151,7 +151,7 @@ impl SaslSession {
         if self.admits_requests() || channel.in_flight.is_writing() {
             return Ok(());
         }
-        let reply = if self.awaits_reply() { channel.in_flight.next_reply()? } else { None };
+        let reply = if self.awaits_reply() { channel.in_flight.next_reply(now)? } else { None };
         let is_free = !channel.in_flight.is_busy() && channel.throttled_until.is_none();
         match (std::mem::take(&mut self.state), reply, self.login.clone()) {
             (State::Prepared(next), _, Some(login)) if is_free => {

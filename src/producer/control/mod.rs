@@ -16,11 +16,11 @@ use producer_id::ProducerIdFetcher;
 use topics::Topics;
 use transaction::TransactionManager;
 
-use crate::client::{Brokers, ConnectionError, Connector, MetadataRefresh};
+use crate::client::{Brokers, Cause, ConnectionError, Connector, MetadataRefresh};
 use crate::producer::error::Error;
 use crate::producer::message::{Failures, Shards, ToControl, ToShard, broadcast};
 use crate::producer::settings::ProducerSettings;
-use crate::protocol::{Address, Malformed, Reply};
+use crate::protocol::{Address, Reply};
 use crate::runtime::sync::{Mailbox, Signal, WakeOn};
 use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
 
@@ -189,7 +189,7 @@ impl Control {
         Ok(())
     }
 
-    fn handle_reply(&mut self, reply: Reply, broker: usize, now: Instant, io: &mut Io) -> Result<(), Malformed> {
+    fn handle_reply(&mut self, reply: Reply, broker: usize, now: Instant, io: &mut Io) -> Result<(), Cause> {
         match (reply.key, &mut self.transactions) {
             (ApiKey::Metadata, _) => {
                 if let Some(metadata) =

@@ -94,7 +94,7 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
     /// A broker answered with an error.
-    #[error("the broker answered {code}{}", optional(": ", message.as_ref()))]
+    #[error("the broker answered {code}{}{}", optional(": ", message.as_ref()), optional("; ", code.advice()))]
     #[non_exhaustive]
     Broker {
         /// Kafka's error code.

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::batch::Target;
 use super::compression::CompressionQueue;
 use super::partitions::Partitions;
-use crate::client::Connection;
+use crate::client::{Connection, Expected};
 use crate::producer::metrics::LiveMetrics;
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::produce::{Acks, ProduceEncoder, TopicKey};
@@ -120,7 +120,11 @@ impl RequestBuilder {
             encoder.end(&mut frame.bytes);
         }
         encoder.end(&mut frame.bytes);
-        connection.send(frame, settings.acks != Acks::None, now, io);
+        let records =
+            request.batches.iter().map(|&(slot, position)| partitions[slot].batches[position].records as usize);
+        let expected =
+            if settings.acks == Acks::None { Expected::Nothing } else { Expected::ReplyAbout(records.sum()) };
+        connection.send(frame, expected, now, io);
         request
     }
 }

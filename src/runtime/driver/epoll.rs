@@ -129,6 +129,10 @@ impl Driver for EpollDriver {
         }
     }
 
+    fn socket(&self, id: SocketId) -> Option<&Socket> {
+        self.sockets.get(&id.connection).filter(|socket| socket.id == id).map(|socket| &socket.socket)
+    }
+
     fn has_new_sends(&self) -> bool {
         self.sockets.values().any(EpollSocket::has_work)
     }

@@ -5,13 +5,13 @@ mod uring;
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
 
-use super::{Event, Frame, Io, IoDriver, RuntimeError, RuntimeSettings, SocketId};
+use super::{Event, Frame, Io, IoDriver, Progress, RuntimeError, RuntimeSettings, SocketId};
 
 /// The most that one read takes from a socket.
 const RECEIVE_BYTES: usize = 32 << 10;
@@ -28,6 +28,8 @@ pub(super) trait Driver {
     fn send(&mut self, id: SocketId, frame: Frame);
 
     fn close(&mut self, id: SocketId, discard_unsent: bool);
+
+    fn socket(&self, id: SocketId) -> Option<&Socket>;
 
     /// Whether [`Self::wait`] has a send to start, and so will have something to report at once.
     fn has_new_sends(&self) -> bool;
@@ -82,6 +84,17 @@ pub(super) fn new_socket(address: SocketAddr, settings: &RuntimeSettings) -> io:
     settings.send_buffer.map_or(Ok(()), |bytes| socket.set_send_buffer_size(bytes))?;
     settings.receive_buffer.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
     Ok(socket)
+}
+
+/// `None` if the kernel will not say.
+pub(super) fn progress_of(socket: &Socket) -> Option<Progress> {
+    // SAFETY: `tcp_info` holds only integers.
+    let (mut info, mut length) = (unsafe { std::mem::zeroed::<libc::tcp_info>() }, size_of::<libc::tcp_info>() as _);
+    let (level, name) = (libc::IPPROTO_TCP, libc::TCP_INFO);
+    // SAFETY: the kernel writes at most `length` bytes.
+    let result = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, (&raw mut info).cast(), &mut length) };
+    let has_bytes_left = info.tcpi_unacked > 0 || info.tcpi_notsent_bytes > 0;
+    (result == 0).then_some(Progress { bytes_arrived: info.tcpi_bytes_acked, has_bytes_left })
 }
 
 /// Makes the close a reset, so that a request which we have given up is not delivered much later.

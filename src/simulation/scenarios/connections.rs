@@ -81,7 +81,7 @@ fn an_ipv6_address_can_be_the_bootstrap_server() {
 #[test]
 fn a_bad_reply_closes_its_connection_with_a_clear_error() {
     let words =
-        ["is malformed", "bytes after its end", "answers another request", "limit is 16777216", "request.timeout.ms"];
+        ["is malformed", "bytes after its end", "answers another request", "limit is 16777728", "request.timeout.ms"];
     for (damage, words) in Damage::NOTICEABLE.into_iter().zip(words) {
         Plan::default().with(|producer| producer.retries(0)).play(|scene| {
             scene.inject(ClusterFault::Reply(Api::Produce, damage));

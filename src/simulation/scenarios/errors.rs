@@ -7,8 +7,9 @@ use crate::simulation::faults::{DUPLICATE_SEQUENCE, LAST_CODE, PASSING_CODES, PA
 
 #[test]
 fn every_error_code_gets_its_action() {
-    let also_overcome = [10, 14, 15, 16, 18, 32, 45, 51, 59, 72, 87, 89, 129];
-    let refused_before_append = [17, 21, 29, 31, 35, 43, 47, 48, 49, 53, 76, 90, 120];
+    let also_overcome =
+        [10, 14, 15, 16, 18, 32, 41, 45, 51, 59, 70, 71, 72, 78, 80, 83, 84, 87, 88, 89, 106, 122, 123, 129, 133];
+    let refused_before_append = [17, 21, 29, 31, 35, 42, 43, 44, 47, 48, 49, 53, 76, 90, 120];
     // Each code meets a new producer, because one that has split a batch makes smaller ones from then on.
     for code in (-1..=LAST_CODE).filter(|code| ![0, DUPLICATE_SEQUENCE].contains(code)) {
         Plan::default().play(|scene| {
@@ -19,6 +20,7 @@ fn every_error_code_gets_its_action() {
             } else {
                 let error = scene.await_failure(numbers[1]);
                 assert_eq!(error.cause().code().map(ErrorCode::number), Some(code));
+                assert!(!error.to_string().contains("answered error"), "{code} has no name");
                 assert!(!(error.possibly_written() && refused_before_append.contains(&code)), "{error}");
             }
         });

@@ -21,8 +21,8 @@ fn the_first_batch_goes_alone_and_then_five_are_in_flight() {
         let numbers = scene.produce_to(0, 10);
         scene.await_delivery(&numbers[..1]);
         assert_eq!(scene.sequences(), [(0, 0), (0, 0)]);
-        scene.inject(ClusterFault::Slow(0, ms(100), ms(1000)));
-        scene.run_for(ms(100));
+        scene.inject(ClusterFault::Slow(0, ms(400), ms(1000)));
+        scene.run_for(ms(400));
         assert_eq!(scene.producer.metrics().total().requests, 2 + 5);
         scene.await_delivery(&numbers);
     });

@@ -87,7 +87,6 @@ impl World {
     }
 
     fn call_deadline(&self) -> Duration {
-        let max_block = Some(self.settings.max_block).filter(|max_block| !max_block.is_zero());
-        self.now() + max_block.unwrap_or(Duration::MAX).min(self.settings.delivery_timeout) + SLACK
+        self.now() + self.settings.call_timeout().1 + SLACK
     }
 }

@@ -13,15 +13,19 @@ use super::host::OwnedEvent;
 use super::server::{Damage, Server};
 use crate::broker::model::{Api, NodeId};
 use crate::runtime::Frame;
-use crate::runtime::{Action, Event, SocketId};
+use crate::runtime::{Action, Event, Progress, SocketId};
 use crate::simulation::one_in;
 use crate::simulation::plan::Plan;
+
+const SLOW_SEGMENT_BYTES: usize = 1000;
 
 pub(in crate::simulation) struct Network {
     /// One way. Each segment takes from half of this to all of it.
     pub latency: Duration,
     /// How many bytes a socket holds that its node has not read.
     pub window: usize,
+    /// Of each socket, towards its node.
+    pub bytes_per_second: Option<u32>,
     /// What will happen to the next replies of each kind.
     pub damage: VecDeque<(Api, Damage)>,
     /// The epoch that comes with a new producer id. A real broker gives 0.
@@ -40,6 +44,7 @@ pub(super) struct Socket {
     is_half_open: bool,
     write: Option<Write>,
     bytes_under_way: usize,
+    bytes_arrived: u64,
     /// When the last segment arrives at the node, and at the producer. Later ones cannot pass it.
     arrivals: [Duration; 2],
 }
@@ -58,8 +63,9 @@ fn gather(frame: &Frame) -> Vec<u8> {
 }
 
 impl Network {
-    pub(super) fn new(&Plan { latency, window, first_epoch, .. }: &Plan) -> Self {
-        Self { latency, window, damage: VecDeque::new(), first_epoch, sockets: Vec::new(), open: BTreeMap::new() }
+    pub(super) fn new(&Plan { latency, window, bytes_per_second, first_epoch, .. }: &Plan) -> Self {
+        let (damage, sockets, open) = Default::default();
+        Self { latency, window, bytes_per_second, damage, first_epoch, sockets, open }
     }
 
     pub fn open_sockets(&self) -> usize {
@@ -94,6 +100,13 @@ impl World {
                 let write = Write { promised: gather(&frame).into(), frame, taken: 0 };
                 assert!(self.network.sockets[socket].write.replace(write).is_none(), "two sends on one socket");
                 self.take_bytes(socket);
+            }
+            Action::AskProgress => {
+                let Socket { bytes_arrived, bytes_under_way, write, .. } =
+                    &self.network.sockets[self.network.open[&(host, id)]];
+                let has_bytes_left = *bytes_under_way > 0 || write.is_some();
+                let progress = Progress { bytes_arrived: *bytes_arrived, has_bytes_left };
+                self.tell(host, id, OwnedEvent::Other(Event::Progress(progress)));
             }
             Action::Close => self.close_socket(host, id, false),
             Action::Abort => self.close_socket(host, id, true),
@@ -143,7 +156,7 @@ impl World {
             return;
         }
         assert!(gather(&write.frame) == write.promised, "a frame changed while the kernel held it");
-        let segment = write.promised.slice(write.taken..write.taken + length);
+        let mut bytes = write.promised.slice(write.taken..write.taken + length);
         write.taken += length;
         socket.bytes_under_way += length;
         if write.taken == write.promised.len() {
@@ -151,11 +164,23 @@ impl World {
             let delay = if one_in(&mut self.rng, 16) { 3 * self.network.latency } else { Duration::ZERO };
             self.after(delay, move |world| world.finish_write(index));
         }
+        while !bytes.is_empty() {
+            let length = self.network.bytes_per_second.map_or(length, |_| SLOW_SEGMENT_BYTES.min(bytes.len()));
+            self.send_up(index, bytes.split_to(length));
+        }
+    }
+
+    fn send_up(&mut self, index: usize, segment: Bytes) {
+        if let Some(rate) = self.network.bytes_per_second {
+            let arrival = &mut self.network.sockets[index].arrivals[0];
+            *arrival = self.now.max(*arrival) + Duration::from_secs(segment.len() as u64) / rate;
+        }
         let delay = self.delay(index, 0);
         self.after(delay, move |world| {
             let socket = &mut world.network.sockets[index];
             if let Some(server) = socket.server.as_mut().filter(|_| !socket.is_half_open) {
                 socket.bytes_under_way -= segment.len();
+                socket.bytes_arrived += segment.len() as u64;
                 server.receive(&segment);
                 world.serve(index);
             }
@@ -176,7 +201,16 @@ impl World {
         self.trace(format_args!("thread {host} dials {address} on socket {index}: {dialled:?}"));
         let server = dialled.as_ref().and_then(|dialled| dialled.as_ref().ok()).map(|&node| Server::new(node));
         let arrivals = [Duration::ZERO; 2];
-        let socket = Socket { host, id, server, is_half_open: false, write: None, bytes_under_way: 0, arrivals };
+        let socket = Socket {
+            host,
+            id,
+            server,
+            is_half_open: false,
+            write: None,
+            bytes_under_way: 0,
+            bytes_arrived: 0,
+            arrivals,
+        };
         self.network.sockets.push(socket);
         assert!(self.network.open.insert((host, id), index).is_none(), "{id:?} was connected twice");
         if let Some(dialled) = dialled {

@@ -6,7 +6,7 @@ use kafka_protocol::messages::ApiKey;
 use super::World;
 use super::host::OwnedEvent;
 use super::traffic::{Exchange, Seen};
-use crate::broker::model::{Api, NodeId, Outcome, Request, millis};
+use crate::broker::model::{Api, CLUSTER_ID, NodeId, Outcome, Request, millis};
 use crate::simulation::{ms, one_in};
 
 /// What can happen to a reply. The producer can notice all but the last.
@@ -33,14 +33,20 @@ impl Damage {
             Self::Truncated => reply.truncate(rng.usize(4..reply.len())),
             Self::Padded => reply.push(0),
             Self::WrongCorrelation => reply[5] ^= 1,
-            Self::Garbled => (0..rng.u8(1..4)).for_each(|_| {
-                let at = rng.usize(8..reply.len());
-                reply[at] = rng.u8(..) >> rng.u8(..8);
-            }),
+            Self::Garbled => {
+                // A producer that is first told a wrong cluster id rightly never recovers.
+                let id = reply.windows(CLUSTER_ID.len()).position(|bytes| bytes == CLUSTER_ID.as_bytes());
+                for _ in 0..rng.u8(1..4) {
+                    let at = rng.usize(8..reply.len());
+                    if id.is_none_or(|id| !(id..id + CLUSTER_ID.len()).contains(&at)) {
+                        reply[at] = rng.u8(..) >> rng.u8(..8);
+                    }
+                }
+            }
             Self::Oversized | Self::Unfinished => {}
         }
         let length = match self {
-            Self::Oversized => rng.u32(1 << 25..),
+            Self::Oversized => rng.u32(1 << 30..),
             Self::Unfinished => reply.len() as u32,
             _ => reply.len() as u32 - 4,
         };

@@ -79,7 +79,7 @@ fn describe_nodes(nodes: &Nodes) -> MetadataResponse {
         })
         .collect();
     MetadataResponse::default()
-        .with_cluster_id(Some("kafring-embedded-broker".into()))
+        .with_cluster_id(Some(crate::broker::model::CLUSTER_ID.into()))
         .with_controller_id(brokers.first().map_or(BrokerId(-1), |broker| broker.node_id))
         .with_brokers(brokers)
 }

@@ -170,6 +170,10 @@ impl Driver for UringDriver {
         self.free_if_done(place);
     }
 
+    fn socket(&self, id: SocketId) -> Option<&Socket> {
+        self.sockets[*self.open.get(&id)?].as_ref().map(|socket| &socket.socket)
+    }
+
     fn has_new_sends(&self) -> bool {
         self.has_new_sends
     }
