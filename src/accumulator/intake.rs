@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 
 use super::announcements::{self, Announcement};
 use super::exclusive::{ExclusiveIntake, Revocation};
-use super::memory::{Size, flag};
+use super::memory::flag;
 use super::payload::LocalPool;
-use super::shared::SharedIntake;
+use super::shared::{KnownBatch, SharedIntake};
 use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, SealedBatch, Serial, Watermark, prefetch};
 use crate::runtime::sync::AsymmetricFence;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
-use crate::runtime::sync::primitives::yield_now;
 
 /// A cut batch is looked at again after this long, for a straggler that neither side noticed.
 const SECOND_LOOK_AFTER: Duration = Duration::from_millis(10);
@@ -38,8 +37,8 @@ pub(crate) struct Intake {
     collected: VecDeque<Announcement>,
     /// Slots that have changed other than by an announcement in `collected`.
     changed: Vec<usize>,
-    /// The heads of abandoned batches, whose slabs are freed when their senders have finished.
-    abandoned: Vec<(u32, Instant)>,
+    /// Their slabs are freed when their senders have finished.
+    abandoned: Vec<KnownBatch>,
     /// The slots that may have a cut batch whose writer has not answered.
     cut: Vec<usize>,
     /// When those were last looked at, or the first was cut; and when to look again, if memory is plentiful.
@@ -83,10 +82,12 @@ impl Intake {
         if announcements::are_waiting(&self.pool) {
             announcements::collect(&self.pool, &mut self.collected);
         }
-        self.abandoned.retain(|&(head, opened_at)| {
-            // SAFETY: it was the sealed front batch, and leaves this list if it is taken.
-            unsafe { SharedIntake::take_if_committed(&self.pool, head, opened_at) }.is_none()
-        });
+        self.free_abandoned();
+    }
+
+    fn free_abandoned(&mut self) {
+        // SAFETY: a batch leaves this list if it is taken.
+        self.abandoned.retain(|batch| unsafe { batch.take_if_committed(&self.pool) }.is_none());
     }
 
     /// Notes one collected announcement, and returns a slot that has changed.
@@ -96,7 +97,10 @@ impl Intake {
         let announcement = self.collected.remove(position)?;
         let slot = self.slot_of(announcement);
         let partition = &mut self.partitions[slot];
-        if self.pool.slab(announcement.head).head.commits.load(Relaxed) & flag::EXCLUSIVE == 0 {
+        if let Some(abandoned) = self.abandoned.iter_mut().find(|batch| batch.head() == announcement.head) {
+            abandoned.note(announcement, opened_at);
+            self.free_abandoned();
+        } else if self.pool.slab(announcement.head).head.commits.load(Relaxed) & flag::EXCLUSIVE == 0 {
             partition.shared.note(announcement, &self.pool, opened_at);
         } else {
             partition.exclusive.get_or_insert_default().note(announcement, &self.pool, opened_at);
@@ -109,7 +113,7 @@ impl Intake {
     }
 
     /// Notes every announcement up to this moment, for a caller who will look at all slots afterwards.
-    fn catch_up(&mut self, opened_at: Instant) {
+    pub fn catch_up(&mut self, opened_at: Instant) {
         announcements::collect(&self.pool, &mut self.collected);
         while self.next_changed(opened_at).is_some() {}
     }
@@ -118,6 +122,11 @@ impl Intake {
     pub fn open_since(&self, slot: usize) -> Option<Instant> {
         let PartitionIntake { shared, exclusive, .. } = &self.partitions[slot];
         shared.open_since().into_iter().chain(exclusive.as_ref().and_then(|it| it.open_since())).min()
+    }
+
+    /// As [`Self::open_since`], counting a batch behind a stalled one too.
+    pub fn growing_since(&self, slot: usize) -> Option<Instant> {
+        self.open_since(slot).into_iter().chain(self.partitions[slot].shared.open_behind_since()).min()
     }
 
     /// When the batch opened that is next to be taken, if it is sealed but a sender may still be at work in it.
@@ -141,17 +150,23 @@ impl Intake {
         let (taken, partition) = (self.taken(slot), &mut self.partitions[slot]);
         match partition.exclusive.as_mut().and_then(|it| it.take()) {
             Some(sealed) => Some((Serial::Exclusive(taken.exclusive), sealed)),
-            None => Some((Serial::Shared(taken.shared), partition.shared.take(&self.pool)?)),
+            None => Some((Serial::Shared(taken.shared), partition.shared.take(&partition.queue, &self.pool)?)),
         }
     }
 
     /// Seals or cuts the partition's open batches that are due, by the time at which they opened.
     pub fn seal_due(&mut self, slot: usize, is_due: impl Fn(Instant) -> bool, now: Instant) {
         let PartitionIntake { queue, shared, .. } = &mut self.partitions[slot];
-        if shared.open_since().is_some_and(&is_due) {
-            shared.seal_front(queue);
-        }
+        shared.seal_due(queue, &is_due);
         self.cut_due(slot, is_due, now);
+    }
+
+    /// Seals, and so starts the deadline of, a batch whose sender has stopped before announcing it.
+    pub fn seal_unannounced(&mut self, slot: usize, now: Instant) {
+        let PartitionIntake { queue, shared, .. } = &mut self.partitions[slot];
+        if shared.has_unannounced(queue) {
+            shared.seal_all(queue, false, now);
+        }
     }
 
     /// Seals or cuts all that the partition is known to have, and returns a watermark that covers it.
@@ -159,7 +174,7 @@ impl Intake {
         self.cut_due(slot, |_| true, now);
         let PartitionIntake { queue, shared, exclusive, .. } = &mut self.partitions[slot];
         Watermark {
-            shared: shared.seal_all(queue, false),
+            shared: shared.seal_all(queue, false, now),
             exclusive: exclusive.as_ref().map_or(0, |it| it.next_serial()),
         }
     }
@@ -175,9 +190,17 @@ impl Intake {
         (0..self.partitions.len()).map(|slot| self.seal(slot, now)).collect()
     }
 
+    /// As [`Self::seal_all`] for some slots. The watermarks of the others cover nothing.
+    pub fn seal_some(&mut self, slots: &[usize], opened_at: Instant, now: Instant) -> Vec<Watermark> {
+        self.catch_up(opened_at);
+        let mut watermarks = vec![Watermark::default(); self.partitions.len()];
+        slots.iter().for_each(|&slot| watermarks[slot] = self.seal(slot, now));
+        watermarks
+    }
+
     /// As [`Self::seal_all`], and no record is accepted afterwards.
     pub fn close(&mut self, opened_at: Instant, now: Instant) -> Vec<Watermark> {
-        self.partitions.iter_mut().for_each(|it| _ = it.shared.seal_all(&it.queue, true));
+        self.partitions.iter_mut().for_each(|it| _ = it.shared.seal_all(&it.queue, true, now));
         self.seal_all(opened_at, now);
         self.revoke(now, true, now);
         (0..self.partitions.len()).map(|slot| self.seal(slot, now)).collect()
@@ -185,22 +208,13 @@ impl Intake {
 
     /// Gives up the stalled batch without waiting for its senders, so that one who is stuck cannot break a deadline.
     pub fn abandon(&mut self, slot: usize) -> Option<AbandonedBatch> {
-        let (serial, opened_at) = (Serial::Shared(self.taken(slot).shared), self.stalled_since(slot)?);
-        let head = self.partitions[slot].shared.abandon()?;
-        self.abandoned.push((head, opened_at));
+        let serial = Serial::Shared(self.taken(slot).shared);
+        let batch = self.partitions[slot].shared.abandon()?;
+        self.queue(slot).stall.forget();
+        self.abandoned.push(batch);
         // SAFETY: only this thread renews the signal, once it takes the batch.
-        let outcome = unsafe { self.pool.track(head) };
-        Some(AbandonedBatch { serial, records: Size(self.pool.slab(head).head.size.load(Relaxed)).records(), outcome })
-    }
-
-    /// Waits until the next shared batch, which must be sealed, has been announced. No user code runs between a
-    /// sender's exchange and its announcement, so this waits only for the scheduler.
-    pub fn await_announcements(&mut self, slot: usize, now: Instant) {
-        self.catch_up(now);
-        while self.stalled_since(slot).is_none() {
-            yield_now();
-            self.catch_up(now);
-        }
+        let outcome = unsafe { self.pool.track(batch.head()) };
+        Some(AbandonedBatch { serial, records: batch.records(&self.pool), outcome })
     }
 
     /// When [`Self::watch_cuts`] has something to do.

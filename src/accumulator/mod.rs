@@ -45,6 +45,8 @@ pub(crate) use payload::Payload;
 pub(crate) use queues::{QueueRef, Queues};
 pub(crate) use sealed::{AbandonedBatch, SealedBatch, Serial, Tracking, Watermark};
 pub(crate) use shared::PartitionQueue;
+#[cfg(all(test, feature = "broker"))]
+pub(crate) use shared::preempting;
 
 /// The least that a batch takes of the pool. Small, so that tens of thousands of partitions can each have a batch.
 pub(crate) const SLAB_BYTES: usize = 1024;

@@ -14,7 +14,7 @@ pub(crate) enum Serial {
 }
 
 /// How many of a partition's first batches of each kind are meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Watermark {
     pub(super) shared: u64,
     pub(super) exclusive: u64,

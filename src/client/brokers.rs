@@ -28,6 +28,7 @@ pub(crate) struct Brokers {
     current: usize,
     /// When the current broker was first needed for something that it has not yet done.
     waiting_since: Option<Instant>,
+    /// Why no broker has answered since the last one did.
     last_error: Option<Arc<ConnectionError>>,
 }
 
@@ -53,18 +54,16 @@ impl Brokers {
         broker
     }
 
-    /// Why no broker has answered since the last one did.
-    pub fn last_error(&self) -> Option<&Arc<ConnectionError>> {
-        self.last_error.as_ref()
+    /// Returns whether someone was waiting for a broker.
+    pub fn note_failure(&mut self, error: &Arc<ConnectionError>) -> bool {
+        self.last_error = Some(error.clone());
+        self.waiting_since.is_some()
     }
 
-    pub fn note_failure(&mut self, error: ConnectionError) -> Arc<ConnectionError> {
-        if self.last_error.is_none() && self.waiting_since.is_some() {
-            tracing::warn!("{error}");
-        } else {
-            tracing::debug!("{error}");
-        }
-        self.last_error.insert(error.into()).clone()
+    /// Why someone who has waited for `timeout` has had no answer.
+    pub fn obstacle(&self, timeout: Duration, now: Instant) -> Option<Arc<ConnectionError>> {
+        let hindrance = || self.brokers.iter().find_map(|broker| broker.connection.hindrance(timeout, now));
+        self.last_error.clone().or_else(|| hindrance().map(Arc::new))
     }
 
     pub fn note_answer(&mut self) {

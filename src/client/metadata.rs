@@ -19,7 +19,6 @@ const STREAK_GAP: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(crate) struct MetadataRefresh {
     max_age: Duration,
-    auto_create_topics: bool,
     backoff: Backoff,
     /// Someone needs metadata that is newer than the last request.
     is_wanted: bool,
@@ -35,17 +34,27 @@ pub(crate) struct MetadataRefresh {
 }
 
 impl MetadataRefresh {
-    pub fn new(&ClientSettings { metadata_max_age, auto_create_topics, retry_backoff, .. }: &ClientSettings) -> Self {
-        Self { max_age: metadata_max_age, auto_create_topics, backoff: retry_backoff, ..Self::default() }
+    pub fn new(&ClientSettings { metadata_max_age, retry_backoff, .. }: &ClientSettings) -> Self {
+        Self { max_age: metadata_max_age, backoff: retry_backoff, ..Self::default() }
     }
 
     pub fn ask(&mut self) {
         self.is_wanted = true;
     }
 
-    /// Without a backoff: for a topic that no request has named yet.
+    /// Without a backoff: for a user who waits.
     pub fn ask_at_once(&mut self) {
         (self.is_wanted, self.not_before) = (true, None);
+    }
+
+    /// The number of the last request.
+    pub fn last_asked(&self) -> u64 {
+        self.requests
+    }
+
+    /// The number of the request whose answer is the newest.
+    pub fn last_answered(&self) -> u64 {
+        self.newest_answered
     }
 
     pub fn due_at(&self, now: Instant) -> Instant {
@@ -61,6 +70,7 @@ impl MetadataRefresh {
     pub fn send<'a>(
         &mut self,
         topics: impl Iterator<Item = &'a str>,
+        may_create: bool,
         broker: usize,
         brokers: &mut Brokers,
         now: Instant,
@@ -68,11 +78,7 @@ impl MetadataRefresh {
     ) -> Result<(), ConnectionError> {
         let topics = topics.map(|name| MetadataRequestTopic::default().with_name(Some(topic_name(name))));
         let request = MetadataRequest::default().with_topics(Some(topics.collect()));
-        brokers.connection(broker).request(
-            &request.with_allow_auto_topic_creation(self.auto_create_topics),
-            now,
-            io,
-        )?;
+        brokers.connection(broker).request(&request.with_allow_auto_topic_creation(may_create), now, io)?;
         self.requests += 1;
         self.request_to_broker.insert(broker, self.requests);
         (self.is_wanted, self.unanswered_since) = (false, Some(now));

@@ -1,11 +1,12 @@
 //! A topic as all the producer's threads see it. The control thread makes it; senders and shards read it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use crate::accumulator::Queues;
 use crate::producer::partitioner::KeylessPartitioner;
 use crate::protocol::batch::Compression;
+use crate::runtime::sync::Doorbell;
 
 /// It lives as long as the producer.
 pub(crate) struct SharedTopic {
@@ -21,6 +22,30 @@ pub(crate) struct SharedTopic {
     pub queues: Arc<Queues>,
     /// At most `queues.count()`; less, if the topic was made again with fewer partitions.
     pub partitions: AtomicU32,
+    /// How many of its accepted records have failed.
+    pub failed_records: AtomicU64,
+    pub refresh: Arc<RefreshRequest>,
+}
+
+/// Lets a sender ask for fresh metadata, however often, without allocating.
+pub(crate) struct RefreshRequest {
+    is_made: AtomicBool,
+    control: Arc<Doorbell>,
+}
+
+impl RefreshRequest {
+    pub fn new(control: Arc<Doorbell>) -> Self {
+        Self { is_made: AtomicBool::new(false), control }
+    }
+
+    pub fn make(&self) {
+        self.is_made.store(true, Ordering::Relaxed);
+        self.control.ring();
+    }
+
+    pub fn take(&self) -> bool {
+        self.is_made.swap(false, Ordering::Relaxed)
+    }
 }
 
 /// Sizes in bytes that follow from the settings.

@@ -5,7 +5,7 @@
 //! has not ended. The result is exact, and needs no calibration.
 
 use std::cell::Cell;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 /// The processor may read its counter a little ahead of the instructions before that.
 const MARGIN_NANOS: u32 = 1_000;
@@ -28,6 +28,23 @@ struct Reading {
 }
 
 thread_local!(static LAST: Cell<Reading> = const { Cell::new(Reading { millis: 0, taken_at: 0, holds_for: 0 }) });
+
+/// Gives the time of day of an `Instant`, to logic that reads no clock. It does not follow a clock that is set later.
+#[derive(Clone, Copy)]
+pub struct WallClock {
+    pub instant: Instant,
+    pub unix_millis: i64,
+}
+
+impl WallClock {
+    pub fn now() -> Self {
+        Self { instant: Instant::now(), unix_millis: unix_millis() }
+    }
+
+    pub fn unix_millis_at(self, instant: Instant) -> i64 {
+        self.unix_millis + instant.saturating_duration_since(self.instant).as_millis() as i64
+    }
+}
 
 /// Milliseconds since the Unix epoch.
 #[inline]

@@ -1,6 +1,7 @@
 //! Holds what the user was told against the logs. Call it after the close.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use super::history::{History, Log, RecordHistory, RecordOutcome};
@@ -13,6 +14,9 @@ use crate::{Acks, Error};
 
 /// How late a deadline may be kept: expiry is swept every few milliseconds, and threads take time to wake.
 pub(super) const SLACK: Duration = ms(8);
+
+/// How early a deadline may be: a sleeping shard dates a batch back, and seals it only at its next sweep.
+const UNNOTICED: Duration = ms(16);
 
 pub(super) fn all(world: &mut World, plan: &Plan) {
     if plan.is_transactional() {
@@ -30,8 +34,9 @@ pub(super) fn all(world: &mut World, plan: &Plan) {
     outcomes_came_in_time(world, history);
     flushes_told_the_truth(plan, history);
     if plan.severity <= Severity::Benign {
-        only_culprits_failed(plan, history);
+        only_culprits_failed(plan, history, 0);
     }
+    failures_had_their_chance(world, history);
     if plan.severity != Severity::Lying {
         let current: Vec<_> = plan.topics.iter().flat_map(|(topic, _)| world.logs(topic)).collect();
         let logs: Vec<_> = history.old_logs.iter().chain(&current).collect();
@@ -42,7 +47,9 @@ pub(super) fn all(world: &mut World, plan: &Plan) {
 
 fn outcomes_came_in_time(world: &World, history: &History) {
     for (number, entry) in history.accepted() {
-        let deadline = entry.accepted_at.unwrap() + world.settings.delivery_timeout + SLACK;
+        let timeout = world.settings.delivery_timeout;
+        let deadline =
+            entry.accepted_at.unwrap() + timeout + delay_of(entry, history).min(ms(100).max(timeout / 12)) + SLACK;
         assert!(entry.outcome.as_ref().is_some_and(|&(_, at)| at <= deadline), "record {number} is overdue: {entry:?}");
     }
     for (number, entry) in history.records.iter().enumerate() {
@@ -95,8 +102,29 @@ fn undelivered(result: &Result<(), Error>) -> u64 {
     if let Err(Error::Undelivered { records, .. }) = result { *records } else { 0 }
 }
 
-fn only_culprits_failed(plan: &Plan, history: &History) {
-    for (number, entry) in history.records.iter().enumerate() {
+/// Whatever the faults, no record is given up early, or sent to a partition that is known to be gone.
+fn failures_had_their_chance(world: &World, history: &History) {
+    for (number, entry) in history.accepted() {
+        let Some((RecordOutcome::Failed(error), at)) = &entry.outcome else { continue };
+        let is_astray = entry.partition.zip(entry.partitions).is_some_and(|(partition, count)| partition >= count);
+        assert!(!is_astray, "record {number} went to a vanished partition: {entry:?}");
+        // A batch that is given up with a sender in it takes the records that were accepted late along.
+        if let (Error::TimedOut { setting: "delivery.timeout.ms", .. }, Some(_)) = (error.cause(), entry.partition) {
+            let had = *at - entry.tried_at + delay_of(entry, history) + UNNOTICED;
+            assert!(had >= world.settings.delivery_timeout * 9 / 10, "record {number} was given up early: {entry:?}");
+        }
+    }
+}
+
+/// For how long a stopped sender may have kept the shard from hearing of the record's batch.
+fn delay_of(entry: &RecordHistory, history: &History) -> Duration {
+    let covers = |span: &&Range<Duration>| entry.accepted_at.is_some_and(|at| span.start <= at && at <= span.end);
+    history.preemptions.iter().filter(covers).map(|span| span.end - span.start).sum()
+}
+
+/// From the record with the number `first` on.
+pub(super) fn only_culprits_failed(plan: &Plan, history: &History, first: usize) {
+    for (number, entry) in history.records.iter().enumerate().skip(first) {
         // Records fail together with their transaction, whose reasons have a check of their own.
         let may_fail = plan.may_refuse(entry.spec) || entry.transaction.is_some();
         assert!(entry.failure().is_none() || may_fail, "record {number} failed for no good reason: {entry:?}");

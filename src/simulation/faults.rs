@@ -164,7 +164,6 @@ impl World {
 
 impl ClusterFault {
     pub const KINDS: u8 = 26;
-    pub const REMAKE_KIND: u8 = 20;
     const BENIGN_KINDS: u8 = 19;
 
     /// The kinds that `severity` allows.
@@ -212,7 +211,7 @@ impl ClusterFault {
             18 if rng.bool() => Self::Request(Api::Metadata, Fault::Error(pick(rng, &[3, 5, 129])), times),
             18 => Self::Request(Api::InitProducerId, Fault::Error(pick(rng, &[14, 15])), times),
             19 => Self::Forget(name, pick(rng, &[0, 0, 1])),
-            Self::REMAKE_KIND => Self::Remake(topic, span * rng.u32(..2), rng.u32(1..=4)),
+            20 => Self::Remake(topic, span * rng.u32(..2), rng.u32(1..=4)),
             21 => on_batches(Fault::Error(any_code), rng),
             22 if rng.bool() => Self::RefuseRetry(name, pick(rng, &REFUSALS)),
             22 => on_batches(Fault::Error(pick(rng, &REFUSALS)), rng),

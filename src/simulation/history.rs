@@ -1,8 +1,10 @@
 //! All that the user was told, and all that happened to the logs. `check` compares the two.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
+use super::check::SLACK;
 use super::record::{RecordSpec, number_of};
 use super::transactions::TransactionHistory;
 use crate::broker::StoredRecord;
@@ -23,7 +25,13 @@ pub(super) struct RecordHistory {
     pub transaction: Option<usize>,
     /// Orders the records by when their sends took their places.
     pub rank: u64,
+    /// The count of its topic's partitions, if the producer had had time to act on that when the send began.
+    pub partitions: Option<u32>,
+    /// When its last attempt began. A sender that stalls is accepted much later.
+    pub tried_at: Duration,
     pub accepted_at: Option<Duration>,
+    /// As the callback was told.
+    pub partition: Option<u32>,
     pub refusal: Option<Error>,
     pub outcome: Option<(RecordOutcome, Duration)>,
 }
@@ -60,6 +68,7 @@ pub(super) struct Log {
 pub(super) struct Reported {
     numbers: Vec<usize>,
     count: u32,
+    partition: u32,
     outcome: RecordOutcome,
 }
 
@@ -72,7 +81,7 @@ impl From<&Report<'_>> for Reported {
             Err(error) => (report.failed_records(), RecordOutcome::Failed(error.clone())),
         };
         let numbers = records.iter().map(|record| number_of(record.timestamp)).collect();
-        Self { numbers, count: report.record_count(), outcome }
+        Self { numbers, count: report.record_count(), partition: report.partition(), outcome }
     }
 }
 
@@ -87,6 +96,10 @@ pub(super) struct History {
     pub unnamed_failures: u64,
     /// Whether a writer was in the middle of a record while the producer closed.
     pub has_stalled_in_close: bool,
+    /// When a sender was stopped before it had announced a batch.
+    pub preemptions: Vec<Range<Duration>>,
+    /// How many partitions the producer gave each topic, and since when.
+    pub partition_counts: BTreeMap<&'static str, (u32, Duration)>,
     pub writers: u32,
     /// Logs that were deleted or truncated.
     pub old_logs: Vec<Log>,
@@ -106,21 +119,31 @@ pub(super) struct History {
 impl History {
     pub fn add(&mut self, spec: RecordSpec) -> usize {
         let transaction = self.open_transaction;
+        let counted = self.partition_counts.get(spec.topic).filter(|&&(_, since)| since + SLACK <= self.now);
         self.records.push(RecordHistory {
             spec,
             transaction,
             rank: 0,
+            partitions: counted.map(|&(count, _)| count),
+            tried_at: self.now,
             accepted_at: None,
+            partition: None,
             refusal: None,
             outcome: None,
         });
         self.records.len() - 1
     }
 
+    pub fn note_partition_count(&mut self, topic: &'static str, count: u32) {
+        if self.partition_counts.get(topic).is_none_or(|&(known, _)| known != count) {
+            self.partition_counts.insert(topic, (count, self.now));
+        }
+    }
+
     /// Call just before each attempt to send the record.
     pub fn rank(&mut self, number: usize) {
         self.last_rank += 1;
-        self.records[number].rank = self.last_rank;
+        (self.records[number].rank, self.records[number].tried_at) = (self.last_rank, self.now);
     }
 
     pub fn note_send(&mut self, number: usize, refusal: Option<Error>) {
@@ -140,7 +163,7 @@ impl History {
         self.records.iter().rev().all(|entry| entry.accepted_at.is_none() || entry.outcome.is_some())
     }
 
-    pub fn note_report(&mut self, Reported { numbers, count, outcome }: Reported) {
+    pub fn note_report(&mut self, Reported { numbers, count, partition, outcome }: Reported) {
         if numbers.is_empty() && matches!(outcome, RecordOutcome::Failed(_)) {
             self.unnamed_failures += u64::from(count);
             return;
@@ -152,6 +175,7 @@ impl History {
                 *offset = offset.wrapping_add(position);
             }
             let entry = &mut self.records[number];
+            entry.partition = Some(partition);
             assert!(entry.accepted_at.is_some(), "record {number} was not accepted, but has an outcome");
             assert!(entry.outcome.replace((outcome, self.now)).is_none(), "record {number} has a second outcome");
         }

@@ -43,6 +43,8 @@ pub(super) struct Plan {
     pub latency: Duration,
     pub window: usize,
     pub bytes_per_second: Option<u32>,
+    /// By their timestamps.
+    pub age_of_records: Duration,
     /// Starting near their ends makes epochs run out, and sequences wrap.
     pub first_epoch: i16,
     pub first_sequence: i32,
@@ -64,6 +66,7 @@ impl Default for Plan {
             latency: ms(1),
             window: 1 << 20,
             bytes_per_second: None,
+            age_of_records: Duration::ZERO,
             first_epoch: 0,
             first_sequence: 0,
         }
@@ -104,6 +107,7 @@ impl Plan {
             window: pick(rng, &[1500, 8000, 1 << 20]),
             // The largest records then take longer than a request may.
             bytes_per_second: one_in(rng, 10).then_some(40_000),
+            age_of_records: Duration::from_secs(if one_in(rng, 10) { 7 * 86_400 } else { 0 }),
             first_epoch: if one_in(rng, 6) { i16::MAX - rng.i16(1..=3) } else { 0 },
             first_sequence: if release == Release::Kafka4 && one_in(rng, 6) { i32::MAX - rng.i32(0..20) } else { 0 },
         }

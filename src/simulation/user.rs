@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::history::{Flush, History, RecordOutcome};
 use super::record::{Addressed, RecordSpec};
 use super::world::{TaskId, World};
+use crate::accumulator::preempting;
 use crate::{Delivery, Error, Pending, Record, SendAllError, Serializer, Topic, Transaction};
 
 type Records = std::vec::IntoIter<Addressed<bytes::Bytes>>;
@@ -45,6 +46,27 @@ impl World {
     ) -> usize {
         let (number, transaction) = (self.begin_send(spec), self.transaction.clone());
         let sent = try_send_tracked(transaction.as_deref(), topic, spec.in_place(number, || meanwhile(self)));
+        self.follow(number, sent)
+    }
+
+    /// The world goes on in `meanwhile`, with the sender stopped at the `nth` point between an exchange and the ring
+    /// that announces it. A send that opens no batch has no such point. The record must name its partition.
+    pub fn send_preempted(
+        &mut self,
+        topic: &Topic,
+        spec: RecordSpec,
+        nth: u32,
+        mut meanwhile: impl FnMut(&mut Self),
+    ) -> usize {
+        let (number, transaction, mut points) = (self.begin_send(spec), self.transaction.clone(), 0..);
+        let mut stop = || {
+            if points.next() == Some(nth) {
+                let start = self.now();
+                meanwhile(self);
+                self.history.borrow_mut().preemptions.push(start..self.now());
+            }
+        };
+        let sent = preempting(&mut stop, || try_send_tracked(transaction.as_deref(), topic, spec.record(number)));
         self.follow(number, sent)
     }
 

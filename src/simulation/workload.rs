@@ -59,6 +59,8 @@ pub(super) struct Workload<'a> {
     faults: Vec<u8>,
     trouble_odds: u32,
     sizes: Vec<usize>,
+    /// With few keys, a compacted topic refuses most of each batch.
+    keys_in_ten: u8,
     pub gaps: Vec<Duration>,
     /// Stalled senders in shared batches make failures unnamed, so then every record is tracked.
     pub has_stalls: bool,
@@ -80,11 +82,6 @@ impl<'a> Workload<'a> {
         let rng = &mut world.rng;
         let kinds = ClusterFault::kinds(plan.severity);
         let mut faults: Vec<_> = (0..rng.u8(1..7)).filter_map(|_| rng.choice(kinds.clone())).collect();
-        // The model enrols a partition by its topic's id, so a topic that is made again gets no marker. Later releases
-        // refuse the batch, but there it would stay open for ever.
-        if plan.is_transactional() && plan.cluster.release == Release::Kafka2_1 {
-            faults.retain(|&kind| kind != ClusterFault::REMAKE_KIND);
-        }
         if plan.severity == Severity::Lying {
             faults.extend([ClusterFault::KINDS - 1; 3]);
         }
@@ -95,6 +92,7 @@ impl<'a> Workload<'a> {
             faults,
             trouble_odds: pick(rng, &[3, 6, 15]),
             sizes: (0..3).map(|_| pick(rng, &[0, 10, 10, 100, 100, 100, 700, 700, 5000])).collect(),
+            keys_in_ten: if plan.is_compacted { pick(rng, &[1, 9]) } else { 5 },
             gaps: (0..4)
                 .map(|_| Duration::from_micros(pick(rng, &[0, 0, 0, 100, 500, 2000, 10_000, 60_000])))
                 .collect(),
@@ -137,6 +135,7 @@ impl<'a> Workload<'a> {
     }
 
     pub fn spec_for(&self, name: &'static str, topic: &Topic, world: &mut World) -> RecordSpec {
+        world.history.borrow_mut().note_partition_count(name, topic.partition_count());
         let rng = &mut world.rng;
         let partition = match rng.u8(..4) {
             0 => None,
@@ -147,7 +146,7 @@ impl<'a> Workload<'a> {
         if self.plan.is_small && name == ORDERS && self.plan.severity == Severity::Benign {
             bytes = bytes.min(SMALL_TOPIC_BYTES / 2);
         }
-        let has_key = !one_in(rng, if self.plan.is_compacted { 10 } else { 2 });
+        let has_key = rng.u8(..10) < self.keys_in_ten;
         RecordSpec { topic: name, partition, has_key, has_headers: one_in(rng, 8), bytes, writer: None }
     }
 
@@ -186,6 +185,10 @@ impl<'a> Workload<'a> {
             2 if self.has_stalls && !self.is_stalling => {
                 _ = world.send_in_place(&topic, spec, |world| self.stall(world))
             }
+            13 | 14 if self.has_stalls && !self.is_stalling && spec.partition.is_some() => {
+                let nth = world.rng.u32(..4);
+                world.send_preempted(&topic, spec, nth, |world| _ = self.stall(world));
+            }
             3..7 => {
                 let (number, task) = world.send_waiting(&topic, spec);
                 if one_in(&mut world.rng, 4) {
@@ -222,6 +225,23 @@ impl<'a> Workload<'a> {
         world.run_for(ms(2000));
     }
 
+    /// With every partition at work, whatever is sent in whatever way must arrive.
+    fn see_all_arrive(&self, world: &mut World) {
+        let is_known =
+            |&(name, ref topic): &(_, Topic)| Some(topic.partition_count()) == world.cluster.partition_count(name);
+        // Kafka 2.1 calls a batch with a missing key corrupt, and so it is retried whole.
+        let is_plain = !self.plan.is_compacted || self.plan.cluster.release != Release::Kafka2_1;
+        if self.topics.iter().all(is_known) && is_plain && self.plan.severity != Severity::Lying {
+            let first = world.history.borrow().records.len();
+            for _ in 0..8 {
+                let (topic, spec) = self.spec(world);
+                world.send(&topic, spec.of_size(spec.bytes.min(100)));
+            }
+            world.settle();
+            check::only_culprits_failed(self.plan, &world.history.borrow(), first);
+        }
+    }
+
     /// A new record gets into every partition, and then every slab is back.
     fn see_recovery(&self, world: &mut World) {
         if world.settings.acks == Acks::None {
@@ -244,6 +264,7 @@ impl<'a> Workload<'a> {
                 unproven.retain(|&(partition, number)| partition < count(world) && !is_in_log(partition, number));
             }
         }
+        self.see_all_arrive(world);
         assert!(world.run_until(RECOVERY, |world| world.bytes_in_use() == 0), "slabs are missing");
     }
 }

@@ -46,7 +46,7 @@ fn a_dry_pool_wakes_a_dozing_shard() {
         let (sender, mut reader) = rig(1, 200);
         sender.send(1, 3).unwrap();
         sender.spawn(|sender| sender.send(2, 30).unwrap_err());
-        reader.run_until(WakeOn::UrgentWork, |reader| reader.pool.is_starved());
+        reader.run_until(WakeOn::UrgentWork, |reader| reader.pool.starved() != 0);
     });
 }
 

@@ -84,7 +84,8 @@ struct Pressure {
     awaited: AtomicU64,
     /// Whether the partitions have more than one account between them.
     is_shared: AtomicBool,
-    is_starved: AtomicBool,
+    /// The accounts whose open batches should leave at once, because a sender has been refused.
+    starved: AtomicU64,
 }
 
 /// Nothing of it is backed by memory until it is first used, or [made resident](Self::make_resident).
@@ -147,7 +148,11 @@ impl Pool {
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.capacity_bytes() - self.counters.free.load(Relaxed) as usize * SLAB_BYTES
+        self.capacity_bytes() - self.free_bytes()
+    }
+
+    pub(in crate::accumulator) fn free_bytes(&self) -> usize {
+        self.counters.free.load(Relaxed) as usize * SLAB_BYTES
     }
 
     pub fn set_shared(&self, is_shared: bool) {
@@ -158,13 +163,19 @@ impl Pool {
         self.pressure.awaited.store(accounts, Relaxed);
     }
 
-    /// Whether a sender has been refused since [`Self::clear_starved`].
-    pub fn is_starved(&self) -> bool {
-        self.pressure.is_starved.load(Relaxed)
+    /// The accounts whose batches stand between `account` and the `bytes` that it was refused: its own, if it has only
+    /// reached its share, and otherwise all.
+    pub fn accounts_in_the_way(&self, bytes: usize, account: Account) -> u64 {
+        if bytes <= self.free_bytes() { account.bit() } else { u64::MAX }
+    }
+
+    /// The accounts that have been in a sender's way since [`Self::clear_starved`].
+    pub fn starved(&self) -> u64 {
+        self.pressure.starved.load(Relaxed)
     }
 
     pub fn clear_starved(&self) {
-        self.pressure.is_starved.store(false, Relaxed);
+        self.pressure.starved.store(0, Relaxed);
     }
 }
 
@@ -250,8 +261,9 @@ impl Pool {
     pub(super) fn take_for_sender(&self, needed: usize, wanted: usize, account: Account) -> Option<Chain> {
         let may_take = self.pressure.awaited.load(Relaxed) & account.bit() == 0;
         let chain = may_take.then(|| self.take(needed, wanted, account)).flatten();
-        if chain.is_none() && !self.is_starved() {
-            self.pressure.is_starved.store(true, Relaxed);
+        let in_the_way = if chain.is_none() { self.accounts_in_the_way(needed, account) } else { 0 };
+        if in_the_way != 0 && in_the_way & !self.starved() != 0 {
+            self.pressure.starved.fetch_or(in_the_way, Relaxed);
             self.doorbell.ring();
         }
         chain

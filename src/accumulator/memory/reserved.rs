@@ -18,6 +18,10 @@ impl<'a> ReservedSlabs<'a> {
         Self { pool, chain: Chain::default() }
     }
 
+    pub(in crate::accumulator) fn holds(&self, bytes: usize) -> bool {
+        self.chain.bytes >= bytes
+    }
+
     /// Makes sure of a chain of `needed` bytes in `pool`, and returns its first extent. If memory is plentiful, its
     /// last extent may reach as far as `wanted`.
     pub(in crate::accumulator) fn ensure(
@@ -28,7 +32,7 @@ impl<'a> ReservedSlabs<'a> {
         account: Account,
     ) -> Option<u32> {
         assert!(std::ptr::eq(self.pool, pool), "slabs from another shard's pool");
-        if self.chain.bytes < needed {
+        if !self.holds(needed) {
             self.release();
             self.chain = pool.take_for_sender(needed, wanted, account)?;
         }

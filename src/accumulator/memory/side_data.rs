@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::UnsafeCell;
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::Arc;
 
@@ -121,7 +122,9 @@ impl Attachment {
         if unsafe { self.get(end) }.is_some() {
             self.start.store(0, Relaxed);
             // SAFETY: there is a value, and it is ours alone.
-            unsafe { (*self.value.get()).assume_init_drop() };
+            let value = unsafe { (*self.value.get()).assume_init_read() };
+            // The owner of a `Bytes` is the user's type. The panic hook has reported what its drop did.
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use arrayvec::ArrayVec;
 
-use super::PartitionQueue;
 use super::claim::{ClaimedRange, SharedClaim};
 use super::word::{OpenBatch, Word};
+use super::{PartitionQueue, preemption};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, flag};
 use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs, prefetch};
@@ -208,7 +208,9 @@ impl PartitionQueue {
             return Ok(None);
         }
         reserved.hand_over(last);
+        preemption::may_happen_here();
         Announcement { head, event: Event::Opened }.push(self.pool());
+        preemption::may_happen_here();
         match full {
             Some(full) => self.announce_full(full),
             None => self.pool().doorbell.ring_lazily(),

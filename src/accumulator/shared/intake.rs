@@ -1,7 +1,7 @@
 //! The shard's side of one partition's shared batches: sealing them, and taking them in order.
 //!
-//! Their announcements can arrive out of order, when a sender is preempted between its exchange and its push. The
-//! batches' serials put that right.
+//! A sender can be preempted between its exchange and its announcement. Announcements then arrive out of order, which
+//! the batches' serials put right; and until they do, the shard goes by the partition's word, so that deadlines hold.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -17,86 +17,47 @@ use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
 
 /// A batch that the shard knows of but has not taken.
 #[derive(Clone, Copy, Default)]
-struct AnnouncedBatch {
+pub(crate) struct KnownBatch {
+    /// Meaningful once it has its opening or its size.
     head: u32,
     opened_at: Option<Instant>,
     is_sealed: bool,
+    /// Whether the announcement of its opening has been read.
+    has_opening: bool,
+    /// Whether the shard has sealed it, or read the announcement of the sender who did.
+    has_size: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct SharedIntake {
-    /// The serial of `front`. Every earlier batch has been taken.
-    taken: u64,
-    /// There is seldom more than this one, so it has its own place.
-    front: AnnouncedBatch,
-    behind: VecDeque<AnnouncedBatch>,
-}
-
-impl SharedIntake {
-    pub fn taken(&self) -> u64 {
-        self.taken
+impl KnownBatch {
+    pub fn head(&self) -> u32 {
+        self.head
     }
 
-    /// Any slab's index, if there is no batch.
-    pub fn front_head(&self) -> u32 {
-        self.front.head
-    }
-
-    pub fn note(&mut self, Announcement { head, event }: Announcement, pool: &Pool, opened_at: Instant) {
-        let announced = self.announced(pool.slab(head).serial.load(Relaxed));
-        announced.head = head;
+    pub fn note(&mut self, Announcement { head, event }: Announcement, opened_at: Instant) {
+        self.head = head;
+        self.opened_at.get_or_insert(opened_at);
         match event {
-            Event::Opened => announced.opened_at = Some(opened_at),
-            Event::Sealed => announced.is_sealed = true,
+            Event::Opened => self.has_opening = true,
+            Event::Sealed => (self.is_sealed, self.has_size) = (true, true),
         }
     }
 
-    /// When the front batch opened, if it is still open.
-    pub fn open_since(&self) -> Option<Instant> {
-        self.front.opened_at.filter(|_| !self.front.is_sealed)
-    }
-
-    /// When the front batch opened, if it is sealed and both its announcements have been read.
-    pub fn sealed_since(&self) -> Option<Instant> {
-        self.front.opened_at.filter(|_| self.front.is_sealed)
-    }
-
-    pub fn seal_front(&mut self, queue: &PartitionQueue) {
-        self.seal(queue, Some(self.taken as u32), false);
-    }
-
-    /// Seals the open batch, and returns a serial above those of all records accepted so far. With `close`, no record
-    /// is accepted afterwards.
-    pub fn seal_all(&mut self, queue: &PartitionQueue, close: bool) -> u64 {
-        self.taken + u64::from(self.seal(queue, None, close).wrapping_sub(self.taken as u32))
-    }
-
-    fn seal(&mut self, queue: &PartitionQueue, only: Option<u32>, close: bool) -> u32 {
-        let (next_serial, sealed) = queue.seal(only, close);
-        if let Some(head) = sealed {
-            let announced = self.announced(next_serial.wrapping_sub(1));
-            (announced.head, announced.is_sealed) = (head, true);
+    /// Without its size, that is those that are committed; or the stopped sender's, if it is the only one.
+    pub fn records(&self, pool: &Pool) -> u32 {
+        let head = &pool.slab(self.head).head;
+        match self.has_size {
+            true => Size(head.size.load(Relaxed)).records(),
+            false => (head.commits.load(Relaxed) & flag::COUNT_MASK).max(1),
         }
-        next_serial
     }
 
-    /// Takes the front batch if it is sealed and committed. If only commits are missing, they will ring the doorbell.
-    pub fn take(&mut self, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
-        // SAFETY: the front batch is sealed, and leaves our list if it is taken.
-        let sealed = unsafe { Self::take_if_committed(pool, self.front.head, self.sealed_since()?) }?;
-        self.pop();
-        Some(sealed)
-    }
-
-    /// Forgets the sealed front batch without waiting for its senders, and returns its head.
-    pub fn abandon(&mut self) -> Option<u32> {
-        self.sealed_since().map(|_| self.pop())
-    }
-
+    /// If only commits are missing, they will ring the doorbell.
+    ///
     /// # Safety
     ///
-    /// `head` must start a sealed batch whose announcements have been read, and which has not been taken before.
-    pub unsafe fn take_if_committed(pool: &Rc<LocalPool>, head: u32, opened_at: Instant) -> Option<SealedBatch> {
+    /// The batch must not have been taken before.
+    pub unsafe fn take_if_committed(&self, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
+        let (head, opened_at) = (self.head, self.opened_at.filter(|_| self.has_opening && self.has_size)?);
         let slab = pool.slab(head);
         let size = Size(slab.head.size.load(Relaxed));
         let complete = |commits: u32| (commits & flag::COUNT_MASK == size.records()).then_some(commits);
@@ -115,18 +76,117 @@ impl SharedIntake {
         })
     }
 
-    fn announced(&mut self, serial: u32) -> &mut AnnouncedBatch {
+    fn open_since(&self) -> Option<Instant> {
+        self.opened_at.filter(|_| !self.is_sealed)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct SharedIntake {
+    /// The serial of `front`. Every earlier batch has been taken.
+    taken: u64,
+    /// There is seldom more than this one, so it has its own place.
+    front: KnownBatch,
+    behind: VecDeque<KnownBatch>,
+}
+
+impl SharedIntake {
+    pub fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    /// Any slab's index, if there is no batch.
+    pub fn front_head(&self) -> u32 {
+        self.front.head
+    }
+
+    pub fn note(&mut self, announcement: Announcement, pool: &Pool, opened_at: Instant) {
+        self.known(pool.slab(announcement.head).serial.load(Relaxed)).note(announcement, opened_at);
+    }
+
+    /// When the front batch opened, if it is still open.
+    pub fn open_since(&self) -> Option<Instant> {
+        self.front.open_since()
+    }
+
+    /// When the newest batch opened, if it is open behind others.
+    pub fn open_behind_since(&self) -> Option<Instant> {
+        self.behind.back()?.open_since()
+    }
+
+    /// When the front batch opened, if it is sealed.
+    pub fn sealed_since(&self) -> Option<Instant> {
+        self.front.opened_at.filter(|_| self.front.is_sealed)
+    }
+
+    /// Seals the open batch if it is due, by the time at which it opened.
+    pub fn seal_due(&mut self, queue: &PartitionQueue, is_due: impl Fn(Instant) -> bool) {
+        for position in [0, self.behind.len() as u32] {
+            let serial = (self.taken as u32).wrapping_add(position);
+            if self.known(serial).open_since().is_some_and(&is_due) {
+                self.seal(queue, Some(serial), false);
+                // If we did not seal it, a sender has.
+                self.known(serial).is_sealed = true;
+            }
+        }
+    }
+
+    /// Seals the open batch, and returns a serial above those of all records accepted so far. With `close`, no record
+    /// is accepted afterwards.
+    pub fn seal_all(&mut self, queue: &PartitionQueue, close: bool, now: Instant) -> u64 {
+        let count = self.seal(queue, None, close).wrapping_sub(self.taken as u32);
+        for position in 0..count {
+            let batch = self.known((self.taken as u32).wrapping_add(position));
+            (batch.is_sealed, batch.opened_at) = (true, batch.opened_at.or(Some(now)));
+        }
+        self.taken + u64::from(count)
+    }
+
+    /// Whether the partition has a batch that nobody has announced.
+    pub fn has_unannounced(&self, queue: &PartitionQueue) -> bool {
+        let announced = std::iter::once(&self.front).chain(&self.behind).filter(|batch| batch.opened_at.is_some());
+        announced.count() < queue.next_serial().wrapping_sub(self.taken as u32) as usize
+    }
+
+    fn seal(&mut self, queue: &PartitionQueue, only: Option<u32>, close: bool) -> u32 {
+        let (next_serial, sealed) = queue.seal(only, close);
+        if let Some(head) = sealed {
+            let batch = self.known(next_serial.wrapping_sub(1));
+            (batch.head, batch.has_size) = (head, true);
+        }
+        next_serial
+    }
+
+    /// Takes the front batch if it is sealed and committed.
+    pub fn take(&mut self, queue: &PartitionQueue, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
+        // SAFETY: the front batch leaves our list if it is taken.
+        let sealed = unsafe { self.front.take_if_committed(pool) };
+        match sealed {
+            Some(_) => _ = self.pop(),
+            None if self.front.has_size && !self.behind.is_empty() => queue.stall.suspect(self.front.head, pool),
+            None => {}
+        }
+        sealed
+    }
+
+    /// Forgets the sealed front batch without waiting for its senders. That takes its head, which is unknown while both
+    /// the sender who opened it and the one who sealed it are silent.
+    pub fn abandon(&mut self) -> Option<KnownBatch> {
+        (self.front.is_sealed && (self.front.has_opening || self.front.has_size)).then(|| self.pop())
+    }
+
+    fn known(&mut self, serial: u32) -> &mut KnownBatch {
         let Some(position) = (serial.wrapping_sub(self.taken as u32) as usize).checked_sub(1) else {
             return &mut self.front;
         };
         if self.behind.len() <= position {
-            self.behind.resize(position + 1, AnnouncedBatch::default());
+            self.behind.resize(position + 1, KnownBatch::default());
         }
         &mut self.behind[position]
     }
 
-    fn pop(&mut self) -> u32 {
+    fn pop(&mut self) -> KnownBatch {
         self.taken += 1;
-        std::mem::replace(&mut self.front, self.behind.pop_front().unwrap_or_default()).head
+        std::mem::replace(&mut self.front, self.behind.pop_front().unwrap_or_default())
     }
 }

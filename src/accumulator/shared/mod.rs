@@ -6,8 +6,12 @@
 mod appender;
 mod claim;
 mod intake;
+mod preemption;
 mod queue;
+mod stall;
 mod word;
 
-pub(super) use intake::SharedIntake;
+pub(super) use intake::{KnownBatch, SharedIntake};
+#[cfg(all(test, feature = "broker"))]
+pub(crate) use preemption::hook::preempting;
 pub(crate) use queue::PartitionQueue;

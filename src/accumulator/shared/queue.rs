@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::preemption;
+use super::stall::Stall;
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::{Account, ClaimError, Pool, ReservedSlabs, prefetch};
@@ -21,6 +23,7 @@ pub(crate) struct PartitionQueue {
     last_batch_bytes: AtomicU32,
     backlog: AtomicU32,
     account: AtomicU16,
+    pub(in crate::accumulator) stall: Stall,
     /// False if the shard compresses the batches, and so has no use for a CRC of their plain bytes.
     is_checksummed: bool,
 }
@@ -35,6 +38,7 @@ impl PartitionQueue {
             last_batch_bytes: AtomicU32::new(0),
             backlog: AtomicU32::new(0),
             account: AtomicU16::new(Account::LEADERLESS.0),
+            stall: Stall::default(),
             is_checksummed,
         }
     }
@@ -80,6 +84,15 @@ impl PartitionQueue {
         self.batch_bytes_max.load(Relaxed) as usize
     }
 
+    /// Whether the partition gets no more memory until one of its senders has finished a record.
+    pub fn is_blocked(&self) -> bool {
+        self.stall.has_used_its_share(self.slot, &self.pool)
+    }
+
+    pub fn allow_batches_of(&self, bytes: usize) {
+        self.batch_bytes_max.store(bytes.min(BATCH_BYTES_MAX) as u32, Relaxed);
+    }
+
     /// Makes later batches smaller, once a broker has refused one for its size.
     pub fn limit_batches_to(&self, bytes: usize) {
         self.batch_bytes_max.fetch_min(bytes as u32, Relaxed);
@@ -109,6 +122,9 @@ impl PartitionQueue {
         held: usize,
         last_batch_bytes: u32,
     ) -> Result<u32, ClaimError> {
+        if !reserved.holds(needed) && self.is_blocked() {
+            return Err(ClaimError::NoMemory);
+        }
         let wanted = (last_batch_bytes as usize)
             .saturating_sub(held)
             .max(held / 2)
@@ -147,15 +163,28 @@ impl PartitionQueue {
         self.pool.slab(batch.tail).serial.load(Relaxed)
     }
 
+    /// The serial of the next batch to open. Only the shard can trust it, since it alone frees the slab that is read.
+    pub(super) fn next_serial(&self) -> u32 {
+        match Word::unpack(self.word()) {
+            Word::Vacant { serial } | Word::Closed { serial } => serial,
+            Word::Open { slab_id, .. } => {
+                self.pool.slab(self.pool.index_of(slab_id)).serial.load(Relaxed).wrapping_add(1)
+            }
+        }
+    }
+
     pub(super) fn announce_full(&self, batch: OpenBatch) {
+        preemption::may_happen_here();
         self.record_size(batch);
         Announcement { head: batch.head, event: Event::Sealed }.push(&self.pool);
+        preemption::may_happen_here();
         self.pool.doorbell.ring();
     }
 
     fn record_size(&self, batch: OpenBatch) {
         self.pool.slab(batch.head).head.size.store(batch.size().0, Relaxed);
         self.last_batch_bytes.store(batch.bytes as u32, Relaxed);
+        self.stall.note_sealed(batch.head, batch.size(), self.slot, &self.pool);
     }
 
     /// Release publishes a new last extent's description; acquire lets the winner use what earlier winners published.

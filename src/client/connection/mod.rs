@@ -39,6 +39,9 @@ use super::{Cause, ConnectionError};
 use crate::protocol::{Address, ApiRequest, ClusterMetadata, Negotiation, Reply, Versions};
 use crate::runtime::{Action, Event, Frame, Io, SocketId, earliest};
 
+/// A shorter wait for an answer is not worth blaming.
+const SILENCE_MIN: Duration = Duration::from_secs(1);
+
 /// Makes one client's connections.
 #[derive(Clone)]
 pub(crate) struct Connector {
@@ -147,8 +150,9 @@ impl Connection {
         ])
     }
 
-    /// What keeps a connection that has not failed from serving, if that has lasted for `patience`.
-    pub fn hindrance(&self, patience: Duration, now: Instant) -> Option<ConnectionError> {
+    /// What keeps a connection that has not failed from serving someone who has waited for `timeout`.
+    pub fn hindrance(&self, timeout: Duration, now: Instant) -> Option<ConnectionError> {
+        let patience = SILENCE_MIN.min(timeout / 2);
         let step_since = || Some(self.deadline.filter(|_| !self.is_ready())? - self.channel.settings.setup_timeout);
         let cause = match step_since().or(self.channel.in_flight.waiting_since()) {
             _ if self.channel.throttled_until.is_some() => Cause::Throttled,

@@ -1,6 +1,6 @@
 //! Makes a producer's parts and wires them together, without starting anything.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::producer::ProducerShared;
 use super::{Builder, Producer};
@@ -11,6 +11,7 @@ use crate::producer::error::Error;
 use crate::producer::message::ShardHandle;
 use crate::producer::send::Partitioning;
 use crate::producer::shard::Shard;
+use crate::runtime::clock::WallClock;
 use crate::runtime::sync::{Doorbell, Mailbox, Signal};
 use crate::runtime::{MakeMachine, RuntimeError};
 
@@ -27,6 +28,7 @@ impl Assembly {
         builder: Builder,
         runtime: u64,
         doorbells: &[Arc<Doorbell>],
+        clock: WallClock,
         mut rng: fastrand::Rng,
     ) -> Result<Self, Error> {
         let Builder { settings, partitioner, on_delivery } = builder;
@@ -43,6 +45,7 @@ impl Assembly {
             shards: doorbells[1..].iter().map(handle).collect::<Result<_, Error>>()?,
             control: Arc::new(Mailbox::new(doorbells[0].clone())),
             closed: Signal::new(),
+            last_commit: Mutex::default(),
             spawners: OnceLock::new(),
             settings: Arc::new(settings),
             connector,
@@ -52,7 +55,7 @@ impl Assembly {
         let shard = |handle: &Arc<ShardHandle>| -> MakeMachine {
             let ((settings, connector, control), rng) = (parts(), rng.fork());
             let (handle, on_delivery) = (handle.clone(), on_delivery.clone());
-            Box::new(move || Box::new(Shard::new(settings, connector, handle, control, on_delivery, rng)))
+            Box::new(move || Box::new(Shard::new(settings, connector, handle, control, on_delivery, clock, rng)))
         };
         let shards = shared.shards.iter().map(shard).collect();
         let ((settings, connector, mailbox), handles, closed) = (parts(), shared.shards.clone(), shared.closed.clone());

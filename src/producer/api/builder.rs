@@ -14,6 +14,7 @@ use crate::producer::settings::ProducerSettings;
 use crate::producer::shard::{Callback, Report};
 use crate::protocol::batch::Compression;
 use crate::protocol::produce::Acks;
+use crate::runtime::clock::WallClock;
 use crate::runtime::{Idle, IoDriver, Runtime, UnstartedShard, choose_driver, run_on_this_thread, start_shards};
 
 /// A producer's settings. Each method names the Kafka setting that it stands for; `docs/configuration.md` has the
@@ -165,7 +166,7 @@ impl Builder {
         self.settings.runtime.io_driver = choose_driver(self.settings.runtime.io_driver)?;
         let runtime = Runtime::new(&self.settings.runtime)?;
         let Assembly { producer, control, shards } =
-            Assembly::new(self, runtime.id, &runtime.doorbells(), fastrand::Rng::new())?;
+            Assembly::new(self, runtime.id, &runtime.doorbells(), WallClock::now(), fastrand::Rng::new())?;
         let shards = runtime.start(control, shards)?;
         // Without io_uring glommio cannot run.
         if producer.io_driver() == IoDriver::IoUring {

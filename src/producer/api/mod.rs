@@ -8,6 +8,7 @@ mod sending;
 #[cfg(all(feature = "glommio", target_env = "gnu"))]
 mod tasks;
 mod topic;
+mod topic_flush;
 mod transaction;
 mod writer;
 

@@ -1,7 +1,7 @@
 //! The producer's own handle.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::{Builder, Pending, Topic};
@@ -24,8 +24,21 @@ pub(super) struct ProducerShared {
     pub control: Arc<Mailbox<ToControl>>,
     pub shards: Shards,
     pub closed: Arc<Signal<Result<(), Error>>>,
+    /// The outcome of the newest commit. Only the user's threads lock it.
+    pub last_commit: Mutex<Option<Listener<Result<(), Error>>>>,
     /// One for each shard, if they can have executors.
     pub spawners: OnceLock<Vec<Spawner>>,
+}
+
+impl ProducerShared {
+    pub fn ask_shards<T>(&self, message: impl Fn(Promise<T>) -> ToShard) -> Vec<Listener<Result<T, Error>>> {
+        let ask = |shard: &Arc<ShardHandle>| {
+            let (promise, answer) = Promise::new();
+            shard.mailbox.post(message(promise));
+            answer
+        };
+        self.shards.iter().map(ask).collect()
+    }
 }
 
 impl Drop for ProducerShared {
@@ -51,8 +64,11 @@ impl Producer {
 
     /// Opens a topic for sending: learns its partitions, and connects to their leaders.
     ///
-    /// This fails after `max.block.ms`, or `delivery.timeout.ms` if that is shorter, with the reason why no broker
-    /// could describe the topic. Keep the handle: each call asks the control thread.
+    /// This fails after `default.api.timeout.ms`, with the reason why no broker could describe the topic.
+    ///
+    /// Keep the handle, because each call asks a broker. That is also the way to learn of new partitions at once: all
+    /// handles of the topic see them. If the topic is open already and no broker answers within two seconds, the call
+    /// succeeds with what is known.
     pub fn topic(&self, name: &str) -> Pending<Topic> {
         if !is_topic_name(name) {
             return Pending::new(std::future::ready(Err(Error::invalid_topic(name))));
@@ -65,14 +81,10 @@ impl Producer {
 
     /// Sends all records that were accepted before this call without lingering, and waits for their outcomes.
     ///
-    /// It fails with [`Error::Undelivered`] if any of them failed, unless an earlier flush has already said so.
+    /// It fails with [`Error::Undelivered`] if any of them failed, unless an earlier flush of the producer has already
+    /// said so, to whoever called that. So where several tasks flush, each should use [`Topic::flush`].
     pub fn flush(&self) -> Pending<()> {
-        let ask = |shard: &Arc<ShardHandle>| {
-            let (promise, answer) = Promise::new();
-            shard.mailbox.post(ToShard::Flush(promise));
-            answer
-        };
-        let answers: Vec<_> = self.shared.shards.iter().map(ask).collect();
+        let answers = self.shared.ask_shards(ToShard::Flush);
         Pending::new(async move {
             let mut failures = Failures::default();
             for answer in answers {

@@ -4,10 +4,11 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use super::transaction::noting_refusal;
 use super::{Topic, Transaction};
 use crate::accumulator::Grant;
 use crate::producer::error::Error;
-use crate::producer::message::{MemoryRequest, Promise, ToShard};
+use crate::producer::message::{MemoryRequest, Promise, ToControl, ToShard};
 use crate::producer::send::{Delivery, Record, Refused, SendError, Serializer, Settled, append};
 use crate::runtime::context;
 use crate::runtime::sync::Listener;
@@ -62,11 +63,13 @@ pub(super) struct WaitingRecord<'t, 'a, K, V> {
     record: Option<Record<'a, K, V>>,
     /// The partition that was chosen, and its shard's answer to our request for memory.
     request: Option<(u32, Listener<Result<Grant, Error>>)>,
+    /// Set once the record has named a partition that the topic is not known to have, and a broker is being asked.
+    description: Option<Listener<Result<(), Error>>>,
 }
 
 impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
     pub fn new(topic: &'t Topic, transaction: Option<&'t Transaction>, record: Record<'a, K, V>) -> Self {
-        Self { topic, transaction, record: Some(record), request: None }
+        Self { topic, transaction, record: Some(record), request: None, description: None }
     }
 
     pub fn poll(
@@ -76,12 +79,16 @@ impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
     ) -> Poll<Sent<'a, K, V>> {
         let written = ready!(self.poll_accept(cx, append));
         self.request = None;
-        let record = self.record.take().expect("polled after completion");
-        Poll::Ready(written.map_err(|refused| refused.with(record)))
+        Poll::Ready(self.finish(written))
     }
 
     pub fn refuse_to_block(&mut self) -> Sent<'a, K, V> {
-        Err(Refused::Error(Error::WouldDeadlock).with(self.record.take().expect("polled after completion")))
+        self.finish(Err(Error::WouldDeadlock.into()))
+    }
+
+    fn finish(&mut self, written: Result<Delivery, Refused>) -> Sent<'a, K, V> {
+        let record = self.record.take().expect("polled after completion");
+        noting_refusal(self.transaction, written.map_err(|refused| refused.with(record)), |refused| &mut refused.error)
     }
 
     /// Others may not overtake a sender that waits, so the shard must hear that this one has left.
@@ -100,6 +107,9 @@ impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
             (self.topic, self.record.as_ref().expect("polled after completion"));
         self.topic.admit(self.transaction)?;
         loop {
+            if let Some(description) = &mut self.description {
+                _ = ready!(description.poll(cx));
+            }
             let settled = match &mut self.request {
                 None => Settled::default(),
                 Some((partition, answer)) => {
@@ -116,6 +126,14 @@ impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
                     if had_turn {
                         shared.keyless.take_turn(1);
                     }
+                }
+                Err(Refused::Error(Error::InvalidPartition { .. }))
+                    if self.description.is_none() && !producer.settings.max_block.is_zero() =>
+                {
+                    let (promise, answer) = Promise::new();
+                    let (name, timeout) = (shared.name.clone(), producer.settings.max_block);
+                    producer.control.post(ToControl::DescribeTopic(name, timeout, promise));
+                    self.description = Some(answer);
                 }
                 written => return Poll::Ready(written),
             }

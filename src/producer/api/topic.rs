@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::producer::ProducerShared;
+use super::topic_flush::FailuresTold;
+use super::transaction::noting_refusal;
 use super::{Sending, Transaction, Writer};
 use crate::producer::send::{
     Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append_all_shared, try_append,
@@ -23,16 +25,23 @@ use crate::runtime::context;
 /// One thread or task that sends much is better served by a [`Writer`].
 ///
 /// A producer with a `transactional.id` refuses these, and sends through its [`Transaction`](crate::Transaction).
-#[derive(Clone)]
 pub struct Topic {
     pub(super) shared: Arc<SharedTopic>,
     pub(super) producer: Arc<ProducerShared>,
     pub(super) is_transactional: bool,
+    pub(super) told: FailuresTold,
+}
+
+impl Clone for Topic {
+    fn clone(&self) -> Self {
+        Self::new(self.shared.clone(), self.producer.clone())
+    }
 }
 
 impl Topic {
     pub(super) fn new(shared: Arc<SharedTopic>, producer: Arc<ProducerShared>) -> Self {
-        Self { shared, is_transactional: producer.settings.transactional_id.is_some(), producer }
+        let (is_transactional, told) = (producer.settings.transactional_id.is_some(), FailuresTold::all_of(&shared));
+        Self { shared, producer, is_transactional, told }
     }
 
     #[inline(always)]
@@ -46,10 +55,11 @@ impl Topic {
         transaction: Option<&Transaction>,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        match self.admit(transaction) {
+        let sent = match self.admit(transaction) {
             Ok(()) => try_append(self.router(), &mut &*self.shared.queues, record, None),
             Err(refused) => Err(refused.with(record)),
-        }
+        };
+        noting_refusal(transaction, sent, |refused| &mut refused.error)
     }
 
     /// The topic's name.

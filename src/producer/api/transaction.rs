@@ -1,19 +1,20 @@
 //! The handle of one transaction.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use super::producer::ProducerShared;
 use super::{Pending, Producer, Sending, Topic, Writer};
 use crate::producer::error::{Error, Recovery};
-use crate::producer::message::transaction::{TransactionEvent, TransactionResult, TransactionStatus};
+use crate::producer::message::transaction::{EndPromises, TransactionEvent, TransactionResult, TransactionStatus};
 use crate::producer::message::{GroupOffsets, Promise, ToControl};
 use crate::producer::send::{Delivery, Record, Refused, SendAllError, SendError, Serializer, append_all_shared};
+use crate::runtime::sync::Listener;
 
 /// Records, to any topics and from any threads, that `read_committed` consumers see all of or none of.
 ///
-/// Dropping it aborts it. Each call that waits ends within `max.block.ms`, or `delivery.timeout.ms` if that is shorter,
-/// and [`Error::recovery`] says what to do if it fails.
+/// Dropping it aborts it. Each call that waits ends within `default.api.timeout.ms`, and [`Error::recovery`] says
+/// what to do if it fails.
 ///
 /// ```
 /// # #[cfg(feature = "broker")] {
@@ -50,7 +51,7 @@ pub struct Transaction {
 
 impl Producer {
     /// Begins a transaction, once the one before has ended. The producer needs a `transactional.id`, and can have one
-    /// transaction open at a time.
+    /// transaction open at a time: while you hold one, this fails with [`Error::Misuse`].
     ///
     /// The first call takes the id over: it fences older producers that have it, and aborts what they left open.
     pub fn begin(&self) -> Pending<Transaction> {
@@ -63,11 +64,20 @@ impl Producer {
         let begun = transaction.ask(TransactionEvent::Begin);
         Pending::new(async move { begun.await.map(|()| transaction) })
     }
+
+    /// What became of the newest [`commit`](Transaction::commit): for when its future was dropped, or said
+    /// [`Recovery::OutcomeUnknown`]. It waits for as long as the producer keeps asking, and works after a close too.
+    pub fn last_commit(&self) -> Pending<()> {
+        match self.shared.last_commit.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+            Some(outcome) => pending(outcome),
+            None => Pending::new(std::future::ready(Err(Error::Misuse("last_commit() needs an earlier commit()")))),
+        }
+    }
 }
 
 impl Transaction {
     /// As [`Topic::try_send`]: no lock, no allocation and no waiting. A record that is refused is no part of the
-    /// transaction, and does not keep it from committing.
+    /// transaction, and keeps it from committing only with `transaction.abort.on.refusal`.
     #[inline(always)]
     pub fn try_send<'a, K: Serializer, V: Serializer>(
         &self,
@@ -93,7 +103,8 @@ impl Transaction {
         topic: &Topic,
         records: I,
     ) -> Result<usize, SendAllError<I::IntoIter>> {
-        append_all_shared(topic.router(), || topic.admit(Some(self)), records.into_iter())
+        let sent = append_all_shared(topic.router(), || topic.admit(Some(self)), records.into_iter());
+        noting_refusal(Some(self), sent, |refused| &mut refused.error)
     }
 
     /// As [`Topic::writer`]. It borrows the transaction, so all that it has accepted is part of the commit.
@@ -127,19 +138,50 @@ impl Transaction {
 
     fn end(mut self, result: TransactionResult) -> Pending<()> {
         self.has_ended = true;
-        self.ask(|status, promise| TransactionEvent::End(status, result, Some(promise)))
+        let (outcome, listener) = Promise::new();
+        if result == TransactionResult::Commit {
+            *self.shared.last_commit.lock().unwrap_or_else(PoisonError::into_inner) = Some(listener);
+        }
+        self.ask(|status, answer| TransactionEvent::End(status, result, Some(EndPromises { answer, outcome })))
     }
 
     fn ask(&self, event: impl FnOnce(TransactionStatus, Promise<()>) -> TransactionEvent) -> Pending<()> {
         let (promise, answer) = Promise::new();
         self.shared.control.post(ToControl::Transaction(event(self.status.clone(), promise)));
-        Pending::new(async move {
-            answer.value().await.map_err(|error| match error {
-                Error::Closed => Recovery::GiveUp.because(error),
-                error => error,
-            })
-        })
+        pending(answer)
     }
+
+    /// Aborts, and says so in `error`, if the settings call for that.
+    #[cold]
+    pub(super) fn note_refusal(&self, error: &mut Error) {
+        if self.shared.settings.aborts_on_refusal && error.recovery().is_none() {
+            let cause = error.clone();
+            *error = self.status.get_or_init(|| Recovery::Abort.because(cause.clone())).clone();
+            self.shared.control.post(ToControl::Transaction(TransactionEvent::Refused(self.status.clone(), cause)));
+        }
+    }
+}
+
+fn pending(answer: Listener<Result<(), Error>>) -> Pending<()> {
+    Pending::new(async move {
+        answer.value().await.map_err(|error| match error {
+            Error::Closed => Recovery::GiveUp.because(error),
+            error => error,
+        })
+    })
+}
+
+/// Passes a send's result on, after its transaction has heard of a refusal.
+#[inline(always)]
+pub(super) fn noting_refusal<T, E>(
+    transaction: Option<&Transaction>,
+    mut sent: Result<T, E>,
+    error_of: impl FnOnce(&mut E) -> &mut Error,
+) -> Result<T, E> {
+    if let (Err(refused), Some(transaction)) = (&mut sent, transaction) {
+        transaction.note_refusal(error_of(refused));
+    }
+    sent
 }
 
 impl Drop for Transaction {

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::sending::WaitingRecord;
+use super::transaction::noting_refusal;
 use super::{Topic, Transaction};
 use crate::accumulator::ExclusiveWriter;
 use crate::producer::partitioner::StickyChoice;
@@ -81,7 +82,8 @@ impl<'t> Writer<'t> {
     ) -> Result<usize, SendAllError<I::IntoIter>> {
         let Self { batches, sticky, topic, transaction } = self;
         let router = Router { sticky: Some(sticky), ..topic.router() };
-        append_all_exclusive(router, batches, || topic.admit(*transaction), records.into_iter())
+        let sent = append_all_exclusive(router, batches, || topic.admit(*transaction), records.into_iter());
+        noting_refusal(*transaction, sent, |refused| &mut refused.error)
     }
 
     /// As [`Topic::send`], which waits for memory.
@@ -97,10 +99,11 @@ impl<'t> Writer<'t> {
     ) -> Result<T, SendError<Record<'a, K, V>>> {
         let Self { batches, sticky, topic, transaction } = self;
         let router = Router { sticky: Some(sticky), ..topic.router() };
-        match topic.admit(*transaction) {
+        let sent = match topic.admit(*transaction) {
             Ok(()) => try_append(router, batches, record, None),
             Err(refused) => Err(refused.with(record)),
-        }
+        };
+        noting_refusal(*transaction, sent, |refused| &mut refused.error)
     }
 }
 

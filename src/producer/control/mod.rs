@@ -4,8 +4,10 @@
 //! waits for replicas must not hold up the news that its leader has gone.
 
 mod producer_id;
+mod topic_requests;
 mod topics;
 mod transaction;
+mod warnings;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,11 +17,13 @@ use kafka_protocol::messages::ApiKey;
 use producer_id::ProducerIdFetcher;
 use topics::Topics;
 use transaction::TransactionManager;
+use warnings::Warnings;
 
 use crate::client::{Brokers, Cause, ConnectionError, Connector, MetadataRefresh};
 use crate::producer::error::Error;
 use crate::producer::message::{Failures, Shards, ToControl, ToShard, broadcast};
 use crate::producer::settings::ProducerSettings;
+use crate::producer::topic::RefreshRequest;
 use crate::protocol::{Address, Reply};
 use crate::runtime::sync::{Mailbox, Signal, WakeOn};
 use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
@@ -39,6 +43,7 @@ pub(crate) struct Control {
     metadata: MetadataRefresh,
     producer_id: ProducerIdFetcher,
     transactions: Option<TransactionManager>,
+    warnings: Warnings,
 
     /// The timeout of the close that is under way, and when to stop waiting for the shards.
     closing: Option<(Duration, Instant)>,
@@ -53,7 +58,7 @@ impl Machine for Control {
         let broker = socket.connection;
         let handled = self.brokers.connection(broker).handle(socket, event, now, io);
         if let Err(error) = handled.and_then(|()| self.read_replies(broker, now, io)) {
-            self.lose_connection(error);
+            self.lose_connection(error, now);
         }
     }
 
@@ -68,22 +73,28 @@ impl Machine for Control {
             return None;
         }
         for error in self.brokers.handle_time(now, io) {
-            self.lose_connection(error);
+            self.lose_connection(error, now);
         }
-        let obstacle = || self.producer_id.last_error().or(self.brokers.last_error().cloned().map(Error::Connection));
+        if self.topics.refresh.take() {
+            self.metadata.ask();
+        }
+        let outage = || self.brokers.obstacle(self.settings.call_timeout().1, now).map(Error::Connection);
+        let obstacle = || self.producer_id.last_error().or_else(outage);
         self.topics.answer_requests(!self.producer_id.is_missing(), obstacle, now);
         let ask_at = self.ask_cluster(now, io).unwrap_or_else(|error| {
-            self.lose_connection(error);
+            self.lose_connection(error, now);
             Some(now)
         });
         let poll_at = self.transactions.as_mut().and_then(|transactions| transactions.poll(&mut self.brokers, now, io));
-        let until = earliest([ask_at, poll_at, self.brokers.deadline(), self.topics.deadline(), give_up_at]);
+        let warn_at = self.warnings.write(false, now);
+        let until = earliest([ask_at, poll_at, warn_at, self.brokers.deadline(), self.topics.deadline(), give_up_at]);
         Some(Sleep { until, wake_on: WakeOn::AnyWork })
     }
 
     /// Answers the close, and everyone else who waits.
-    fn stop(&mut self, is_orderly: bool, _: Instant) {
+    fn stop(&mut self, is_orderly: bool, now: Instant) {
         self.mailbox.close();
+        self.warnings.write(true, now);
         broadcast(&self.shards, || ToShard::Close(Duration::ZERO));
         let late = |last| self.closing.map(|(timeout, _)| Error::timed_out("the timeout of close", timeout, last));
         let ended = self.transactions.take().map(|it| it.stop(|last| late(last).unwrap_or(Error::Crashed)));
@@ -109,7 +120,12 @@ impl Control {
         Self {
             transactions: TransactionManager::new(&settings, &mailbox, &shards, &mut brokers, &mut rng),
             brokers,
-            topics: Topics::new(settings.clone(), shards.clone()),
+            topics: Topics::new(
+                settings.clone(),
+                shards.clone(),
+                Arc::new(RefreshRequest::new(mailbox.doorbell().clone())),
+            ),
+            warnings: Warnings::new(&settings.client.connection.client_id),
             metadata: MetadataRefresh::new(&settings.client),
             producer_id: ProducerIdFetcher::new(&settings),
             closing: None,
@@ -126,12 +142,24 @@ impl Control {
 
     fn handle_message(&mut self, message: ToControl, now: Instant) {
         match message {
+            ToControl::OpenTopic(..) | ToControl::DescribeTopic(..) if self.closing.is_some() => {}
             ToControl::OpenTopic(name, promise) => {
-                if self.closing.is_none() && self.topics.request(name, promise, now) {
-                    self.metadata.ask_at_once();
-                }
+                let (after, timeout) = (self.metadata.last_asked(), self.settings.call_timeout().1);
+                self.topics.requests_for(&name).add_open(promise, after, timeout, now);
+                self.metadata.ask_at_once();
+            }
+            ToControl::DescribeTopic(name, timeout, promise) => {
+                self.topics.requests_for(&name).add_description(promise, self.metadata.last_asked(), timeout, now);
+                self.metadata.ask_at_once();
             }
             ToControl::RefreshMetadata => self.metadata.ask(),
+            ToControl::CreateTopic(name) => {
+                self.topics.note_waiting_records(&name);
+                self.metadata.ask();
+            }
+            ToControl::ConnectionFailed(error) => self.warnings.note_failure(error, now),
+            ToControl::Reconnected(address) => self.warnings.note_answer(&address),
+            ToControl::BatchesFailed(batches) => batches.into_iter().for_each(|it| self.warnings.note_batch(it, now)),
             ToControl::ReplaceProducerId(exhausted) => self.producer_id.retire(exhausted),
             ToControl::Transaction(event) => {
                 if let Some(transactions) = &mut self.transactions {
@@ -173,7 +201,8 @@ impl Control {
         }
         match self.brokers.pick(now, io) {
             Ok(broker) if metadata_at <= now => {
-                self.metadata.send(self.topics.names(), broker, &mut self.brokers, now, io)?
+                let (topics, may_create) = self.topics.next_request();
+                self.metadata.send(topics, may_create, broker, &mut self.brokers, now, io)?
             }
             Ok(broker) => self.producer_id.send(self.brokers.connection(broker), now, io)?,
             Err(retry_at) => return Ok(retry_at),
@@ -185,6 +214,7 @@ impl Control {
         while let Some(reply) = self.brokers.connection(broker).next_reply(now, io)? {
             self.handle_reply(reply, broker, now, io)
                 .map_err(|error| self.brokers.connection(broker).fail(error, now, io))?;
+            self.warnings.note_answer(self.brokers.connection(broker).address());
         }
         Ok(())
     }
@@ -195,8 +225,9 @@ impl Control {
                 if let Some(metadata) =
                     self.metadata.handle_reply(reply, broker, &mut self.brokers, &mut self.rng, now, io)?
                 {
-                    self.topics.update(metadata, &mut self.rng);
-                    if self.topics.has_unknown() {
+                    self.warnings.note_brokers(&metadata.brokers);
+                    self.topics.update(metadata, self.metadata.last_answered(), &mut self.rng, now);
+                    if self.topics.needs_more() {
                         self.metadata.ask();
                     }
                 }
@@ -211,8 +242,13 @@ impl Control {
         Ok(())
     }
 
-    fn lose_connection(&mut self, error: ConnectionError) {
-        let error = self.brokers.note_failure(error);
+    fn lose_connection(&mut self, error: ConnectionError, now: Instant) {
+        tracing::debug!("{error}");
+        let error = Arc::new(error);
+        if self.brokers.note_failure(&error) {
+            self.warnings.note_failure(error.clone(), now);
+            broadcast(&self.shards, || ToShard::ClusterOutage(Error::Connection(error.clone())));
+        }
         self.transactions.iter_mut().for_each(|transactions| transactions.note_outage(&error));
         if error.is_permanent() {
             self.topics.refuse_all(&Error::Connection(error));

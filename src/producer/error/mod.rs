@@ -120,13 +120,15 @@ pub enum Error {
     #[error(transparent)]
     Delivery(DeliveryError),
     /// Some of the records that a flush or close waited for were not delivered.
-    #[error("{records} records were not delivered; the first was {first}")]
+    #[error("{records} records were not delivered to {}; one of them was {first}", list_topics(topics.iter()))]
     #[non_exhaustive]
     Undelivered {
         /// How many.
         records: u64,
-        /// Why the first of them failed.
+        /// Why the first of them failed; or, from [`Topic::flush`](crate::Topic::flush), the last.
         first: DeliveryError,
+        /// Their topics, in alphabetical order.
+        topics: Arc<[Arc<str>]>,
     },
     /// A transaction could not begin, go on or end.
     #[error("{recovery}: {cause}")]
@@ -187,6 +189,11 @@ impl Error {
         Self::InvalidTopic { name: name.chars().take(300).collect() }
     }
 
+    /// A broker's refusal, with what we know of its reason.
+    pub(crate) fn refusal(code: ErrorCode, message: String) -> Self {
+        Self::Broker { code, message: Some(message.into()) }
+    }
+
     pub(crate) fn timed_out(setting: &'static str, after: Duration, last: Option<Self>) -> Self {
         Self::TimedOut { setting, after, last: last.map(Arc::new) }
     }
@@ -238,6 +245,15 @@ impl From<DeliveryError> for Error {
 impl From<ErrorCode> for Error {
     fn from(code: ErrorCode) -> Self {
         Self::Broker { code, message: None }
+    }
+}
+
+/// Names the first few, and counts the rest.
+pub(super) fn list_topics<'a>(mut topics: impl Iterator<Item = &'a Arc<str>>) -> String {
+    let named = topics.by_ref().take(5).map(|name| &**name).collect::<Vec<_>>().join(", ");
+    match topics.count() {
+        0 => named,
+        others => format!("{named} and {others} more"),
     }
 }
 

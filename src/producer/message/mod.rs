@@ -1,18 +1,21 @@
 //! What the user's threads, the control thread and the shards say to each other.
 
+mod failures;
 mod offsets;
 pub(crate) mod transaction;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+pub(crate) use failures::{FailedBatch, Failures, TopicFailure};
 pub use offsets::GroupOffsets;
 use transaction::{TransactionCommand, TransactionEvent};
 
 use crate::accumulator::{Grant, Pool};
-use crate::producer::error::{DeliveryError, Error};
+use crate::client::ConnectionError;
+use crate::producer::error::Error;
 use crate::producer::metrics::LiveMetrics;
 use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::ProducerId;
@@ -41,18 +44,30 @@ pub(crate) enum ToShard {
     /// Sent before any sender can see these partitions.
     AddPartitions(Arc<SharedTopic>, Vec<u32>),
     Metadata(Arc<MetadataUpdate>),
+    /// Why the control thread has no newer metadata.
+    ClusterOutage(Error),
     /// Connect to the leaders of this topic, then drop the message.
     WarmUp(Arc<OpeningTopic>),
     ProducerId(ProducerId),
     WaitForMemory(MemoryRequest),
     Flush(Promise<Failures>),
+    /// By the topic's [number](SharedTopic::number).
+    FlushTopic(usize, Promise<Option<TopicFailure>>),
     Transaction(TransactionCommand),
     Close(Duration),
 }
 
 pub(crate) enum ToControl {
     OpenTopic(String, Promise<Arc<SharedTopic>>),
+    /// Answer once a broker has described this open topic anew, or after so long.
+    DescribeTopic(Arc<str>, Duration, Promise<()>),
     RefreshMetadata,
+    /// Records wait for this topic, which the cluster does not have.
+    CreateTopic(Arc<str>),
+    /// This and the next two are for the log.
+    ConnectionFailed(Arc<ConnectionError>),
+    Reconnected(Address),
+    BatchesFailed(Vec<FailedBatch>),
     /// This producer id has run out of epochs.
     ReplaceProducerId(i64),
     Transaction(TransactionEvent),
@@ -90,36 +105,5 @@ impl OpeningTopic {
 impl Drop for OpeningTopic {
     fn drop(&mut self) {
         self.finish();
-    }
-}
-
-/// The records that failed since someone was last told.
-#[derive(Clone, Default)]
-pub(crate) struct Failures {
-    count_and_first: Option<(u64, DeliveryError)>,
-    /// Set when these failures reach the user, which they do not if the future of their flush is dropped.
-    is_reported: Vec<Arc<AtomicBool>>,
-}
-
-impl Failures {
-    pub fn add(&mut self, records: u64, error: &DeliveryError) {
-        self.count_and_first.get_or_insert_with(|| (0, error.clone())).0 += records;
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        self.is_reported.extend(other.is_reported);
-        if let Some((records, error)) = other.count_and_first {
-            self.add(records, &error);
-        }
-    }
-
-    /// A copy that sets `is_reported` when it reaches the user.
-    pub fn marking_on_report(&self, is_reported: Arc<AtomicBool>) -> Self {
-        Self { is_reported: vec![is_reported], ..self.clone() }
-    }
-
-    pub fn into_result(self) -> Result<(), Error> {
-        self.is_reported.iter().for_each(|is_reported| is_reported.store(true, Ordering::Relaxed));
-        self.count_and_first.map_or(Ok(()), |(records, first)| Err(Error::Undelivered { records, first }))
     }
 }

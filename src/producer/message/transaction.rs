@@ -53,11 +53,20 @@ pub(crate) struct TopicPartition {
     pub partition: u32,
 }
 
+pub(crate) struct EndPromises {
+    /// Kept by the call's deadline.
+    pub answer: Promise<()>,
+    /// Kept when the transaction is over, however late that is.
+    pub outcome: Promise<()>,
+}
+
 /// To the control thread.
 pub(crate) enum TransactionEvent {
     Begin(TransactionStatus, Promise<()>),
     AddOffsets(TransactionStatus, GroupOffsets, Promise<()>),
-    End(TransactionStatus, TransactionResult, Option<Promise<()>>),
+    End(TransactionStatus, TransactionResult, Option<EndPromises>),
+    /// A send was refused, and the settings say that this aborts.
+    Refused(TransactionStatus, Error),
     /// These partitions have records, and may not send them yet.
     AddPartitions(Vec<TopicPartition>),
     /// A leader may have opened the transaction.

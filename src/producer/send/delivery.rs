@@ -36,10 +36,12 @@ impl Delivery {
         Some(BatchOutcomes::of_record(outcomes, self.partition, self.index, self.timestamp))
     }
 
-    /// Blocks this thread until the outcome is known. On a shard's thread it fails at once, with
-    /// [`Error::WouldDeadlock`] as the cause and the record possibly written.
+    /// Blocks this thread until the outcome is known. On a shard's thread, an outcome that is not known yet fails at
+    /// once, with [`Error::WouldDeadlock`] as the cause and the record possibly written.
     pub fn wait(self) -> Result<Receipt, DeliveryError> {
-        context::block_on(self).ok_or_else(|| DeliveryError::new(Error::WouldDeadlock, true))?
+        self.outcome()
+            .or_else(|| context::block_on(self))
+            .ok_or_else(|| DeliveryError::new(Error::WouldDeadlock, true))?
     }
 }
 

@@ -124,6 +124,8 @@ impl<'a> Router<'a> {
         match choice {
             Choice::Partition(partition) => place_at(partition, request, attempt),
             Choice::Invalid(partition) => {
+                // It may have been added since.
+                self.topic.refresh.make();
                 Err(Error::InvalidPartition { topic: self.topic.name.clone(), partition, partitions }.into())
             }
             Choice::RoundRobin => {

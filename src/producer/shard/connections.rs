@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut, Range, RangeInclusive};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::ApiKey;
 
-use super::partition::Partition;
 use super::partitions::Partitions;
 use super::request::Request;
+use super::request_limit::RequestLimit;
 use crate::accumulator::Account;
 use crate::client::{Cause, Connection, ConnectionError, Connector};
-use crate::producer::error::Error;
 use crate::producer::message::OpeningTopic;
 use crate::protocol::Address;
 use crate::protocol::produce::TopicKey;
@@ -35,11 +34,12 @@ pub(super) struct BrokerConnection {
     pub ready: VecDeque<usize>,
     /// In flight, oldest first.
     pub requests: VecDeque<Request>,
+    pub limit: RequestLimit,
     /// Kept for their capacity.
     unused_requests: Vec<Request>,
     requests_sent: u32,
     /// Why the connection is down, if it failed while it was needed.
-    outage: Option<Error>,
+    outage: Option<Arc<ConnectionError>>,
 }
 
 impl BrokerConnections {
@@ -56,11 +56,12 @@ impl BrokerConnections {
         let first = *self.first_of_node.entry(node).or_insert(self.all.len());
         for index in self.all.len()..first + self.per_broker {
             let connection = self.connector.connection(index, address.clone(), &mut self.rng);
-            let (ready, requests, unused_requests) = Default::default();
+            let (ready, requests, limit, unused_requests) = Default::default();
             self.all.push(BrokerConnection {
                 connection,
                 ready,
                 requests,
+                limit,
                 unused_requests,
                 requests_sent: 0,
                 outage: None,
@@ -81,20 +82,13 @@ impl BrokerConnections {
         Some((index, Account::of_broker(first / self.per_broker, is_compressed)))
     }
 
-    pub fn outage_of(&self, partition: &Partition) -> Option<&Error> {
-        self.all[partition.connection?].outage.as_ref()
-    }
-
     pub fn pop_ready(&mut self, index: usize, partitions: &mut Partitions) -> Option<usize> {
         std::iter::from_fn(|| self.all[index].ready.pop_front()).find(|&slot| partitions[slot].unlist_from(index))
     }
 
     /// Connects if a partition waits. Returns when the connection needs attention again.
     pub fn keep_open(&mut self, index: usize, partitions: &Partitions, now: Instant, io: &mut Io) -> Option<Instant> {
-        let BrokerConnection { connection, ready, outage, .. } = &mut self.all[index];
-        if connection.is_ready() && outage.take().is_some() {
-            tracing::info!(broker = %connection.address(), "connected again");
-        }
+        let BrokerConnection { connection, ready, .. } = &mut self.all[index];
         if connection.is_down() {
             ready.retain(|&slot| partitions[slot].is_listed && partitions[slot].connection == Some(index));
         }
@@ -165,16 +159,24 @@ impl BrokerConnection {
         ended
     }
 
-    pub fn note_failure(&mut self, error: ConnectionError) -> Error {
-        let was_needed = !(self.requests.is_empty() && self.ready.is_empty());
-        if was_needed && self.outage.is_none() {
-            tracing::warn!("{error}");
-        } else {
-            tracing::debug!("{error}");
+    /// Returns whether the connection was needed.
+    pub fn note_failure(&mut self, error: &Arc<ConnectionError>) -> bool {
+        if let (Cause::RequestTimeout(_), Some(oldest)) = (error.cause(), self.requests.front()) {
+            self.limit.note_timeout(oldest.bytes);
         }
-        let error = Error::from(error);
+        let was_needed = !(self.requests.is_empty() && self.ready.is_empty());
         self.outage = was_needed.then(|| error.clone());
-        error
+        was_needed
+    }
+
+    /// Returns whether an outage has just ended.
+    pub fn take_recovery(&mut self) -> bool {
+        self.connection.is_ready() && self.outage.take().is_some()
+    }
+
+    /// What has kept a batch that waited for `timeout` from its answer, if it was the connection.
+    pub fn obstacle(&self, timeout: Duration, now: Instant) -> Option<Arc<ConnectionError>> {
+        self.outage.clone().or_else(|| self.connection.hindrance(timeout, now).map(Arc::new))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::producer::error::Error;
 use crate::producer::message::{Failures, ToControl};
 use crate::protocol::batch::ProducerId;
 use crate::runtime::sync::Mailbox;
@@ -11,11 +12,13 @@ pub(super) struct ControlClient {
     producer_id: Option<ProducerId>,
     awaits_metadata: bool,
     awaits_producer_id: bool,
+    /// Why there has been no metadata since the last.
+    pub outage: Option<Error>,
 }
 
 impl ControlClient {
     pub fn new(mailbox: Arc<Mailbox<ToControl>>) -> Self {
-        Self { mailbox, producer_id: None, awaits_metadata: false, awaits_producer_id: false }
+        Self { mailbox, producer_id: None, awaits_metadata: false, awaits_producer_id: false, outage: None }
     }
 
     pub fn ask_for_metadata(&mut self) {
@@ -23,7 +26,7 @@ impl ControlClient {
     }
 
     pub fn note_metadata(&mut self) {
-        self.awaits_metadata = false;
+        (self.awaits_metadata, self.outage) = (false, None);
     }
 
     pub fn producer_id(&self) -> Option<ProducerId> {
@@ -41,6 +44,10 @@ impl ControlClient {
     pub fn set_producer_id(&mut self, id: ProducerId) -> bool {
         self.awaits_producer_id = false;
         self.producer_id.replace(id) != Some(id)
+    }
+
+    pub fn tell(&self, message: ToControl) {
+        self.mailbox.post(message);
     }
 
     pub fn report_stop(&self, failures: Failures, is_orderly: bool) {

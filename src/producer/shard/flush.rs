@@ -1,11 +1,12 @@
 //! Flushes and the close. Each waits for a watermark in every partition, so steady sending cannot starve it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::accumulator::{Serial, Watermark};
-use crate::producer::error::DeliveryError;
-use crate::producer::message::{Failures, Promise};
+use crate::producer::message::{FailedBatch, Failures, Promise, TopicFailure};
+use crate::producer::topic::SharedTopic;
 
 pub(super) struct Watermarks {
     by_slot: Vec<Watermark>,
@@ -37,6 +38,9 @@ struct Flush {
 #[derive(Default)]
 pub(super) struct Flushes {
     waiting: Vec<Flush>,
+    /// Flushes of one topic, by its number. They answer apart from the others, and from each other.
+    of_topics: Vec<(usize, Watermarks, Promise<Option<TopicFailure>>)>,
+    topic_failures: BTreeMap<usize, TopicFailure>,
     close: Option<Watermarks>,
     /// Failures that no flush is going to tell of.
     unreported: Failures,
@@ -52,6 +56,10 @@ impl Flushes {
         self.waiting.push(Flush { watermarks, failures, promise, told });
     }
 
+    pub fn begin_of_topic(&mut self, topic: usize, watermarks: Watermarks, promise: Promise<Option<TopicFailure>>) {
+        self.of_topics.push((topic, watermarks, promise));
+    }
+
     pub fn begin_close(&mut self, watermarks: Watermarks) {
         self.close = Some(watermarks);
     }
@@ -64,14 +72,18 @@ impl Flushes {
     }
 
     /// Every flush that waits for the batch will tell of it.
-    pub fn note_failure(&mut self, slot: usize, serial: Serial, records: u32, error: &DeliveryError) {
+    pub fn note_failure(&mut self, slot: usize, serial: Serial, topic: &SharedTopic, batch: &FailedBatch) {
+        let records = u64::from(batch.records);
+        let failed_records = topic.failed_records.fetch_add(records, Ordering::Relaxed) + records;
+        self.topic_failures.insert(topic.number, TopicFailure { failed_records, error: batch.error.clone() });
+
         let covers =
             |flush: &&mut Flush| flush.watermarks.by_slot.get(slot).is_some_and(|watermark| watermark.covers(serial));
-        let told = self.waiting.iter_mut().filter(covers).map(|flush| flush.failures.add(records.into(), error));
+        let told = self.waiting.iter_mut().filter(covers).map(|flush| flush.failures.add(batch));
         // Watermarks only rise, so if any flush waits for the batch, the newest does.
         match (told.count(), &mut self.newest) {
-            (1.., Some((newest, _))) => newest.add(records.into(), error),
-            _ => self.unreported.add(records.into(), error),
+            (1.., Some((newest, _))) => newest.add(batch),
+            _ => self.unreported.add(batch),
         }
     }
 
@@ -79,6 +91,11 @@ impl Flushes {
     pub fn finish(&mut self, has_reached: impl Fn(usize, Watermark) -> bool) -> bool {
         for flush in self.waiting.extract_if(.., |flush| flush.watermarks.are_reached(&has_reached)) {
             flush.promise.keep(Ok(flush.failures.marking_on_report(flush.told)));
+        }
+        for (topic, _, promise) in
+            self.of_topics.extract_if(.., |(_, watermarks, _)| watermarks.are_reached(&has_reached))
+        {
+            promise.keep(Ok(self.topic_failures.get(&topic).cloned()));
         }
         self.close.as_mut().is_some_and(|watermarks| watermarks.are_reached(&has_reached))
     }

@@ -23,6 +23,7 @@ mod reply;
 mod report;
 mod reporter;
 mod request;
+mod request_limit;
 mod routing;
 mod sequence;
 mod timers;
@@ -58,6 +59,7 @@ use crate::producer::message::{ShardHandle, ToControl, ToShard};
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::Address;
 use crate::protocol::produce::{Acks, ProduceReply};
+use crate::runtime::clock::WallClock;
 use crate::runtime::sync::Mailbox;
 use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
 
@@ -110,9 +112,10 @@ impl Machine for Shard {
         self.waiters.serve(&self.handle.pool, &self.partitions.intake, self.settings.max_block, now);
 
         if let Some((timeout, _)) = self.closing.filter(|&(_, deadline)| deadline <= now) {
-            self.fail_everything(|last| Error::timed_out("the timeout of close", timeout, last), now);
+            self.fail_everything(|last| Error::timed_out("the timeout of close", timeout, last), timeout, now);
         }
         self.transaction.report_progress(&self.partitions);
+        self.log_failures();
         if self.reporter.flushes.finish(|slot, watermark| self.partitions.has_reached(slot, watermark)) {
             self.connections.close_all(io);
             return None;
@@ -120,7 +123,7 @@ impl Machine for Shard {
         let (cuts_due, close_due) =
             (self.partitions.intake.cuts_due(self.is_short_of_memory()), self.closing.map(|it| it.1));
         let due = earliest([connections_due, compression_due, self.waiters.deadline(), cuts_due, close_due]);
-        Some(self.timers.sleep(due, self.is_short_of_memory(), now))
+        Some(self.timers.sleep(due, self.short_accounts(), now))
     }
 
     fn count_io(&mut self, wakeups: u64, short_sends: u64) {
@@ -136,7 +139,8 @@ impl Machine for Shard {
                 self.partitions.add(topic, partitions);
             }
         }
-        self.fail_everything(|_| Error::Crashed, now);
+        self.fail_everything(|_| Error::Crashed, Duration::ZERO, now);
+        self.log_failures();
         self.reporter.flushes.finish(|_, _| true);
         self.control.report_stop(self.reporter.flushes.take_unreported(), is_orderly);
     }
@@ -149,13 +153,14 @@ impl Shard {
         handle: Arc<ShardHandle>,
         control: Arc<Mailbox<ToControl>>,
         on_delivery: Option<Callback>,
+        clock: WallClock,
         mut rng: fastrand::Rng,
     ) -> Self {
         Self {
             control: ControlClient::new(control.clone()),
             transaction: ShardTransaction::new(control),
             connections: BrokerConnections::new(connector, settings.connections_per_broker, rng.fork()),
-            partitions: Partitions::new(handle.clone(), settings.retries, settings.client.retry_backoff, rng),
+            partitions: Partitions::new(handle.clone(), &settings, clock, rng),
             timers: Timers::new(settings.linger, settings.delivery_timeout),
             compressions: CompressionQueue::default(),
             replies: ReplyMatcher::default(),
@@ -171,6 +176,7 @@ impl Shard {
         match message {
             ToShard::AddPartitions(topic, partitions) => return self.partitions.add(topic, partitions),
             ToShard::WarmUp(topic) => return self.connections.warm_up(topic, &self.partitions, now, io),
+            ToShard::ClusterOutage(error) => return self.control.outage = Some(error),
             ToShard::WaitForMemory(_) if self.closing.is_some() => return,
             ToShard::WaitForMemory(request) => return self.waiters.add(request, now + self.settings.max_block),
             ToShard::Transaction(TransactionCommand::PartitionsAdded(added)) => {
@@ -199,6 +205,11 @@ impl Shard {
             ToShard::Flush(promise) => {
                 let watermarks = self.seal_all(now);
                 self.reporter.flushes.begin(watermarks, promise);
+            }
+            ToShard::FlushTopic(topic, promise) => {
+                let Partitions { intake, topics, .. } = &mut self.partitions;
+                let watermarks = intake.seal_some(&topics[topic].slots, self.timers.unnoticed_since(now), now);
+                self.reporter.flushes.begin_of_topic(topic, Watermarks::new(watermarks), promise);
             }
             ToShard::Metadata(update) => {
                 self.control.note_metadata();
@@ -236,7 +247,7 @@ impl Shard {
             return;
         }
         match self.partitions[slot].connection {
-            None => self.control.ask_for_metadata(),
+            None => routing::seek_leader(slot, &mut self.partitions, &mut self.control, now),
             Some(_) if self.partitions[slot].is_listed => {}
             Some(index) => {
                 if self.sendable(slot, now).is_some() {
@@ -274,28 +285,42 @@ impl Shard {
         });
     }
 
+    fn log_failures(&mut self) {
+        if !self.reporter.unlogged.is_empty() {
+            self.control.tell(ToControl::BatchesFailed(std::mem::take(&mut self.reporter.unlogged)));
+        }
+    }
+
     fn handle_time(&mut self, now: Instant) {
         for _ in 0..self.partitions.stalled_count() {
             let slot = self.partitions.pop_stalled();
             self.schedule(slot, now);
         }
-        for _ in 0..self.timers.end_linger(self.is_short_of_memory(), &mut self.partitions, now) {
+        for _ in 0..self.timers.end_linger(self.short_accounts(), &mut self.partitions, now) {
             let slot = self.timers.pop_lingering();
             self.schedule(slot, now);
         }
         if self.timers.begin_sweep(now) {
-            let timeout = self.settings.delivery_timeout;
-            let cause = |last| Error::timed_out("delivery.timeout.ms", timeout, last);
-            for slot in self.partitions.slots() {
-                self.partitions[slot].retry_at.take_if(|at| *at <= now);
-                let outage = self.connections.outage_of(&self.partitions[slot]);
-                self.partitions.fail_old(slot, |at| at + timeout <= now, cause, outage, Unfinished::Abandon, now);
-                self.report();
-                self.schedule(slot, now);
-                self.partitions[slot].batches.iter().for_each(|batch| self.timers.cover(batch.opened_at, None));
-            }
+            self.partitions.slots().for_each(|slot| self.sweep(slot, now));
             self.timers.end_sweep(now);
         }
+    }
+
+    fn sweep(&mut self, slot: usize, now: Instant) {
+        let (timeout, growing_max) = (self.settings.delivery_timeout, self.timers.growing_max());
+        self.partitions.lift_restraints(slot, now);
+        if self.handle.pool.used_bytes() == 0 {
+            return;
+        }
+        self.partitions.intake.seal_unannounced(slot, now);
+        self.partitions.take_due(slot, |at| at + growing_max <= now, now);
+        let connection = self.partitions[slot].connection;
+        let obstacle = || routing::obstacle(connection, &self.connections, &self.control, timeout, now);
+        let cause = |last| Error::timed_out("delivery.timeout.ms", timeout, obstacle().or(last));
+        self.partitions.fail_old(slot, |at| at + timeout <= now, cause, Unfinished::Abandon, now);
+        self.report();
+        self.schedule(slot, now);
+        self.partitions[slot].batches.iter().for_each(|batch| self.timers.cover(batch.opened_at, None));
     }
 
     /// Lets each connection connect, send and time out. Returns when to do so again.
@@ -307,6 +332,9 @@ impl Shard {
                 self.lose_connection(index, error, now);
                 // Its partitions may have moved to a connection that has already been served.
                 due = Some(now);
+            }
+            if self.connections[index].take_recovery() {
+                self.control.tell(ToControl::Reconnected(self.connections[index].connection.address().clone()));
             }
             due = earliest([due, self.connections.keep_open(index, &self.partitions, now, io)]);
         }
@@ -330,7 +358,7 @@ impl Shard {
         else {
             return Ok(());
         };
-        let mut builder = RequestBuilder::new(request, &self.settings);
+        let mut builder = RequestBuilder::new(request, &self.connections[index].limit, &self.settings);
         while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
             // Among thousands of partitions, each is out of the cache by its turn.
             self.connections[index].ready.get(2).inspect(|&&later| self.partitions.intake.prefetch(later));
@@ -361,12 +389,16 @@ impl Shard {
                     matched.map_err(|error| broker.connection.fail(error, now, io))?;
                 if !throttle.is_zero() {
                     // A pause that no record could outlast would let one wrong reply silence the broker for weeks.
-                    broker.connection.throttle(throttle.min(self.settings.delivery_timeout), now);
+                    let pause = throttle.min(self.settings.delivery_timeout);
+                    broker.connection.throttle(pause, now);
+                    broker.limit.note_throttle(now + pause);
                     self.handle.metrics.throttle_ms.add(throttle.as_millis() as u64);
                 }
                 endpoints.iter().for_each(|(node, address)| self.connections.add_broker(*node, address));
             }
             let request = self.connections[index].requests.pop_front().expect("a reply is matched to a request");
+            let (sent_at, timeout) = (request.sent_at.unwrap_or(now), self.settings.client.connection.request_timeout);
+            self.connections[index].limit.note_reply(request.bytes, sent_at, timeout, now);
             for slot in request.slots() {
                 if let Some(rerouted) =
                     self.partitions.apply_reply(slot, index, request.number, self.replies.take(slot), now)
@@ -393,14 +425,18 @@ impl Shard {
 
     /// The connection is down. Nobody knows what became of the requests on it.
     fn lose_connection(&mut self, index: usize, error: ConnectionError, now: Instant) {
-        let error = self.connections[index].note_failure(error);
+        tracing::debug!("{error}");
+        let error = Arc::new(error);
+        if self.connections[index].note_failure(&error) {
+            self.control.tell(ToControl::ConnectionFailed(error.clone()));
+        }
         self.handle.metrics.connection_errors.add(1);
         self.partitions.iter_mut().for_each(|partition| partition.doubts_leader |= partition.connection == Some(index));
         self.control.ask_for_metadata();
         for request in std::mem::take(&mut self.connections[index].requests) {
             for slot in request.slots() {
                 let (partition, context) = self.partitions.with_context(slot);
-                partition.lose(request.number, error.clone(), now, context);
+                partition.lose(request.number, Error::Connection(error.clone()), now, context);
                 self.report();
                 self.schedule(slot, now);
             }
@@ -412,9 +448,11 @@ impl Shard {
         }
     }
 
-    fn fail_everything(&mut self, cause: impl Fn(Option<Error>) -> Error, now: Instant) {
+    fn fail_everything(&mut self, cause: impl Fn(Option<Error>) -> Error, waited: Duration, now: Instant) {
         for (slot, end) in self.partitions.intake.close(now, now).into_iter().enumerate() {
-            self.partitions.fail_all(slot, end, &cause, self.connections.outage_of(&self.partitions[slot]), now);
+            let connection = self.partitions[slot].connection;
+            let obstacle = || routing::obstacle(connection, &self.connections, &self.control, waited, now);
+            self.partitions.fail_all(slot, end, |last| cause(obstacle().or(last)), now);
             self.report();
         }
     }
@@ -435,6 +473,10 @@ impl Shard {
     }
 
     fn is_short_of_memory(&self) -> bool {
-        self.handle.pool.is_starved() || !self.waiters.is_empty()
+        self.short_accounts() != 0
+    }
+
+    fn short_accounts(&self) -> u64 {
+        self.handle.pool.starved() | self.waiters.in_the_way()
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Three rules carry the guarantees:
 //!
-//! 1. Batches are pipelined only with idempotence, and only while the leader has recently accepted one. A leader that
-//!    does not know our id accepts any sequence, so it would let a later batch pass an earlier one.
+//! 1. Batches are pipelined only while the leader has recently accepted one, and has no reason to forget that. A leader
+//!    that does not know our id accepts any sequence, so it would let a later batch pass an earlier one.
 //! 2. A batch that may have been written is only ever resent with the sequence that it had. If that cannot succeed, it
 //!    fails as *possibly written*.
 //! 3. A sequence is never given to other records. After a gap, the partition drains and starts a new epoch.
@@ -17,13 +17,16 @@ use crate::accumulator::AbandonedBatch;
 use crate::client::settings::Backoff;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::outcome::{Acknowledgement, BatchOutcome};
-use crate::producer::settings::IDEMPOTENT_WINDOW;
-use crate::protocol::batch::ProducerId;
+use crate::protocol::batch::{HEADER_BYTES, ProducerId};
 use crate::protocol::produce::ErrorDetail;
 use crate::protocol::{ErrorCode, Remedy};
+use crate::runtime::clock::WallClock;
 
 /// A leader forgets an idle producer after a day by default, but that can be set much lower.
 const LEADER_MEMORY: Duration = Duration::from_secs(30);
+/// It counts that day from the timestamps in the producer's last batch. So after records as old as this, as in a
+/// backfill, it may forget the producer at any moment.
+const BACKFILL_AGE_MILLIS: i64 = 60 * 60 * 1000;
 
 #[derive(Default)]
 pub(super) struct Partition {
@@ -48,6 +51,10 @@ pub(super) struct Partition {
     /// Requests that carry a batch of this partition, even one that has expired since. All are on one connection.
     in_flight: usize,
     known_to_leader_until: Option<Instant>,
+    /// The leader replaces our timestamps with its own.
+    has_append_time: bool,
+    /// When the leader last refused a batch for its size, if batches have been kept smaller since.
+    pub limited_at: Option<Instant>,
     pub retry_at: Option<Instant>,
     pub last_error: Option<Error>,
 }
@@ -55,6 +62,9 @@ pub(super) struct Partition {
 /// What a shard's partitions have in common.
 pub(super) struct Context {
     pub retries: u32,
+    pub in_flight_max: usize,
+    /// `None` where a leader that forgets us does no harm: without idempotence, and within a transaction.
+    pub clock: Option<WallClock>,
     pub backoff: Backoff,
     pub rng: fastrand::Rng,
     pub scratch: Scratch,
@@ -121,13 +131,13 @@ impl Partition {
             return Next::Wait;
         }
         if self.in_flight > 0 {
-            let may_pipeline = producer_id.is_some()
-                && self.in_flight < IDEMPOTENT_WINDOW
+            let may_pipeline = self.in_flight < context.in_flight_max
                 && !self.sequencer.has_gap
                 // Later batches would push it out of the few among which the leader can recognise it.
                 && !self.batches.front().is_some_and(|front| front.maybe_written)
                 && self.known_to_leader_until.is_some_and(|until| now < until)
-                && self.batches.iter().take_while(|batch| batch.request.is_some()).count() == self.in_flight;
+                && self.batches.iter().take_while(|batch| batch.request.is_some()).count() == self.in_flight
+                && !self.is_backfill(self.in_flight - 1, now, context);
             return if may_pipeline { self.if_ready(self.in_flight) } else { Next::Wait };
         }
         let Some(producer_id) = producer_id else { return self.if_ready(0) };
@@ -135,6 +145,11 @@ impl Partition {
             self.restart_sequences(context);
         }
         if self.sequencer.prepare(producer_id) { self.if_ready(0) } else { Next::NeedsProducerId }
+    }
+
+    fn is_backfill(&self, position: usize, now: Instant, context: &Context) -> bool {
+        let age = |clock: WallClock| clock.unix_millis_at(now) - self.batches[position].timestamps.max;
+        !self.has_append_time && context.clock.is_some_and(|clock| age(clock) > BACKFILL_AGE_MILLIS)
     }
 
     fn if_ready(&self, position: usize) -> Next {
@@ -162,15 +177,16 @@ impl Partition {
         if is_from_leader {
             // With acks=0, a leader that refuses a batch says so only later, by hanging up.
             self.doubts_leader &= ack.base_offset.is_none();
-            self.known_to_leader_until = Some(ack.at + LEADER_MEMORY);
+            self.has_append_time = ack.log_append_time.is_some();
+            self.known_to_leader_until = (!self.is_backfill(position, ack.at, context)).then(|| ack.at + LEADER_MEMORY);
         }
         self.last_error = None;
-        if let Some(batch) = self.batches.remove(position) {
-            self.complete(Contents::Batch(batch), Ok(ack), context);
-        }
+        let Some(batch) = self.batches.remove(position) else { return };
+        let is_ordered = batch.sequence.is_some();
+        self.complete(Contents::Batch(batch), Ok(ack), context);
         // Only a leader that has lost our state lets a batch pass. To write the earlier ones now would reorder them.
         for earlier in (0..position).rev() {
-            if !self.batches[earlier].maybe_written {
+            if is_ordered && !self.batches[earlier].maybe_written {
                 self.fail(earlier, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into(), context);
             }
         }
@@ -190,7 +206,11 @@ impl Partition {
         let batch = &mut self.batches[position];
         batch.maybe_written |= code.may_have_written();
         match code.remedy() {
-            Remedy::Split if batch.records > 1 => self.split(position, &mut context.scratch),
+            Remedy::Split if batch.records > 1 => self.halve(position, &mut context.scratch),
+            Remedy::Split => {
+                let size = format!("the record's batch takes {} bytes", HEADER_BYTES + batch.sent_bytes);
+                self.fail(position, Error::refusal(code, size), context);
+            }
             Remedy::DropInvalidRecords if !batch.maybe_written => {
                 self.drop_invalid_records(position, &detail.invalid_records, error, context)
             }
@@ -247,13 +267,26 @@ impl Partition {
         self.last_error = Some(error);
     }
 
+    /// Divides a batch that no leader has, so that its first part has about `bytes`.
+    pub fn trim_unsent(&mut self, position: usize, bytes: usize, scratch: &mut Scratch) {
+        let batch = &self.batches[position];
+        if batch.sent_bytes > bytes && batch.records > 1 && !batch.maybe_written {
+            self.split(position, (batch.records as usize * bytes / batch.sent_bytes).max(1) as u32, scratch);
+        }
+    }
+
+    /// For a batch that was refused as a whole. That attempt does not count.
+    fn halve(&mut self, position: usize, scratch: &mut Scratch) {
+        self.batches[position].attempts -= 1;
+        self.split(position, self.batches[position].records / 2, scratch);
+    }
+
     /// The halves share the batch's sequences, so later batches keep theirs. If the whole was written after all, the
     /// leader refuses both halves.
-    fn split(&mut self, position: usize, scratch: &mut Scratch) {
-        let Some(mut whole) = self.batches.remove(position) else { return };
-        whole.attempts -= 1;
+    fn split(&mut self, position: usize, first_records: u32, scratch: &mut Scratch) {
+        let Some(whole) = self.batches.remove(position) else { return };
         let mut sequence = whole.sequence;
-        for (offset, mut half) in whole.divide(|p| p < whole.records / 2, scratch).into_iter().flatten().enumerate() {
+        for (offset, mut half) in whole.divide(|p| p < first_records, scratch).into_iter().flatten().enumerate() {
             (half.sequence, sequence) = (sequence, sequence.map(|sequence| sequence.after(half.records)));
             self.batches.insert(position + offset, half);
         }
@@ -266,7 +299,7 @@ impl Partition {
         invalid_records.sort_unstable();
         match (whole.records, invalid_records.is_empty()) {
             (1, _) => return self.fail(position, error, context),
-            (_, true) => return self.split(position, &mut context.scratch),
+            (_, true) => return self.halve(position, &mut context.scratch),
             _ => whole.attempts -= 1,
         }
         self.sequencer.has_gap |= whole.sequence.is_some();

@@ -3,19 +3,25 @@
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use uuid::Uuid;
 
 use super::batch::{Batch, Scratch};
 use super::partition::{Completed, Contents, Context, Partition};
 use crate::accumulator::{Intake, QueueRef, Watermark};
-use crate::client::settings::Backoff;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::ShardHandle;
+use crate::producer::settings::ProducerSettings;
 use crate::producer::topic::SharedTopic;
 use crate::protocol::Remedy;
 use crate::protocol::produce::{ErrorDetail, PartitionReply};
+use crate::runtime::clock::WallClock;
+
+/// How long batches stay small after one was refused for its size. The topic's limit may have been raised since.
+const BATCH_LIMIT_MEMORY: Duration = Duration::from_secs(30);
+
+const UNFINISHED: Error = Error::Misuse("a sender or its serializer had not finished writing to the batch");
 
 /// It derefs to the partitions, so that a slot can index it.
 pub(super) struct Partitions {
@@ -33,6 +39,8 @@ pub(super) struct Partitions {
 pub(super) struct ShardTopic {
     pub shared: Arc<SharedTopic>,
     pub id: Uuid,
+    /// The last metadata denied that it exists, and we have not asked for its creation since.
+    pub is_missing: bool,
     /// Of this shard's partitions of the topic, which are every `shared.shards`-th one.
     pub slots: Vec<usize>,
 }
@@ -46,8 +54,16 @@ pub(super) enum Unfinished {
 }
 
 impl Partitions {
-    pub fn new(handle: Arc<ShardHandle>, retries: u32, backoff: Backoff, rng: fastrand::Rng) -> Self {
-        let context = Context { retries, backoff, rng, scratch: Scratch::default(), completed: Vec::new() };
+    pub fn new(handle: Arc<ShardHandle>, settings: &ProducerSettings, clock: WallClock, rng: fastrand::Rng) -> Self {
+        let context = Context {
+            retries: settings.retries,
+            in_flight_max: settings.partition_in_flight_max(),
+            clock: (settings.is_idempotent() && settings.transactional_id.is_none()).then_some(clock),
+            backoff: settings.client.retry_backoff,
+            rng,
+            scratch: Scratch::default(),
+            completed: Vec::new(),
+        };
         let (topics, by_slot, stalled, topics_without_id) = Default::default();
         let intake = Intake::new(handle.pool.clone());
         Self { intake, topics, by_slot, stalled, topics_without_id, context, handle }
@@ -56,7 +72,7 @@ impl Partitions {
     pub fn add(&mut self, shared: Arc<SharedTopic>, partitions: Vec<u32>) {
         let topic = shared.number;
         if topic == self.topics.len() {
-            self.topics.push(ShardTopic { shared, id: Uuid::nil(), slots: Vec::new() });
+            self.topics.push(ShardTopic { shared, id: Uuid::nil(), is_missing: false, slots: Vec::new() });
             self.topics_without_id += 1;
         }
         for index in partitions {
@@ -175,6 +191,7 @@ impl Partitions {
             let batch = &partition.batches[position];
             if code.remedy() == Remedy::Split && batch.records > 1 {
                 self.intake.queue(slot).limit_batches_to(batch.plain_bytes * 3 / 4);
+                partition.limited_at = Some(now);
                 self.handle.metrics.splits.add(1);
             }
             partition.refuse(position, code, &detail, now, context);
@@ -182,14 +199,21 @@ impl Partitions {
         (code.remedy() == Remedy::Reroute).then_some(detail).inspect(|_| partition.doubts_leader |= is_from_leader)
     }
 
-    /// Fails the partition's batches that `must_fail` by the time at which they opened. `cause` is given what last
-    /// stood in their way: the connection's `outage`, or else the last error.
+    /// Ends the partition's backoff, and the limit on its batches, if their time is up.
+    pub fn lift_restraints(&mut self, slot: usize, now: Instant) {
+        self[slot].retry_at.take_if(|at| *at <= now);
+        if self[slot].limited_at.take_if(|at| *at + BATCH_LIMIT_MEMORY <= now).is_some() {
+            self.intake.queue(slot).allow_batches_of(self.topic_of(slot).limits.batch);
+        }
+    }
+
+    /// Fails the partition's batches that `must_fail` by the time at which they opened. `cause` is given the
+    /// partition's last error.
     pub fn fail_old(
         &mut self,
         slot: usize,
         must_fail: impl Fn(Instant) -> bool,
         cause: impl Fn(Option<Error>) -> Error,
-        outage: Option<&Error>,
         unfinished: Unfinished,
         now: Instant,
     ) {
@@ -197,7 +221,7 @@ impl Partitions {
             let taken = self.intake.taken(slot);
             self.take_due(slot, &must_fail, now);
             let partition = &mut self.by_slot[slot];
-            let last = outage.or(partition.last_error.as_ref()).cloned();
+            let last = partition.last_error.clone();
             // Batches of different writers are not queued by age.
             partition.fail_where(|batch| must_fail(batch.opened_at), || cause(last.clone()), &mut self.context);
             if self.intake.taken(slot) != taken {
@@ -206,26 +230,21 @@ impl Partitions {
             let must_abandon =
                 unfinished == Unfinished::Abandon && self.intake.stalled_since(slot).is_some_and(&must_fail);
             let Some(abandoned) = must_abandon.then(|| self.intake.abandon(slot)).flatten() else { return };
-            let outcome = Err(DeliveryError::new(cause(last), false));
+            let outcome = Err(DeliveryError::new(cause(Some(UNFINISHED)), false));
             partition.complete(Contents::Abandoned(abandoned), outcome, &mut self.context);
         }
     }
 
     /// Fails all that the partition had accepted. It must have been closed, at the watermark `end`.
-    pub fn fail_all(
-        &mut self,
-        slot: usize,
-        end: Watermark,
-        cause: impl Fn(Option<Error>) -> Error,
-        outage: Option<&Error>,
-        now: Instant,
-    ) {
+    pub fn fail_all(&mut self, slot: usize, end: Watermark, cause: impl Fn(Option<Error>) -> Error, now: Instant) {
         loop {
-            self.fail_old(slot, |_| true, &cause, outage, Unfinished::Abandon, now);
+            self.fail_old(slot, |_| true, &cause, Unfinished::Abandon, now);
             if self.intake.taken(slot).includes(end) {
                 return;
             }
-            self.intake.await_announcements(slot, now);
+            // Two senders have stopped at once, in steps where only the scheduler can hold them up.
+            std::thread::sleep(Duration::from_millis(1));
+            self.intake.catch_up(now);
         }
     }
 
@@ -236,17 +255,17 @@ impl Partitions {
         self.by_slot[slot].fail_where(|batch| batch.request.is_none(), || cause.clone(), &mut self.context);
     }
 
-    /// Hands each batch that has got its outcome to `report`, with its topic's name, and then frees it.
+    /// Hands each batch that has got its outcome to `report`, with its topic, and then frees it.
     #[inline]
-    pub fn drain_completed(&mut self, mut report: impl FnMut(Completed, &str)) {
+    pub fn drain_completed(&mut self, mut report: impl FnMut(Completed, &SharedTopic)) {
         if self.context.completed.is_empty() {
             return;
         }
         for completed in self.context.completed.drain(..) {
             let topic = self.by_slot[completed.slot].topic;
-            report(completed, &self.topics[topic].shared.name);
+            report(completed, &self.topics[topic].shared);
         }
-        if self.handle.pool.is_starved() {
+        if self.handle.pool.starved() != 0 {
             self.handle.pool.clear_starved();
         }
     }

@@ -7,22 +7,25 @@ use super::batch::Batch;
 use super::flush::Flushes;
 use super::partition::{Completed, Contents};
 use super::{Callback, Report};
-use crate::producer::message::ShardHandle;
+use crate::producer::message::{FailedBatch, ShardHandle};
 use crate::producer::outcome::BatchOutcomes;
+use crate::producer::topic::SharedTopic;
 
 pub(super) struct Reporter {
     pub flushes: Flushes,
+    /// For the control thread to warn of.
+    pub unlogged: Vec<FailedBatch>,
     handle: Arc<ShardHandle>,
     on_delivery: Option<Callback>,
 }
 
 impl Reporter {
     pub fn new(handle: Arc<ShardHandle>, on_delivery: Option<Callback>) -> Self {
-        Self { flushes: Flushes::default(), handle, on_delivery }
+        Self { flushes: Flushes::default(), unlogged: Vec::new(), handle, on_delivery }
     }
 
-    /// `is_expected` spares the log a warning for each batch of a transaction that is known to have failed.
-    pub fn report(&mut self, completed: &Completed, topic: &str, is_expected: bool) {
+    /// `is_expected` spares the log the batches of a transaction that is known to have failed.
+    pub fn report(&mut self, completed: &Completed, topic: &SharedTopic, is_expected: bool) {
         let &Completed { slot, partition, ref contents, ref outcome } = completed;
         let (serial, records, batch) = match contents {
             Contents::Batch(batch) => (batch.serial, batch.records, Some(batch)),
@@ -31,15 +34,14 @@ impl Reporter {
         match outcome {
             Ok(ack) => batch.into_iter().for_each(|batch| self.count_delivery(batch, ack.at)),
             Err(error) => {
-                if !is_expected {
-                    tracing::warn!(%topic, partition, records, "a batch was {error}");
-                }
+                let failed = FailedBatch { topic: topic.name.clone(), records, error: error.clone() };
                 self.handle.metrics.records_failed.add(records.into());
-                self.flushes.note_failure(slot, serial, records, error);
+                self.flushes.note_failure(slot, serial, topic, &failed);
+                self.unlogged.extend((!is_expected).then_some(failed));
             }
         }
         if let Some(callback) = &self.on_delivery {
-            Report { topic, partition, records, batch, outcome }.pass_to(callback);
+            Report { topic: &topic.name, partition, records, batch, outcome }.pass_to(callback);
         }
         match contents {
             Contents::Batch(batch) => batch.record_outcome(outcome),

@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::batch::Target;
 use super::compression::CompressionQueue;
 use super::partitions::Partitions;
+use super::request_limit::RequestLimit;
 use crate::client::{Connection, Expected};
 use crate::producer::metrics::LiveMetrics;
 use crate::producer::settings::ProducerSettings;
@@ -19,6 +20,8 @@ pub(super) struct Request {
     /// Counted for each connection.
     pub number: u32,
     pub version: i16,
+    pub bytes: usize,
+    pub sent_at: Option<Instant>,
     /// Each partition's slot, and the position of its batch when the request was made.
     pub batches: Vec<(usize, usize)>,
     /// Each topic's number, and the id that it had then.
@@ -34,12 +37,15 @@ impl Request {
 pub(super) struct RequestBuilder {
     request: Request,
     room: usize,
+    /// On a slow link, the size beyond which a batch is divided.
+    batch_bytes_max: Option<usize>,
     last_topic: Option<usize>,
 }
 
 impl RequestBuilder {
-    pub fn new(request: Request, settings: &ProducerSettings) -> Self {
-        Self { request, room: settings.request_bytes_max() - ProduceEncoder::REQUEST_OVERHEAD, last_topic: None }
+    pub fn new(request: Request, limit: &RequestLimit, settings: &ProducerSettings) -> Self {
+        let room = limit.bytes().min(settings.request_bytes_max() - ProduceEncoder::REQUEST_OVERHEAD);
+        Self { request, room, batch_bytes_max: limit.is_link_slow().then_some(limit.bytes()), last_topic: None }
     }
 
     /// Returns false if the batch does not fit.
@@ -65,7 +71,10 @@ impl RequestBuilder {
         {
             return true;
         }
-        let partition = &mut partitions[slot];
+        let (partition, context) = partitions.with_context(slot);
+        if let Some(bytes) = self.batch_bytes_max {
+            partition.trim_unsent(position, bytes, &mut context.scratch);
+        }
         let batch = &partition.batches[position];
 
         let topic_bytes = if self.last_topic.replace(number) == Some(number) { 0 } else { overhead };
@@ -124,6 +133,7 @@ impl RequestBuilder {
             request.batches.iter().map(|&(slot, position)| partitions[slot].batches[position].records as usize);
         let expected =
             if settings.acks == Acks::None { Expected::Nothing } else { Expected::ReplyAbout(records.sum()) };
+        (request.bytes, request.sent_at) = (frame.len(), Some(now));
         connection.send(frame, expected, now, io);
         request
     }

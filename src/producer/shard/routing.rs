@@ -1,10 +1,13 @@
 //! Keeps each partition pointed at its leader, by metadata that may be stale.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::connections::BrokerConnections;
+use super::control_client::ControlClient;
 use super::partitions::{Partitions, Unfinished};
 use crate::accumulator::Account;
+use crate::producer::error::Error;
+use crate::producer::message::ToControl;
 use crate::protocol::batch::Compression;
 use crate::protocol::{ErrorCode, Leader, TopicMetadata};
 
@@ -20,6 +23,7 @@ pub(super) fn apply_metadata(
             tracing::warn!(topic = %name, "the topic was deleted and made again");
             slots.iter().for_each(|&slot| partitions[slot].start_over());
         }
+        partitions.topics[*number].is_missing = *leaders == Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         for slot in slots {
             let partition = &partitions[slot];
             let leader = leaders.as_ref().map_err(|&code| code).and_then(|leaders| {
@@ -27,7 +31,8 @@ pub(super) fn apply_metadata(
             });
             // A lower epoch is stale as a rule. But it can also be a new topic's, where there are no ids or a hint for
             // the old one came late; so it is believed once the leader with the higher epoch has failed.
-            let may_be_new = partition.doubts_leader || partition.connection.is_none();
+            let had_leader = partition.connection.is_some();
+            let may_be_new = partition.doubts_leader || !had_leader;
             match leader {
                 Ok(Some(leader)) if (0..partition.leader_epoch).contains(&leader.epoch) && !may_be_new => {}
                 Ok(leader) => set_leader(slot, leader, partitions, connections),
@@ -35,12 +40,44 @@ pub(super) fn apply_metadata(
                 Err(code) => {
                     set_leader(slot, None, partitions, connections);
                     partitions[slot].last_error = Some(code.into());
-                    partitions.fail_old(slot, |_| !code.is_retriable(), |_| code.into(), None, Unfinished::Leave, now);
+                    partitions.fail_old(slot, |_| !code.is_retriable(), |_| code.into(), Unfinished::Leave, now);
                 }
+            }
+            // Records without a key stay with a partition for as long as it has an open batch.
+            if had_leader && partitions[slot].connection.is_none() {
+                partitions.take_due(slot, |_| true, now);
             }
         }
     }
     partitions.publish_leader_count();
+}
+
+/// For a partition that has records and no leader.
+pub(super) fn seek_leader(slot: usize, partitions: &mut Partitions, control: &mut ControlClient, now: Instant) {
+    control.ask_for_metadata();
+    let (topic, index) = (partitions[slot].topic, partitions[slot].index);
+    let topic = &mut partitions.topics[topic];
+    if std::mem::take(&mut topic.is_missing) {
+        control.tell(ToControl::CreateTopic(topic.shared.name.clone()));
+    }
+    // A sender opened it just as the topic shrank, and would stay with it.
+    if index >= topic.shared.partition_count() {
+        partitions.take_due(slot, |_| true, now);
+    }
+}
+
+/// What has cut a partition off from the cluster for `waited`. Without a leader, that is what keeps us from finding one.
+pub(super) fn obstacle(
+    connection: Option<usize>,
+    connections: &BrokerConnections,
+    control: &ControlClient,
+    waited: Duration,
+    now: Instant,
+) -> Option<Error> {
+    match connection {
+        Some(index) => connections[index].obstacle(waited, now).map(Error::Connection),
+        None => control.outage.clone(),
+    }
 }
 
 /// A broker that refuses a batch may name the new leader (KIP-951).

@@ -13,6 +13,7 @@ pub(super) struct MemoryWaiters {
     requests: Vec<(MemoryRequest, Instant)>,
     /// The accounts that the pool has been told are awaited.
     awaited: u64,
+    in_the_way: u64,
 }
 
 impl MemoryWaiters {
@@ -20,8 +21,9 @@ impl MemoryWaiters {
         self.requests.push((request, deadline));
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.requests.is_empty()
+    /// The accounts whose batches hold the memory that is waited for.
+    pub fn in_the_way(&self) -> u64 {
+        self.in_the_way
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -30,18 +32,25 @@ impl MemoryWaiters {
 
     pub fn serve(&mut self, pool: &Arc<Pool>, intake: &Intake, max_block: Duration, now: Instant) {
         let (mut awaited, mut answers) = (0, Vec::new());
+        self.in_the_way = 0;
         for (request, deadline) in std::mem::take(&mut self.requests) {
             if request.promise.is_unwanted() {
                 continue;
             }
-            let account = intake.queue(request.slot).account();
-            match (awaited & account.bit() == 0).then(|| Grant::take(pool, request.bytes, account)).flatten() {
+            let (account, is_blocked) = (intake.queue(request.slot).account(), intake.queue(request.slot).is_blocked());
+            match (awaited & account.bit() == 0 && !is_blocked)
+                .then(|| Grant::take(pool, request.bytes, account))
+                .flatten()
+            {
                 Some(grant) => answers.push((request.promise, Ok(grant))),
                 None if deadline <= now => {
                     answers.push((request.promise, Err(Error::BufferFull { waited: max_block })))
                 }
+                // It waits for another sender, and must not bar the way to other partitions.
+                None if is_blocked => self.requests.push((request, deadline)),
                 None => {
                     awaited |= account.bit();
+                    self.in_the_way |= pool.accounts_in_the_way(request.bytes, account);
                     self.requests.push((request, deadline));
                 }
             }

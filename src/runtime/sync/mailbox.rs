@@ -27,6 +27,10 @@ impl<T> Mailbox<T> {
         self.doorbell.ring();
     }
 
+    pub fn doorbell(&self) -> &Arc<Doorbell> {
+        &self.doorbell
+    }
+
     pub fn drain(&self) -> Vec<T> {
         self.inbox.drain()
     }

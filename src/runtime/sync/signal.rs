@@ -65,6 +65,12 @@ impl<T> Listener<T> {
     }
 }
 
+impl<T> Clone for Listener<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.signal.clone())
+    }
+}
+
 impl<T> Drop for Listener<T> {
     /// A cancelled future's task must not be kept alive, or woken, by the signal.
     fn drop(&mut self) {

@@ -1,7 +1,6 @@
-//! Leaders, nodes and topics that change.
+//! Leaders and nodes that change.
 
 use super::*;
-use crate::Acks;
 
 fn freeze_metadata(scene: &mut Scene, span: Duration) {
     (0..3).for_each(|node| scene.inject(ClusterFault::StaleMetadata(node, span)));
@@ -76,47 +75,22 @@ fn a_broker_can_demand_a_new_bootstrap() {
 }
 
 #[test]
-fn added_partitions_are_used_after_the_next_refresh() {
-    Plan::default().with(|producer| producer.shards(2)).play(|scene| {
-        (0..2).for_each(|_| scene.inject(ClusterFault::AddPartition(ORDERS)));
-        let age = scene.settings.client.metadata_max_age;
-        scene.run_for(age + SECOND);
-        assert_eq!(scene.orders.partition_count(), 5);
-        (0..5).for_each(|partition| _ = scene.deliver(partition, 1));
-    });
-}
-
-#[test]
-fn a_topic_that_is_made_again_is_found_despite_its_lower_epochs() {
-    // With ids in both requests, in Metadata alone, and in neither.
-    for (produce, metadata) in [(13, 13), (12, 12), (9, 9)] {
-        for acks in [Acks::All, Acks::None] {
-            let version_caps = vec![(Api::Produce, produce), (Api::Metadata, metadata)];
-            Plan { version_caps, ..Plan::default() }.with(|producer| producer.acks(acks)).play(|scene| {
-                for remake in [false, true] {
-                    scene.inject(if remake {
-                        ClusterFault::Remake(ORDERS, ms(0), 3)
-                    } else {
-                        ClusterFault::Elect((ORDERS, 0), 1)
-                    });
-                    scene.deliver(0, 1);
-                    scene.run_for(SECOND);
-                    scene.deliver(0, 1);
-                    scene.run_for(SECOND);
-                }
-                assert_eq!(scene.numbers_in(0).last(), Some(&3), "{produce} {acks:?}");
-                assert!(scene.seen.iter().all(|seen| seen.api != Api::Produce || seen.version == produce));
-            });
-        }
-    }
-}
-
-#[test]
-fn a_topic_that_is_made_again_may_have_fewer_partitions() {
-    Plan::default().play(|scene| {
+fn a_broker_of_another_cluster_gets_no_record() {
+    Plan::default().with(|producer| producer.delivery_timeout(2 * SECOND)).play(|scene| {
+        scene.deliver(1, 1);
+        scene.network.quirk = Some(|node, _, reply| {
+            let id = reply.windows(8).position(|bytes| bytes == b"embedded").filter(|_| node == 1);
+            id.into_iter().for_each(|at| reply[at..at + 8].copy_from_slice(b"stranger"));
+            true
+        });
+        scene.inject(ClusterFault::Reset(1));
+        scene.run_for(SECOND);
+        scene.produce_to(1, 1);
+        let error = scene.await_failure(1).to_string();
+        assert!(
+            error.contains("cluster kafring-stranger-broker, but this producer began with kafring-embedded-broker")
+        );
+        assert_eq!(scene.numbers_in(1), [0]);
         scene.deliver(0, 1);
-        scene.inject(ClusterFault::Remake(ORDERS, SECOND, 1));
-        scene.deliver(0, 1);
-        assert_eq!(scene.orders.partition_count(), 1);
     });
 }

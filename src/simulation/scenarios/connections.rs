@@ -39,7 +39,8 @@ fn an_idle_producer_closes_its_connections_and_sleeps() {
         let (turns, idle) = (scene.turns, scene.settings.client.connection.max_idle);
         scene.run_for(2 * idle);
         assert_eq!(scene.network.open_sockets(), 0);
-        assert!(scene.turns - turns < 10, "{} wake-ups", scene.turns - turns);
+        // One in ten seconds, to look for a batch that nobody has announced.
+        assert!(scene.turns - turns < 10 + 2 * idle.as_secs() / 10, "{} wake-ups", scene.turns - turns);
         assert!(scene.deliver(0, 1) < ms(20));
         assert_eq!(scene.producer.metrics().total().connection_errors, 0);
     });
@@ -92,4 +93,31 @@ fn a_bad_reply_closes_its_connection_with_a_clear_error() {
             scene.deliver(0, 1);
         });
     }
+}
+
+#[test]
+fn a_server_that_hangs_up_on_a_new_version_is_asked_in_the_oldest() {
+    let plan = Plan { version_caps: vec![(Api::ApiVersions, 2)], ..Plan::default() };
+    let mut world = World::new(&plan, fastrand::Rng::with_seed(1));
+    world.network.quirk = Some(|_, request, _| request.api != Api::ApiVersions || request.version == 0);
+    let mut scene = Scene { orders: world.open(ORDERS).unwrap(), world, plan };
+    assert!(scene.deliver(0, 1) < SECOND);
+    scene.inject(ClusterFault::Reset(0));
+    scene.run_for(SECOND);
+    assert!(scene.deliver(0, 1) < ms(20), "it is remembered");
+}
+
+#[test]
+fn a_throttle_in_any_reply_is_honoured() {
+    Plan { nodes: 1, ..Plan::default() }.play(|scene| {
+        scene.network.quirk = Some(|_, request, reply| {
+            if request.api == Api::Metadata {
+                reply[9..13].copy_from_slice(&700i32.to_be_bytes());
+            }
+            true
+        });
+        (0..2).for_each(|_| _ = scene.open(ORDERS).unwrap());
+        let times: Vec<_> = scene.seen.iter().filter(|seen| seen.api == Api::Metadata).map(|seen| seen.at).collect();
+        assert!(times[times.len() - 1] - times[times.len() - 2] >= ms(700), "{times:?}");
+    });
 }

@@ -101,3 +101,38 @@ fn only_the_culprits_of_a_refused_batch_fail() {
         });
     }
 }
+
+#[test]
+fn each_record_has_nine_tenths_of_its_own_timeout_in_an_outage() {
+    Plan { nodes: 1, ..Plan::default() }.with(|producer| producer.delivery_timeout(SECOND)).play(|scene| {
+        scene.inject(ClusterFault::Stop(0, FOR_GOOD));
+        let start = scene.now();
+        for _ in 0..100 {
+            scene.produce_to(0, 1);
+            scene.run_for(ms(10));
+        }
+        scene.settle();
+        for number in 0..100 {
+            let had = scene.outcome_at(number) - (start + ms(10) * number as u32);
+            assert!(had >= ms(900), "record {number} had {had:?}");
+        }
+    });
+}
+
+#[test]
+fn a_refusal_names_the_size_the_setting_or_the_right_behind_it() {
+    Plan::default().play(|scene| {
+        scene.script(&[Fault::Error(10)]);
+        scene.produce(kilobyte_to(0));
+        let error = scene.await_failure(0).to_string();
+        assert!(error.contains("takes 1078 bytes") && error.contains("max.message.bytes"), "{error}");
+    });
+    let mut world = World::new(&Plan::default(), fastrand::Rng::with_seed(1));
+    world.inject(ClusterFault::Request(Api::InitProducerId, Fault::Error(31), 1));
+    assert!(world.open(ORDERS).unwrap_err().to_string().contains("needs Write on a topic"));
+
+    let plan = Plan::default().with_transactions(true).with(|producer| producer.transaction_timeout(FOR_GOOD));
+    let mut world = World::new(&plan, fastrand::Rng::with_seed(1));
+    let error = world.block_on(world.producer.begin()).unwrap_err().to_string();
+    assert!(error.contains("transaction.timeout.ms is 3600000; the limit is the broker's transaction.max"), "{error}");
+}

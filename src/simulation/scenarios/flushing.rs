@@ -65,3 +65,30 @@ fn a_flush_that_is_not_polled_keeps_nothing_from_the_close() {
         assert!(matches!(scene.close(SECOND), Err(Error::Undelivered { records: 1, .. })));
     });
 }
+
+#[test]
+fn a_topics_flush_answers_to_each_handle_whoever_else_has_flushed() {
+    let topics = vec![(ORDERS, crate::broker::TopicConfig::new(3)), ("other", crate::broker::TopicConfig::new(1))];
+    Plan { topics, ..Plan::default() }.with(|producer| producer.shards(2).linger(SECOND)).play(|scene| {
+        let (ours, theirs, other) = (scene.orders.clone(), scene.orders.clone(), scene.open("other").unwrap());
+        scene.script(&[Fault::Error(29)]);
+        scene.produce_to(0, 2);
+        scene.produce_to(1, 1);
+        scene.block_on(other.flush()).unwrap();
+        assert!(scene.route().is_empty(), "other topics go on lingering");
+
+        assert!(scene.block_on(theirs.flush()).is_err());
+        assert!(scene.history.borrow().is_settled() && scene.now() < SECOND);
+        scene.flush();
+        scene.settle();
+        let error = scene.history.borrow().flushes[0].answer.clone().unwrap().0.unwrap_err();
+        assert!(error.to_string().starts_with("2 records were not delivered to orders;"), "{error}");
+        // A flush that is dropped tells nobody.
+        drop(ours.flush());
+        scene.run_for(SECOND);
+        assert!(matches!(scene.block_on(ours.flush()), Err(Error::Undelivered { records: 2, .. })));
+        for handle in [&ours, &theirs, &other, &ours.clone()] {
+            scene.block_on(handle.flush()).unwrap();
+        }
+    });
+}

@@ -162,3 +162,14 @@ fn without_idempotence_a_retry_is_not_overtaken() {
         });
     }
 }
+
+#[test]
+fn a_backfill_keeps_its_order_when_the_leader_forgets_the_producer_at_once() {
+    Plan { age_of_records: 48 * FOR_GOOD, ..Plan::unbatched() }.play(|scene| {
+        scene.deliver(0, 1);
+        scene.inject(ClusterFault::Forget((ORDERS, 0), 0));
+        scene.script(&[Fault::Error(19)]);
+        scene.deliver(0, 5);
+        assert_eq!(scene.numbers_in(0), Vec::from_iter(0..6));
+    });
+}

@@ -1,27 +1,11 @@
 //! A full buffer: who waits, who does not, and when slabs come back.
 
 use super::*;
-use crate::Error;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 fn small_buffer() -> Plan {
     Plan::default().with(|producer| producer.buffer_memory(BUFFER_BYTES))
-}
-
-fn kilobyte_to(partition: u32) -> RecordSpec {
-    RecordSpec::to(ORDERS, partition).of_size(1000)
-}
-
-impl Scene {
-    /// Sends until a record is refused, and returns how many were not.
-    fn fill(&mut self, partition: u32) -> usize {
-        let mut is_accepted = || {
-            let number = self.produce(kilobyte_to(partition));
-            self.history.borrow().records[number].refusal.is_none()
-        };
-        (0..).take_while(|_| is_accepted()).count()
-    }
 }
 
 #[test]
@@ -129,15 +113,28 @@ fn a_waiting_sender_gets_the_slabs_of_a_request_that_was_given_up() {
 }
 
 #[test]
-fn a_stuck_serializer_does_not_hold_up_the_deadline_of_others() {
-    Plan::default().with(|producer| producer.delivery_timeout(SECOND)).play(|scene| {
-        scene.produce_to(0, 1);
-        scene.world.send_in_place(&scene.orders, RecordSpec::to(ORDERS, 0), |world| {
-            world.run_for(ms(1010));
-            assert!(world.history.borrow().records[0].failure().is_some());
-            true
-        });
-        assert!(!scene.await_failure(1).possibly_written());
-        scene.deliver(0, 1);
+fn healthy_partitions_linger_as_before_while_a_dead_broker_holds_its_share() {
+    small_buffer().with(|producer| producer.linger(ms(50))).play(|scene| {
+        scene.inject(ClusterFault::Pause(0, FOR_GOOD));
+        scene.fill(0);
+        scene.world.send_waiting(&scene.orders, kilobyte_to(0));
+        let batches = scene.producer.metrics().total().batches;
+        for _ in 0..200 {
+            scene.fill(0);
+            scene.produce_to(1, 1);
+            scene.run_for(ms(1));
+        }
+        assert!((3..=5).contains(&(scene.producer.metrics().total().batches - batches)));
+    });
+}
+
+#[test]
+fn a_record_fits_if_it_would_in_java() {
+    Plan::default().with(|producer| producer.max_request_size(10_000)).play(|scene| {
+        // Java counts 82 bytes for a batch. The key, the two lengths and the count of headers take 13.
+        let [largest, larger] =
+            [0, 1].map(|more| scene.produce(RecordSpec::to(ORDERS, 0).of_size(10_000 - 82 - 13 + more)));
+        scene.await_delivery(&[largest]);
+        assert!(matches!(scene.refusal(larger), Some(Error::RecordTooLarge { setting: "max.request.size", .. })));
     });
 }

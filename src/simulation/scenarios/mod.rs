@@ -6,7 +6,11 @@ mod errors;
 mod flushing;
 mod idempotence;
 mod memory;
+mod slow_links;
+mod stalls;
+mod topics;
 mod transactions;
+mod warnings;
 
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
@@ -18,11 +22,15 @@ use super::record::{RecordSpec, number_of};
 use super::world::{SeenBatch, World};
 use super::{check, ms};
 use crate::broker::model::{Api, Fault};
-use crate::{Builder, DeliveryError, Topic};
+use crate::{Builder, DeliveryError, Error, Topic};
 
 const SECOND: Duration = ms(1000);
 /// Longer than any run, for a fault that does not pass.
 const FOR_GOOD: Duration = Duration::from_secs(3600);
+
+fn kilobyte_to(partition: u32) -> RecordSpec {
+    RecordSpec::to(ORDERS, partition).of_size(1000)
+}
 
 /// A world with `ORDERS` open. Partition `n` starts on node `n`.
 struct Scene {
@@ -57,6 +65,15 @@ impl Scene {
         self.world.send(&self.orders, spec)
     }
 
+    /// Sends kilobytes until one is refused, and returns how many were not.
+    fn fill(&mut self, partition: u32) -> usize {
+        let mut is_accepted = || {
+            let number = self.produce(kilobyte_to(partition));
+            self.refusal(number).is_none()
+        };
+        (0..).take_while(|_| is_accepted()).count()
+    }
+
     fn produce_to(&mut self, partition: u32, records: usize) -> Vec<usize> {
         (0..records).map(|_| self.produce(RecordSpec::to(ORDERS, partition))).collect()
     }
@@ -86,6 +103,14 @@ impl Scene {
         let outcome = |world: &World| world.history.borrow().records[number].outcome.clone();
         self.run_until(FOR_GOOD, |world| outcome(world).is_some());
         outcome(self).unwrap_or_else(|| panic!("{:?}", self.history.borrow().records[number])).0
+    }
+
+    fn outcome_at(&self, number: usize) -> Duration {
+        self.history.borrow().records[number].outcome.as_ref().expect("it has one").1
+    }
+
+    fn refusal(&self, number: usize) -> Option<Error> {
+        self.history.borrow().records[number].refusal.clone()
     }
 
     /// The next batches of partition 0 meet these faults, one each.

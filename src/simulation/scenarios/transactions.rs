@@ -117,3 +117,43 @@ fn a_flush_tells_of_a_failure_in_its_own_transaction_and_of_none_before() {
         },
     );
 }
+
+#[test]
+fn the_outcome_of_a_commit_can_be_asked_for_after_its_future_was_dropped() {
+    let mut world = World::new(&Plan::default().with_transactions(true), fastrand::Rng::with_seed(1));
+    let orders = world.open(ORDERS).unwrap();
+    assert!(matches!(world.block_on(world.producer.last_commit()), Err(Error::Misuse(_))));
+    for (fault, recovery) in [(Fault::Pass, None), (Fault::Error(29), Some(crate::Recovery::Abort))] {
+        world.inject(ClusterFault::Batch((ORDERS, 0), fault, 1));
+        let (transaction, number) = (world.block_on(world.producer.begin()).unwrap(), world.begin_send(kilobyte_to(0)));
+        transaction.try_send(&orders, kilobyte_to(0).record(number)).unwrap();
+        world.history.borrow_mut().note_send(number, None);
+        drop(transaction.commit());
+        assert_eq!(world.block_on(world.producer.last_commit()).err().and_then(|error| error.recovery()), recovery);
+    }
+    drop(world.block_on(world.producer.begin()).unwrap());
+    world.block_on(world.producer.close(SECOND)).unwrap();
+    assert!(world.block_on(world.producer.last_commit()).is_err());
+}
+
+#[test]
+fn a_refused_send_aborts_its_transaction_only_if_the_settings_say_so() {
+    for (aborts, way) in [false, true].into_iter().flat_map(|aborts| (0..6).map(move |way| (aborts, way))) {
+        let mut plan = Plan::default().with_transactions(true);
+        plan.producer.settings.aborts_on_refusal = aborts;
+        let mut world = World::new(&plan, fastrand::Rng::with_seed(1));
+        let (orders, transaction) = (world.open(ORDERS).unwrap(), world.block_on(world.producer.begin()).unwrap());
+        let record = || crate::Record::new("early").timestamp(-1);
+        let error = match way {
+            0 => transaction.try_send(&orders, record()).unwrap_err().error,
+            1 => transaction.try_send_all(&orders, [record()]).unwrap_err().error,
+            2 => transaction.send(&orders, record()).wait().unwrap_err().error,
+            3 => transaction.writer(&orders).try_send(record()).unwrap_err().error,
+            4 => transaction.writer(&orders).try_send_all([record()]).unwrap_err().error,
+            _ => transaction.writer(&orders).send(record()).wait().unwrap_err().error,
+        };
+        assert_eq!(error.recovery(), aborts.then_some(crate::Recovery::Abort), "{error}");
+        let failure = world.block_on(transaction.commit()).err().map(|error| error.to_string());
+        assert_eq!(failure, aborts.then(|| error.to_string()));
+    }
+}

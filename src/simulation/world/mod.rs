@@ -27,10 +27,12 @@ pub(super) use traffic::SeenBatch;
 
 use super::history::{History, Reported};
 use super::plan::Plan;
+use super::record::timestamp_of;
 use super::transactions::{INPUT, INPUT_PARTITIONS};
-use crate::broker::model::{Api, Cluster, TopicConfig};
+use crate::broker::model::{Api, Cluster, TopicConfig, millis};
 use crate::producer::api::Assembly;
 use crate::producer::settings::ProducerSettings;
+use crate::runtime::clock::WallClock;
 use crate::{Producer, Transaction};
 
 /// The longest that a thread takes to wake.
@@ -87,7 +89,8 @@ impl World {
         let bells: Vec<_> = (0..=builder.settings.runtime.shard_count()).map(|_| HostDoorbell::new()).collect();
         let doorbells: Vec<_> = bells.iter().map(|bell| bell.doorbell.clone()).collect();
         let settings = builder.settings.clone();
-        let Assembly { producer, control, shards } = Assembly::new(builder, 0, &doorbells, rng.fork()).unwrap();
+        let clock = WallClock { instant: Instant::now(), unix_millis: timestamp_of(0) + millis(plan.age_of_records) };
+        let Assembly { producer, control, shards } = Assembly::new(builder, 0, &doorbells, clock, rng.fork()).unwrap();
         Self {
             rng,
             producer,
@@ -101,7 +104,7 @@ impl World {
             replies: Vec::new(),
             turns: 0,
             faults_until: Duration::ZERO,
-            start: Instant::now(),
+            start: clock.instant,
             now: Duration::ZERO,
             planned_steps: BTreeMap::new(),
             steps: 0,

@@ -11,11 +11,14 @@ use bytes::Bytes;
 use super::World;
 use super::host::OwnedEvent;
 use super::server::{Damage, Server};
-use crate::broker::model::{Api, NodeId};
+use crate::broker::model::{Api, NodeId, Request};
 use crate::runtime::Frame;
 use crate::runtime::{Action, Event, Progress, SocketId};
 use crate::simulation::one_in;
 use crate::simulation::plan::Plan;
+
+/// Makes a node behave as the model does not. It may change a reply, or return false to hang up instead.
+type Quirk = fn(NodeId, &Request, &mut [u8]) -> bool;
 
 const SLOW_SEGMENT_BYTES: usize = 1000;
 
@@ -28,6 +31,7 @@ pub(in crate::simulation) struct Network {
     pub bytes_per_second: Option<u32>,
     /// What will happen to the next replies of each kind.
     pub damage: VecDeque<(Api, Damage)>,
+    pub quirk: Option<Quirk>,
     /// The epoch that comes with a new producer id. A real broker gives 0.
     pub(super) first_epoch: i16,
     pub(super) sockets: Vec<Socket>,
@@ -64,8 +68,8 @@ fn gather(frame: &Frame) -> Vec<u8> {
 
 impl Network {
     pub(super) fn new(&Plan { latency, window, bytes_per_second, first_epoch, .. }: &Plan) -> Self {
-        let (damage, sockets, open) = Default::default();
-        Self { latency, window, bytes_per_second, damage, first_epoch, sockets, open }
+        let (damage, quirk, sockets, open) = Default::default();
+        Self { latency, window, bytes_per_second, damage, quirk, first_epoch, sockets, open }
     }
 
     pub fn open_sockets(&self) -> usize {

@@ -136,7 +136,7 @@ impl World {
             Outcome::Done { reply, mute_ms } => {
                 if let Some(reply) = reply {
                     self.replies.push((request.api, request.version, reply.clone()));
-                    self.reply(socket, &request, reply.into());
+                    self.reply(socket, seen.node, &request, reply.into());
                 }
                 self.after(ms(mute_ms as u64), move |world| {
                     if let Some(server) = &mut world.network.sockets[socket].server {
@@ -148,7 +148,10 @@ impl World {
         }
     }
 
-    fn reply(&mut self, socket: usize, request: &Request, mut reply: Vec<u8>) {
+    fn reply(&mut self, socket: usize, node: NodeId, request: &Request, mut reply: Vec<u8>) {
+        if self.network.quirk.is_some_and(|quirk| !quirk(node, request, &mut reply)) {
+            return self.reset(socket);
+        }
         if request.api == Api::InitProducerId && self.network.first_epoch != 0 {
             let end = reply.len() - usize::from(request.version >= 2);
             reply[end - 2..end].copy_from_slice(&self.network.first_epoch.to_be_bytes());

@@ -47,9 +47,13 @@ impl TxnHandler<'_> {
             ProducerEpoch { id: request.v3_and_below_producer_id.0, epoch: request.v3_and_below_producer_epoch };
         let result = context.with_fault(|| {
             let listed = wanted.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.name, index)));
-            let found: Option<Vec<_>> = listed.map(|(topic, index)| self.topics.partition_id(topic, index)).collect();
+            let found: Option<Vec<_>> = listed
+                .map(|(topic, index)| {
+                    self.topics.partition_id(topic, index).map(|_| Participant::Partition(topic, index))
+                })
+                .collect();
             // All are added, or none.
-            let mut partitions = found.ok_or(OperationNotAttempted)?.into_iter().map(Participant::Partition);
+            let mut partitions = found.ok_or(OperationNotAttempted)?.into_iter();
             let coordinator = self.coordinator(CoordinatorType::Transaction)?;
             partitions.try_for_each(|partition| coordinator.add(id, producer, partition, IfAbsent::Add, context.now))
         });

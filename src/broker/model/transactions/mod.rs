@@ -163,9 +163,10 @@ impl Coordinator {
             transaction.time_out(now, self.protocol, now.saturating_add(self.marker_delay), &mut self.ids);
             let Some(markers) = transaction.finish(now) else { continue };
             let (header, marker) = batch::marker(markers.producer, markers.result, now);
-            for id in markers.contents.partitions {
+            for (topic, index) in markers.contents.partitions {
                 // Its topic may have been deleted.
-                if let Some(offset) = topics.append(id, header, &marker)
+                if let Some(id) = topics.partition_id(&topic, index)
+                    && let Some(offset) = topics.append(id, header, &marker)
                     && let Some(partition) = topics.partition_mut(id)
                 {
                     partition.close_transaction(markers.producer.id, markers.result, offset);

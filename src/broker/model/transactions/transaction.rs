@@ -13,7 +13,6 @@ use std::mem;
 use kafka_protocol::ResponseError::{self, *};
 
 use super::{OffsetKey, Offsets, ProducerEpoch, ProducerIds, has_room};
-use crate::broker::model::storage::PartitionId;
 use crate::broker::model::{Millis, limits};
 
 /// A producer never gets `i16::MAX`, so that its last transaction's markers can still raise the epoch.
@@ -35,7 +34,8 @@ pub(in crate::broker::model) enum TxnResult {
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::broker::model) enum Participant<'a> {
-    Partition(PartitionId),
+    /// By name, as in Kafka, so that a topic which is made again stays in the transaction.
+    Partition(&'a str, i32),
     Group(&'a str),
 }
 
@@ -50,7 +50,7 @@ pub(in crate::broker::model) enum IfAbsent {
 /// What has been added to a transaction.
 #[derive(Default)]
 pub(super) struct Contents {
-    pub partitions: BTreeSet<PartitionId>,
+    pub partitions: BTreeSet<(String, i32)>,
     groups: BTreeSet<String>,
     pub offsets: Offsets,
 }
@@ -134,10 +134,10 @@ impl Transaction {
         }
         let Contents { partitions, groups, .. } = &mut self.contents;
         match (participant, if_absent) {
-            (Participant::Partition(id), _) if partitions.contains(&id) => {}
+            (Participant::Partition(topic, index), _) if partitions.contains(&(topic.to_owned(), index)) => {}
             (Participant::Group(group), _) if groups.contains(group) => {}
             (_, IfAbsent::Fail(error)) => return Err(error),
-            (Participant::Partition(id), IfAbsent::Add) => _ = partitions.insert(id),
+            (Participant::Partition(topic, index), IfAbsent::Add) => _ = partitions.insert((topic.to_owned(), index)),
             (Participant::Group(group), _) if group.len() > limits::NAME_BYTES => return Err(InvalidGroupId),
             (Participant::Group(_), _) if groups.len() == limits::GROUPS => return Err(PolicyViolation),
             (Participant::Group(group), IfAbsent::Add) => _ = groups.insert(group.to_owned()),

@@ -94,9 +94,12 @@ impl TransactionManager {
                 promise.keep(Err(Error::Misuse("a transaction is open: commit, abort or drop it before begin()")));
             }
             (TransactionEvent::Begin(status, promise), _) => self.next = Some((status, waiter(promise))),
-            (TransactionEvent::End(status, result, promise), Some(current)) if current.is_held_by(&status) => {
-                let waiter = promise.map(waiter);
-                self.end(Ending { result, waiter });
+            (TransactionEvent::End(status, result, promises), Some(current)) if current.is_held_by(&status) => {
+                let (waiter, outcome) = promises.map(|it| (waiter(it.answer), it.outcome)).unzip();
+                self.end(Ending { result, waiter, outcome });
+            }
+            (TransactionEvent::Refused(status, cause), Some(current)) if current.is_held_by(&status) => {
+                self.abort(cause)
             }
             (TransactionEvent::End(status, ..), _) => drop(self.next.take_if(|(next, _)| Arc::ptr_eq(next, &status))),
             (TransactionEvent::AddOffsets(status, offsets, promise), Some(current)) if current.is_held_by(&status) => {
@@ -127,6 +130,10 @@ impl TransactionManager {
         if self.coordinators.notice_losses(brokers, now) {
             self.in_flight = None;
             self.is_epoch_spent = true;
+        }
+        if self.coordinators.last_error.is_none() {
+            self.coordinators.last_error =
+                brokers.obstacle(self.settings.call_timeout().1, now).map(ClientError::Connection);
         }
         self.enforce_deadlines(now);
         self.finish_current();
@@ -182,7 +189,7 @@ impl TransactionManager {
         (self.close_by, self.next) = (Some(deadline), None);
         if self.current.as_ref().is_some_and(OpenTransaction::is_held) {
             self.abort(Error::Closed);
-            self.end(Ending { result: TransactionResult::Abort, waiter: None });
+            self.end(Ending { result: TransactionResult::Abort, waiter: None, outcome: None });
         }
     }
 
@@ -276,6 +283,10 @@ impl TransactionManager {
             (Request::End(Commit), ErrorCode::TRANSACTION_ABORTABLE) if can_abort => self.abort(code.into()),
             // Under v2, that is the answer if the coordinator has aborted for a successor or a timeout.
             (Request::End(_), ErrorCode::INVALID_TXN_STATE) => self.give_up(self.explain_fence(code)),
+            (Request::InitProducerId, ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
+                let timeout = self.settings.transaction_timeout.as_millis();
+                self.give_up(Error::refusal(code, format!("transaction.timeout.ms is {timeout}")));
+            }
             (Request::InitProducerId | Request::End(_), _) if !FENCED.contains(&code) => self.give_up(code.into()),
             _ => {
                 self.is_epoch_spent |= code == ErrorCode::UNKNOWN_PRODUCER_ID;
@@ -310,7 +321,7 @@ impl TransactionManager {
         } else {
             "a newer producer has taken this transactional.id"
         };
-        Error::Broker { code, message: Some(reason.into()) }
+        Error::refusal(code, reason.into())
     }
 
     fn end(&mut self, ending: Ending) {

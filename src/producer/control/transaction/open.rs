@@ -31,6 +31,7 @@ pub(super) struct PendingOffsets {
 pub(super) struct Ending {
     pub result: TransactionResult,
     pub waiter: Option<Waiter>,
+    pub outcome: Option<Promise<()>>,
 }
 
 #[derive(Default)]
@@ -139,7 +140,7 @@ impl OpenTransaction {
 
     /// Gives the last word to the commit or abort, and returns it. `fatal` is why the producer goes no further.
     pub fn answer(&mut self, fatal: Option<&Error>) -> Result<(), Error> {
-        let Some(Ending { result, waiter }) = self.ending.take() else { return Ok(()) };
+        let Some(Ending { result, waiter, outcome: promise }) = self.ending.take() else { return Ok(()) };
         let outcome = match (fatal, self.failure.take()) {
             _ if self.is_committed => Ok(()),
             (Some(fatal), _) if self.possible_commits > 0 => Err(Recovery::OutcomeUnknown.because(fatal.clone())),
@@ -147,7 +148,7 @@ impl OpenTransaction {
             (None, Some(failure)) if result == TransactionResult::Commit => Err(Recovery::Abort.because(failure)),
             (None, _) => Ok(()),
         };
-        waiter.inspect(|waiter| waiter.promise.keep(outcome.clone()));
+        waiter.map(|waiter| waiter.promise).iter().chain(&promise).for_each(|promise| promise.keep(outcome.clone()));
         outcome
     }
 }

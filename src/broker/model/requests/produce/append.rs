@@ -67,7 +67,7 @@ impl Appender<'_> {
         {
             let (producer, if_absent) = (header.producer(), if_absent(context.version));
             self.coordinator
-                .add(transactional_id, producer, Participant::Partition(id), if_absent, context.now)
+                .add(transactional_id, producer, Participant::Partition(&topic.name, id.index), if_absent, context.now)
                 .map_err(|error| as_produce_error(error, context.version))?;
         }
         if bytes.len() > topic.max_message_bytes {
