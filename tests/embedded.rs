@@ -5,6 +5,7 @@ mod allocations;
 mod broker;
 mod command;
 mod producer;
+mod relay;
 mod released;
 mod transactions;
 mod waiting;

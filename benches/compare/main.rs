@@ -11,6 +11,8 @@ mod harness;
 mod measure;
 mod payloads;
 mod programs;
+#[path = "../../tests/relay.rs"]
+mod relay;
 mod report;
 mod results;
 mod sink;

@@ -141,6 +141,9 @@ fn job_arguments(workload: &Workload, bootstrap: &str, files: &Scratch) -> Vec<S
     let ca = format!("ca={}", files.path.join(CERTIFICATE).display());
     arguments.extend((workload.destination == Destination::KafkaTls).then_some(ca));
     arguments.extend(workload.commit_ms.map(|millis| format!("commit={millis}")));
+    // Room for a batch of each partition.
+    arguments.extend((workload.destination == Destination::LongLink).then(|| format!("request={}", 4 << 20)));
+    arguments.extend((!workload.is_idempotent).then(|| "unordered_in_flight=100".to_owned()));
     arguments.extend(workload.serializes.then(|| "serializes=true".to_owned()));
     if let Some(Neighbour { content, value_bytes, .. }) = workload.neighbour {
         arguments.push(format!("neighbour_size={value_bytes}"));

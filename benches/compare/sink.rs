@@ -33,9 +33,10 @@ pub struct Received {
 impl Sink {
     pub fn start(workload: &Workload, files: &Scratch) -> Sink {
         match workload.destination {
-            Destination::Discard => {
+            Destination::Discard | Destination::LongLink => {
                 let mut broker = Command::new(env::current_exe().unwrap());
-                broker.args(["as-broker", &format!("{TOPIC}={}", workload.partitions)]);
+                let delay_ms = if workload.destination == Destination::LongLink { "30" } else { "0" };
+                broker.args(["as-broker", delay_ms, &format!("{TOPIC}={}", workload.partitions)]);
                 broker.args(workload.neighbour.map(|it| format!("{NEIGHBOUR_TOPIC}={}", it.partitions)));
                 Sink::Discard(Dialogue::spawn(broker))
             }

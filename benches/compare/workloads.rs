@@ -21,6 +21,8 @@ pub enum Destination {
     Kafka,
     /// The same over TLS 1.3 with AES-128-GCM. Only kafring and librdkafka take part.
     KafkaTls,
+    /// The discarding broker behind a relay that delays each way by 30 ms.
+    LongLink,
     /// Three brokers, each with a replica of every partition.
     KafkaCluster,
 }
@@ -51,6 +53,8 @@ pub struct Workload {
     pub commit_ms: Option<u32>,
     /// The batch size and the buffer's size in bytes, or `None` for each client's defaults.
     pub memory: Option<(usize, usize)>,
+    /// If not, each client may have 100 requests in flight, of one partition too.
+    pub is_idempotent: bool,
     pub pace: Pace,
     /// Records a second, if the pace is steady.
     pub rate: u32,
@@ -81,6 +85,7 @@ const PLAIN: Workload = Workload {
     commit_ms: None,
     // The Java client holds a whole batch for each partition, so the buffer has room for 100 of them twice over.
     memory: Some((256 << 10, 64 << 20)),
+    is_idempotent: true,
     pace: Pace::Flood,
     rate: 0,
     neighbour: None,
@@ -147,6 +152,13 @@ const SMALL: Workload = Workload {
     variants: &[],
     ..ACKS
 };
+const LONG: Workload = Workload {
+    name: "long-1",
+    title: "30 ms each way, one partition",
+    destination: Destination::LongLink,
+    partitions: 1,
+    ..PLAIN
+};
 
 pub const WORKLOADS: &[Workload] = &[
     Workload { floors: &[Floor], variants: EVERY_CALL_AND_POOL, ..PLAIN },
@@ -208,6 +220,21 @@ pub const WORKLOADS: &[Workload] = &[
     },
     Workload { name: "commit-100b", title: "100 B, no key, a commit every 100 ms", commit_ms: Some(100), ..PLAIN },
     Workload { name: "idle", title: "Connected and idle", pace: Pace::Idle, ..PLAIN },
+    LONG,
+    Workload { name: "long-12", title: "30 ms each way, twelve partitions", partitions: 12, ..LONG },
+    Workload {
+        name: "long-1-unordered",
+        title: "30 ms each way, one partition, no idempotence",
+        is_idempotent: false,
+        ..LONG
+    },
+    Workload {
+        name: "long-12-unordered",
+        title: "30 ms each way, twelve partitions, no idempotence",
+        partitions: 12,
+        is_idempotent: false,
+        ..LONG
+    },
     Workload {
         name: "kafka-100b",
         title: "Apache Kafka: 100 B, no key",
@@ -251,6 +278,7 @@ impl Workload {
             _ if contender.is_floor() => self.floors.contains(&contender),
             _ if !contender.is_peer() => self.variants.contains(&contender),
             _ if !self.has_peers => false,
+            Contender::Barnabas if !self.is_idempotent => false,
             _ if self.destination == Destination::KafkaTls => contender == Contender::Librdkafka,
             _ => self.commit_ms.is_none() || contender == Contender::Java,
         })
@@ -260,6 +288,7 @@ impl Workload {
     pub fn metrics(&self) -> &'static [Metric] {
         match (self.pace, self.destination) {
             (Pace::Flood, Destination::Discard) => &[Metric::Cpu, Metric::Rate, Metric::Wire, Metric::Memory],
+            (Pace::Flood, Destination::LongLink) => &[Metric::Rate, Metric::Cpu],
             (Pace::Flood, _) => &[Metric::Cpu, Metric::Rate, Metric::Memory],
             (Pace::TimeCalls, _) if self.commit_ms.is_some() => &[Metric::P50, Metric::P99],
             (Pace::TimeCalls, _) => &[Metric::P99, Metric::P999, Metric::P50],

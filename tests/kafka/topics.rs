@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use kafring::{Builder, Compression, ErrorCode, Producer};
+use kafring::{Builder, Compression, ErrorCode, Producer, Record};
 
 use crate::harness::judge::{Isolation, Stored};
 use crate::harness::{Cluster, wait_until};
@@ -132,4 +132,37 @@ fn a_quota_slows_the_producer_and_loses_nothing() {
     });
     assert_topic_holds(kafka, "throttled", &expected(&samples, &receipts));
     assert_eq!(producer.metrics().total().connection_errors, 0);
+}
+
+#[test]
+fn valid_records_arrive_among_so_many_invalid_ones_that_the_reply_is_huge() {
+    // Kafka repeats the topic's name for each record that it refuses.
+    let name = "mostly-keyless-".repeat(16);
+    let (kafka, builder) = create(&name, 1, &[("cleanup.policy", "compact")]);
+    let producer = builder.batch_size(1 << 20).linger(Duration::from_secs(60)).build().unwrap();
+    let topic = producer.topic(&name).wait().unwrap();
+    let send = |n: u32| topic.try_send_tracked(Record::new("x").key(n.is_multiple_of(50).then_some(n))).unwrap();
+    let deliveries: Vec<_> = (0..60_000).map(send).collect();
+    producer.flush().wait().unwrap_err();
+
+    for (n, delivery) in deliveries.into_iter().enumerate() {
+        let expected = if n % 50 == 0 { Ok(()) } else { Err(false) };
+        assert_eq!(delivery.wait().map(drop).map_err(|error| error.possibly_written()), expected, "record {n}");
+    }
+    assert_eq!(kafka.judge.count(&name), 1200);
+}
+
+#[test]
+fn the_largest_value_that_java_sends_by_default_arrives() {
+    let (kafka, builder) = create("largest", 1, &[]);
+    round_trip(kafka, builder, "largest", &[Sample::of(vec![7; 1_048_489])]);
+}
+
+#[test]
+fn an_open_topic_learns_of_new_partitions_when_it_is_opened_again() {
+    let (kafka, builder) = create("reopened", 1, &[]);
+    let producer = builder.build().unwrap();
+    let topic = producer.topic("reopened").wait().unwrap();
+    kafka.judge.grow_topic("reopened", 3);
+    assert_eq!((producer.topic("reopened").wait().unwrap().partition_count(), topic.partition_count()), (3, 3));
 }

@@ -155,3 +155,22 @@ fn a_run_stays_together_beside_another_sender_and_the_shard() {
         assert!(marks == [&[1], run, &[4]].concat() || marks == [&[1, 4], run].concat(), "{marks:?}");
     });
 }
+
+/// Wherever the sender is between opening the batch and committing to it.
+#[test]
+fn a_batch_that_is_abandoned_before_its_announcement_comes_back_once() {
+    // The second record fills a batch by itself, so its sender seals that too.
+    for length in [3, 30] {
+        model(3, move || {
+            let (sender, mut reader) = rig(2, 20);
+            let slow = sender.spawn(move |sender| sender.send(1, length));
+            reader.take_ready();
+            reader.intake.seal_unannounced(0, std::time::Instant::now());
+            let abandoned = reader.intake.abandon(0).map_or(0, |batch| batch.records);
+            reader.take_ready();
+            slow.join().unwrap().unwrap();
+            reader.take_ready();
+            assert_eq!(reader.finish().len() + abandoned as usize, 1);
+        });
+    }
+}

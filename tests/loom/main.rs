@@ -52,7 +52,6 @@ mod runtime {
 
         pub mod primitives {
             pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, Ordering};
-            pub use loom::thread::yield_now;
         }
 
         pub(crate) use {crate::stand_ins::AsymmetricFence, doorbell::*, inbox::*, mailbox::*, signal::*};

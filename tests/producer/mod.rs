@@ -12,6 +12,7 @@ mod outcomes;
 mod partitioning;
 mod prometheus;
 mod sending;
+mod slow_link;
 mod stress;
 mod support;
 mod unmeasured;

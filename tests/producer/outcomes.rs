@@ -1,10 +1,10 @@
 //! Every accepted record gets one outcome, by future, by callback and by flush.
 
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
 use kafring::broker::{Api, Fault, TopicConfig};
-use kafring::{Acks, Compression, Error, ErrorCode, Header, IoDriver, Record, Topic};
+use kafring::{Acks, Compression, Delivery, Error, ErrorCode, Header, IoDriver, Record, Topic};
 
 use super::support::{LONG, PATIENCE, Rig, TOPIC, eventually, numbered, on_both_drivers};
 
@@ -19,6 +19,8 @@ on_both_drivers!(
     a_refused_record_does_not_take_its_batch_along,
     a_stuck_serializer_delays_no_deadline,
     a_panicking_callback_stops_nothing,
+    a_value_that_panics_when_it_is_dropped_stops_nothing,
+    a_callback_can_wait_for_a_record_that_is_delivered,
 );
 
 fn the_callback_and_the_futures_agree(driver: IoDriver) {
@@ -82,7 +84,7 @@ fn a_failure_is_told_by_one_flush(driver: IoDriver) {
         rig.broker.inject(Api::Produce, Fault::Error(29), 1);
         topic.try_send_tracked(Record::new("x")).unwrap().wait().unwrap_err()
     };
-    assert_eq!(fail_one().to_string(), "not written: the broker answered TOPIC_AUTHORIZATION_FAILED");
+    assert!(fail_one().to_string().starts_with("not written: the broker answered TOPIC_AUTHORIZATION_FAILED;"));
     assert!(matches!(producer.flush().wait(), Err(Error::Undelivered { records: 1, .. })));
     producer.flush().wait().unwrap();
 
@@ -99,7 +101,11 @@ fn a_timeout_says_whether_the_record_may_be_written(driver: IoDriver) {
     let sent = topic.try_send_tracked(Record::new("sent")).unwrap();
     eventually(|| producer.metrics().total().requests == 1);
     let unsent = topic.try_send_tracked(Record::new("unsent")).unwrap();
-    assert_eq!(sent.wait().unwrap_err().to_string(), "possibly written: delivery.timeout.ms passed after 2s");
+    let error = sent.wait().unwrap_err().to_string();
+    assert!(
+        error.starts_with("possibly written: delivery.timeout.ms passed after 2s; the last problem: broker "),
+        "{error}"
+    );
     assert!(!unsent.wait().unwrap_err().possibly_written());
 }
 
@@ -178,4 +184,42 @@ fn a_panicking_callback_stops_nothing(driver: IoDriver) {
         assert_eq!(topic.try_send_tracked(Record::new(n)).unwrap().wait().unwrap().offset, Some(n));
     }
     producer.close(PATIENCE).wait().unwrap();
+}
+
+fn a_value_that_panics_when_it_is_dropped_stops_nothing(driver: IoDriver) {
+    struct Owner(Vec<u8>);
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            panic!("on purpose");
+        }
+    }
+    let rig = Rig::new(driver, 1, 1);
+    // Nothing leaves before the flush, so the shard has the last reference.
+    let (producer, topic) = rig.open(|b| b.linger(LONG));
+    for n in 0..3 {
+        topic.try_send(Record::new(bytes::Bytes::from_owner(Owner(numbered(n, 20_000))))).unwrap();
+        producer.flush().wait().unwrap();
+    }
+    producer.close(PATIENCE).wait().unwrap();
+    assert_eq!((rig.numbers(0), producer.metrics().total().buffer_bytes_used), (vec![0, 1, 2], 0));
+}
+
+fn a_callback_can_wait_for_a_record_that_is_delivered(driver: IoDriver) {
+    let (rig, earlier, (sender, outcomes)) = (Rig::new(driver, 1, 1), Arc::new(Mutex::new(None)), mpsc::channel());
+    let theirs = earlier.clone();
+    let (producer, topic) = rig.open(|b| {
+        b.on_delivery(move |_| {
+            theirs.lock().unwrap().take().into_iter().for_each(|it| _ = sender.send(Delivery::wait(it)))
+        })
+    });
+    let delivery = topic.try_send_tracked(Record::new("first")).unwrap();
+    producer.flush().wait().unwrap();
+    *earlier.lock().unwrap() = Some(delivery);
+    topic.try_send(Record::new("second")).unwrap();
+    assert_eq!(outcomes.recv_timeout(PATIENCE).unwrap().unwrap().offset, Some(0));
 }

@@ -35,7 +35,7 @@ impl Span {
     }
 }
 
-/// Every job also has acks=all, idempotence, five requests in flight, and zstd at level 3.
+/// Every job also has acks=all, and zstd at level 3.
 #[derive(Debug)]
 pub struct Job {
     pub bootstrap: String,
@@ -54,6 +54,11 @@ pub struct Job {
     pub commit_ms: Option<u64>,
     /// The batch size and the buffer's size in bytes, or `None` for the client's defaults.
     pub memory: Option<(usize, usize)>,
+    /// The largest request, if a client's default is to be raised to that.
+    #[allow(dead_code, reason = "of the Rust drivers, only kafring's puts several batches in a request")]
+    pub request_bytes: Option<usize>,
+    /// How many requests may be in flight, without idempotence. `None` stands for idempotence, and five.
+    pub unordered_in_flight: Option<usize>,
     pub value_bytes: usize,
     /// Whether each value is parsed into a struct beforehand, and serialized as it is sent. Only kafring does this.
     pub serializes: bool,
@@ -87,6 +92,8 @@ impl Job {
             linger_ms: number("linger").unwrap() as u64,
             commit_ms: number("commit").map(|millis| millis as u64),
             memory: number("batch").zip(number("buffer")),
+            request_bytes: number("request"),
+            unordered_in_flight: number("unordered_in_flight"),
             value_bytes: number("size").unwrap(),
             serializes: arguments.contains_key("serializes"),
             neighbour: number("neighbour_size").map(|bytes| Records::new(&[], file("neighbour_values"), bytes)),

@@ -38,8 +38,11 @@ pub fn method(results: &[WorkloadResult]) -> String {
     text + &format!(
         "\
 - The broker shares the cores, over loopback. Nothing is pinned.
-- Every client has acks=all and idempotence. Unless a title says otherwise, it has one sending thread, a linger of 5 ms,
+- Every client has acks=all. Unless a title says otherwise, it has idempotence, one sending thread, a linger of 5 ms,
   256 KiB batches and a 64 MiB buffer, and the broker discards what it gets.
+- The long link is a relay that holds all bytes for 30 ms each way, with 100-byte records. There every client may make
+  requests of 4 MiB, and only the buffer limits its queue. Without idempotence it may have 100 requests in flight, of
+  one partition too, and librdkafka keeps its default of a million.
 - Each peer uses its fastest calls, and glibc's allocator is told to keep freed memory, which helps the peers.
 - After a warm-up, the clients take turns, round after round. A round ends with a flush, and the broker's
   count of records must equal the client's. CPU and memory are the whole process's, with the 4 MiB file of values and,

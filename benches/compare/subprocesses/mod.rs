@@ -5,6 +5,7 @@ mod events;
 mod floors;
 mod producer;
 
+use std::time::Duration;
 use std::{env, io};
 
 use clap::ValueEnum;
@@ -12,11 +13,14 @@ use kafring::broker::Broker;
 
 use crate::contenders::Contender;
 use crate::driver::Job;
+use crate::relay::{self, Link};
 
 /// Gives `false` if the first argument names none of them.
 pub fn run_if_asked() -> bool {
     match env::args().nth(1).as_deref() {
-        Some("as-broker") => broker(env::args().skip(2)),
+        Some("as-broker") => {
+            broker(Duration::from_millis(env::args().nth(2).unwrap().parse().unwrap()), env::args().skip(3))
+        }
         Some("as-driver") => drive(Contender::from_str(&env::args().nth(2).unwrap(), false).unwrap()),
         _ => return false,
     }
@@ -35,15 +39,19 @@ fn drive(contender: Contender) {
 }
 
 /// Each of `topics` is a name, `=` and a number of partitions.
-fn broker(topics: impl Iterator<Item = String>) {
+fn broker(delay: Duration, topics: impl Iterator<Item = String>) {
     let broker = Broker::builder().discard(true).start().unwrap();
     for topic in topics {
         let (name, partitions) = topic.split_once('=').unwrap();
         broker.create_topic(name, partitions.parse().unwrap()).unwrap();
     }
+    let mut address = broker.bootstrap_servers();
+    if !delay.is_zero() {
+        address = relay::start(&address, Link { delay, bytes_per_second: None }).unwrap();
+    }
     for question in io::stdin().lines() {
         match question.unwrap().as_str() {
-            "address" => println!("{}", broker.bootstrap_servers()),
+            "address" => println!("{address}"),
             "records" => println!("{}", broker.counts().records),
             "bytes" => println!("{}", broker.counts().bytes),
             other => panic!("unknown question {other}"),

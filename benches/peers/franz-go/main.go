@@ -148,13 +148,21 @@ func options(j job) []kgo.Opt {
 		kgo.ProducerLinger(time.Duration(j.number("linger")) * time.Millisecond),
 		kgo.ProducerBatchCompression(codecs[j["codec"]]),
 	}
+	if j["unordered_in_flight"] != "" {
+		options = append(options, kgo.DisableIdempotentWrite(),
+			kgo.MaxProduceRequestsInflightPerBroker(j.number("unordered_in_flight")))
+	}
 	if j["batch"] == "" {
 		return options
 	}
+	// Its default limit stays where that is the lower one, since a longer queue makes it slower; except on a long link.
+	buffered := j.number("buffer") / j.number("size")
+	if j["request"] == "" {
+		buffered = min(50_000, buffered)
+	}
 	return append(options,
 		kgo.ProducerBatchMaxBytes(int32(j.number("batch"))),
-		// Its default limit stays where that is the lower one, since a longer queue makes it slower.
-		kgo.MaxBufferedRecords(min(50_000, j.number("buffer")/j.number("size"))),
+		kgo.MaxBufferedRecords(buffered),
 		// Its default partitioner, but staying on a partition for a whole batch, as the other clients do.
 		kgo.RecordPartitioner(kgo.UniformBytesPartitioner(j.number("batch"), true, true, nil)),
 	)

@@ -46,6 +46,13 @@ public final class Driver implements Callback {
         if (job.containsKey("batch")) {
             settings.putAll(Map.of("batch.size", job.get("batch"), "buffer.memory", job.get("buffer")));
         }
+        if (job.containsKey("request")) {
+            settings.put("max.request.size", job.get("request"));
+        }
+        if (job.containsKey("unordered_in_flight")) {
+            settings.put("enable.idempotence", false);
+            settings.put("max.in.flight.requests.per.connection", job.get("unordered_in_flight"));
+        }
         if (job.containsKey("commit")) {
             settings.put("transactional.id", "java");
         }

@@ -79,3 +79,17 @@ fn the_close_does_not_wait_for_a_sender_that_has_not_announced_its_batch() {
     assert!(has_closed);
     world.settle();
 }
+
+#[test]
+fn a_topic_that_is_refused_spares_a_batch_that_is_still_being_written() {
+    Plan::default().play(|scene| {
+        let (orders, earlier) = (scene.orders.clone(), scene.produce_to(0, 1)[0]);
+        let slow = scene.send_in_place(&orders, RecordSpec::to(ORDERS, 0), |world| {
+            world.inject(ClusterFault::Request(Api::Metadata, Fault::Error(29), 1));
+            world.open(ORDERS).unwrap_err();
+            world.run_for(ms(20));
+            true
+        });
+        scene.await_delivery(&[earlier, slow]);
+    });
+}

@@ -58,7 +58,7 @@ fn build(job: &Job) -> Producer {
     let mut builder = Producer::builder(&job.bootstrap)
         .shards(1)
         .acks(Acks::All)
-        .idempotence(true)
+        .idempotence(job.unordered_in_flight.is_none())
         .linger(Duration::from_millis(job.linger_ms))
         .compression(match job.codec.as_str() {
             "lz4" => Compression::Lz4,
@@ -87,7 +87,14 @@ fn build(job: &Job) -> Producer {
     if job.neighbour.is_some() {
         builder = builder.topic_compression(NEIGHBOUR_TOPIC, ZSTD);
     }
+    if let Some(bytes) = job.request_bytes {
+        builder = builder.max_request_size(bytes);
+    }
     let mut settings = Properties::new();
+    if let Some(requests) = job.unordered_in_flight {
+        builder = builder.max_in_flight(requests);
+        settings.set("max.in.flight.requests.per.partition", requests);
+    }
     for setting in env::args().filter_map(|argument| Some(argument.strip_prefix("-X")?.to_owned())) {
         let (name, value) = setting.split_once('=').expect("-X takes NAME=VALUE");
         settings.set(name, value);

@@ -100,7 +100,7 @@ fn main() {
     let mut config = ClientConfig::new();
     config
         .set("bootstrap.servers", &job.bootstrap)
-        .set("enable.idempotence", "true")
+        .set("enable.idempotence", job.unordered_in_flight.is_none().to_string())
         .set("acks", "all")
         .set("linger.ms", job.linger_ms.to_string())
         .set("compression.type", &job.codec)
@@ -111,7 +111,10 @@ fn main() {
     if job.codec == "zstd" {
         config.set("compression.level", "3");
     }
-    // Its limit of 100,000 queued records stays, since a longer queue makes it slower.
+    // Its limit of 100,000 queued records stays, since a longer queue makes it slower; except on a long link.
+    if job.request_bytes.is_some() {
+        config.set("queue.buffering.max.messages", "0");
+    }
     if let Some((batch, buffer)) = job.memory {
         config.set("batch.size", batch.to_string()).set("queue.buffering.max.kbytes", (buffer / 1024).to_string());
     }
