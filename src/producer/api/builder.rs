@@ -86,7 +86,8 @@ impl Builder {
         /// `batch.size`: the most bytes of records in one batch, before compression. A larger record goes alone.
         /// A quarter of a shard's share of `buffer.memory` caps it.
         batch_size(bytes: usize) => batch_size = bytes;
-        /// `linger.ms`: the longest that a batch waits for more records when it could be sent.
+        /// `linger.ms`: the longest that a batch waits for more records when it could be sent. A twelfth of
+        /// `delivery.timeout.ms` caps it.
         linger(linger: Duration) => linger = linger;
         /// `max.request.size`: the most bytes in one request, and so in one record.
         max_request_size(bytes: usize) => max_request_size = Some(bytes);
