@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use loom::sync::atomic::Ordering::Relaxed;
+use loom::sync::atomic::{AtomicBool, AtomicU32};
+use loom::sync::{Mutex, Notify};
+
 use crate::accumulator::SLAB_BYTES;
 use crate::accumulator::{Account, Grant};
 use crate::rig::{model, rig, sorted};
-use crate::runtime::sync::{Inbox, WakeOn};
+use crate::runtime::sync::{Doorbell, Inbox, WakeOn};
 
 #[test]
 fn a_batch_that_opens_wakes_a_parked_shard() {
@@ -74,5 +78,67 @@ fn a_message_that_races_with_close_is_refused_or_received() {
         marks.extend(inbox.close());
         marks.extend(senders.into_iter().filter_map(|sender| sender.join().unwrap()));
         assert_eq!(sorted(marks), [1, 2]);
+    });
+}
+
+/// The first sender to find the shard asleep is stopped just before it would wake it, and never goes on.
+#[test]
+fn a_sender_that_is_stopped_at_the_doorbell_keeps_nobody_else_from_ringing() {
+    let (ring, ring_lazily) = (Doorbell::ring as fn(&Doorbell), Doorbell::ring_lazily as fn(&Doorbell));
+    for (wake_on, first, second) in [
+        (WakeOn::AnyWork, ring, ring),
+        (WakeOn::AnyWork, ring, ring_lazily),
+        (WakeOn::AnyWork, ring_lazily, ring),
+        (WakeOn::AnyWork, ring_lazily, ring_lazily),
+        (WakeOn::UrgentWork, ring, ring),
+    ] {
+        model(3, move || {
+            let (woken, may_go_on) = (Arc::new(Notify::new()), Arc::new(Mutex::new(())));
+            let (has_been_woken, has_stopped_one) = (Arc::new(AtomicBool::new(false)), AtomicBool::new(false));
+            let doorbell = Arc::new(Doorbell::new({
+                let (woken, has_been_woken, may_go_on) = (woken.clone(), has_been_woken.clone(), may_go_on.clone());
+                move || {
+                    if !has_stopped_one.swap(true, Relaxed) {
+                        drop(may_go_on.lock());
+                    }
+                    has_been_woken.store(true, Relaxed);
+                    woken.notify();
+                }
+            }));
+            let _stopped = may_go_on.lock();
+            assert!(doorbell.try_sleep(wake_on));
+            for ring in [first, second] {
+                let doorbell = doorbell.clone();
+                loom::thread::spawn(move || ring(&doorbell));
+            }
+            while !has_been_woken.load(Relaxed) {
+                woken.wait();
+            }
+        });
+    }
+}
+
+#[test]
+fn a_sender_that_goes_on_after_its_wake_up_does_not_mark_a_later_sleep_as_ended() {
+    model(3, || {
+        let (woken, calls) = (Arc::new(Notify::new()), Arc::new(AtomicU32::new(0)));
+        let doorbell = Arc::new(Doorbell::new({
+            let (woken, calls) = (woken.clone(), calls.clone());
+            move || {
+                calls.fetch_add(1, Relaxed);
+                woken.notify();
+            }
+        }));
+        assert!(doorbell.try_sleep(WakeOn::AnyWork));
+        let late = doorbell.clone();
+        let late = loom::thread::spawn(move || late.ring());
+        while calls.load(Relaxed) == 0 {
+            woken.wait();
+        }
+        assert!(doorbell.reset() && doorbell.try_sleep(WakeOn::AnyWork));
+        late.join().unwrap();
+        // One call ends this sleep, and those who ring after it make none.
+        (0..2).for_each(|_| doorbell.ring());
+        assert_eq!(calls.load(Relaxed), 2);
     });
 }

@@ -2,11 +2,18 @@
 //!
 //! Both sides use read-modify-write operations on one word, so the word's own order decides every race: either the
 //! ringer sees the sleep bit and wakes the loop, or the loop's attempt to set that bit fails.
+//!
+//! A ringer may be stopped between seeing that bit and waking the loop. So the others leave the waking to it only once
+//! it has finished, and has said so in the word.
 
-use super::primitives::{AtomicU32, Ordering};
+use super::primitives::{AtomicU64, Ordering};
 
-const WORK: u32 = 1;
-const URGENT_WORK: u32 = 2;
+const WORK: u64 = 1;
+const URGENT_WORK: u64 = 2;
+/// This turn's sleep has been ended.
+const WOKEN: u64 = 16;
+/// The bits from here up count the loop's turns, so that a late ringer cannot mark a later sleep as ended.
+const TURN: u64 = 32;
 
 /// What ends a loop's sleep early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,38 +25,49 @@ pub(crate) enum WakeOn {
 
 #[repr(align(128))]
 pub(crate) struct Doorbell {
-    state: AtomicU32,
+    state: AtomicU64,
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Doorbell {
     /// `wake` must end the loop's current sleep, or its next one if it has not begun.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { state: AtomicU32::new(0), wake: Box::new(wake) }
+        Self { state: AtomicU64::new(0), wake: Box::new(wake) }
     }
 
     /// Call after publishing work that cannot wait.
     pub fn ring(&self) {
-        let before = self.state.fetch_or(URGENT_WORK, Ordering::Release);
-        if before == WakeOn::AnyWork as u32 || before & !WORK == WakeOn::UrgentWork as u32 {
-            (self.wake)();
-        }
+        self.announce(URGENT_WORK, WakeOn::AnyWork as u64 | WakeOn::UrgentWork as u64);
     }
 
     /// Call after publishing work that can wait for a timer that is near.
     pub fn ring_lazily(&self) {
-        if self.state.fetch_or(WORK, Ordering::Release) == WakeOn::AnyWork as u32 {
+        self.announce(WORK, WakeOn::AnyWork as u64);
+    }
+
+    fn announce(&self, work: u64, sleeps_to_end: u64) {
+        let before = self.state.fetch_or(work, Ordering::Release);
+        if before & sleeps_to_end != 0 && before & WOKEN == 0 {
             (self.wake)();
+            // If the word has changed, the worst that follows is one more call.
+            let rung = before | work;
+            let _ = self.state.compare_exchange(rung, rung | WOKEN, Ordering::Relaxed, Ordering::Relaxed);
         }
     }
 
     /// The loop calls this before it looks for work. Returns whether anyone has announced some.
     pub fn reset(&self) -> bool {
-        self.state.swap(0, Ordering::Acquire) & (WORK | URGENT_WORK) != 0
+        self.state.swap(self.turn().wrapping_add(TURN), Ordering::Acquire) & (WORK | URGENT_WORK) != 0
     }
 
     /// Returns whether the loop may sleep. If not, work has come since [`Self::reset`].
     pub fn try_sleep(&self, wake_on: WakeOn) -> bool {
-        self.state.compare_exchange(0, wake_on as u32, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+        let turn = self.turn();
+        self.state.compare_exchange(turn, turn | wake_on as u64, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    }
+
+    /// Only the loop changes these bits.
+    fn turn(&self) -> u64 {
+        self.state.load(Ordering::Relaxed) & !(TURN - 1)
     }
 }
