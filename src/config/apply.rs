@@ -6,8 +6,8 @@ use super::compound::Codec;
 use super::foreign::{self, Ignored};
 use super::forms::Form;
 use super::table::{self, BadValue, Setting, TOPIC_CODEC_PREFIX};
-use super::{Properties, Property};
-use crate::client::settings::ConfigError;
+use super::{Properties, Property, logged};
+use crate::client::settings::{ConfigError, likely_slip, shortened};
 use crate::producer::partitioner::KeyHash;
 use crate::producer::settings::ProducerSettings;
 
@@ -24,10 +24,10 @@ impl ProducerSettings {
     pub fn apply(&mut self, properties: &Properties) -> Result<(), ConfigError> {
         let Remarks { unused, unknown, librdkafka_name } = self.apply_quietly(properties)?;
         if !unused.is_empty() {
-            tracing::info!("ignoring settings that kafring has no use for: {}", unused.join(", "));
+            tracing::info!("ignoring settings that kafring has no use for: {}", listed(&unused));
         }
         if !unknown.is_empty() {
-            tracing::warn!("ignoring unknown settings: {}", unknown.join(", "));
+            tracing::warn!("ignoring unknown settings: {}", listed(&unknown));
         }
         if let Some(name) = librdkafka_name {
             tracing::warn!(
@@ -39,14 +39,15 @@ impl ProducerSettings {
     }
 
     pub(super) fn apply_quietly<'a>(&mut self, properties: &'a Properties) -> Result<Remarks<'a>, ConfigError> {
-        let list = last_of_each(&properties.list);
+        let mut list = last_of_each(properties.list.iter().filter(|property| !logged::is_inherited(property)));
+        list.retain(|property| !logged::is_unset(property));
         let mut remarks = Remarks::default();
         for property in &list {
             self.apply_property(property, &mut remarks).map_err(|error| property.locate(error))?;
         }
         // A range is checked in one place, which knows no lines. What these properties did not set can still change.
         if let Err(ConfigError::Invalid { setting, allowed, .. }) = self.check_ranges()
-            && let Some(property) = list.iter().find(|property| table::main_name(&property.name) == setting)
+            && let Some(property) = list.iter().find(|property| sets(&property.name, &setting))
         {
             return Err(property.locate(ConfigError::invalid(&property.name, &property.value, allowed)));
         }
@@ -64,14 +65,18 @@ impl ProducerSettings {
             // Taken as a path, a key would show in errors and dumps.
             return Err(ConfigError::unusable(name, "it takes a path; inline PEM has settings of its own"));
         }
+        let invalid = |allowed: String| ConfigError::invalid(name, value, allowed + likely_slip(value));
         if let Some(Setting { access, .. }) = table::find(name) {
+            if logged::is_hidden(property) {
+                return Err(ConfigError::unusable(name, format!("a log shows {value} for it; put in the real value")));
+            }
             return (access.write)(self, value).map_err(|bad_value| match bad_value {
-                BadValue::NotAllowed => ConfigError::invalid(name, value, (access.allowed)()),
-                BadValue::Because(reason) => ConfigError::unusable(name, reason),
+                BadValue::NotAllowed => invalid((access.allowed)()),
+                BadValue::Because(reason) => ConfigError::unusable(name, reason + likely_slip(value)),
             });
         }
         if let Some(topic) = name.strip_prefix(TOPIC_CODEC_PREFIX).filter(|topic| !topic.is_empty()) {
-            let codec = Codec::parse(value).ok_or_else(|| ConfigError::invalid(name, value, Codec::allowed()))?;
+            let codec = Codec::parse(value).ok_or_else(|| invalid(Codec::allowed()))?;
             self.topic_compression.insert(topic.into(), self.with_level(codec));
             return Ok(());
         }
@@ -83,10 +88,18 @@ impl ProducerSettings {
     }
 }
 
+fn sets(name: &str, setting: &str) -> bool {
+    table::main_name(name) == setting || (name, setting) == ("queue.buffering.max.kbytes", "buffer.memory")
+}
+
+fn listed(names: &[&str]) -> String {
+    names.iter().map(shortened).collect::<Vec<_>>().join(", ")
+}
+
 /// Drops the properties that a later one beats, so that a flag can mend a value in a file that would be refused.
-fn last_of_each(list: &[Property]) -> Vec<&Property> {
+fn last_of_each<'a>(list: impl DoubleEndedIterator<Item = &'a Property>) -> Vec<&'a Property> {
     let mut seen = HashSet::new();
-    let mut last: Vec<_> = list.iter().rev().filter(|property| seen.insert(table::main_name(&property.name))).collect();
+    let mut last: Vec<_> = list.rev().filter(|property| seen.insert(table::main_name(&property.name))).collect();
     last.reverse();
     last
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::forms::{FilePath, Form, Named, OneOf, Optional, choose, form, number, shown};
 use super::jaas;
 use super::table::{Access, BadValue, access};
-use crate::client::settings::{Mechanism, NO_KERBEROS, Source, TokenSource};
+use crate::client::settings::{Mechanism, Source, TokenSource};
 use crate::producer::partitioner::{KeyHash, Keyless};
 use crate::producer::settings::{ProducerSettings, Qualifiers};
 use crate::protocol::Address;
@@ -72,7 +72,7 @@ form!(
 
 form!(
     Micros for Duration,
-    "a whole number of microseconds",
+    "a whole number of microseconds below 2^32",
     |text| number::<u32>(text).map(|micros| Duration::from_micros(micros.into())),
     |time| shown(&time.as_micros())
 );
@@ -169,7 +169,7 @@ pub(super) const PARTITIONER: Access = access!(
 form!(
     PartitionerClass for (KeyHash, Keyless),
     "Kafka's RoundRobinPartitioner, DefaultPartitioner or UniformStickyPartitioner",
-    |class| match class.strip_prefix("org.apache.kafka.clients.producer.").unwrap_or(class) {
+    |class| match class.trim_start_matches("class ").trim_start_matches("org.apache.kafka.clients.producer.") {
         "RoundRobinPartitioner" => Some((KeyHash::Ignore, Keyless::RoundRobin)),
         "DefaultPartitioner" | "internals.DefaultPartitioner" => Some((KeyHash::Murmur2, Keyless::Sticky)),
         "UniformStickyPartitioner" => Some((KeyHash::Ignore, Keyless::Sticky)),
@@ -224,9 +224,8 @@ pub(super) const LOGIN_HANDLER: Access = access!(LoginHandler, |_, ()| ());
 pub(super) const MECHANISM: Access = Access {
     allowed: <OneOf as Form<Mechanism>>::allowed,
     write: |settings, text| {
-        if text.eq_ignore_ascii_case("GSSAPI") {
-            return Err(BadValue::Because(NO_KERBEROS));
-        }
+        // It is the other clients' default, and does no harm until `security.protocol` asks for SASL.
+        let text = if text.eq_ignore_ascii_case("GSSAPI") { "" } else { text };
         settings.client.security.sasl.mechanism = Optional::<OneOf>::parse(text).ok_or(BadValue::NotAllowed)?;
         Ok(())
     },
@@ -235,7 +234,16 @@ pub(super) const MECHANISM: Access = Access {
 
 pub(super) const JAAS: Access = Access {
     allowed: || "a JAAS entry".into(),
-    write: |settings, text| jaas::apply(text, &mut settings.client.security.sasl).map_err(BadValue::Because),
+    write: |settings, text| jaas::apply(text, &mut settings.client.security.sasl).map_err(BadValue::from),
+    read: |_| None,
+};
+
+pub(super) const JAAS_FILE: Access = Access {
+    allowed: FilePath::allowed,
+    write: |settings, path| {
+        let path = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(path);
+        jaas::apply_file(path, &mut settings.client.security.sasl).map_err(BadValue::Because)
+    },
     read: |_| None,
 };
 
@@ -246,7 +254,7 @@ pub(super) const TOKEN_URL: Access = Access {
         settings.client.security.sasl.tokens = match url.strip_prefix("file://").or(url.strip_prefix("file:")) {
             Some(path) => Some(TokenSource::File(path.into())),
             None if url.is_empty() => None,
-            None => return Err(BadValue::Because(reason)),
+            None => return Err(reason.into()),
         };
         Ok(())
     },

@@ -18,33 +18,47 @@ const OF_OTHER_PROGRAMS: &str = "
 /// Java's producer settings that tune what kafring does not have, or does by itself.
 const UNUSED_OF_JAVA: &str = "
     auto.include.jmx.reporter bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.dns.lookup
-    client.rack compression.lz4.level enable.metrics.push interceptor.classes metadata.max.idle.ms metadata.recovery.
-    metric.reporters metrics. partitioner.availability.timeout.ms partitioner.rack.aware
-    socket.connection.setup.timeout.max.ms sasl.kerberos.";
+    client.rack compression.lz4.level enable.metrics.push interceptor.classes metadata.cluster.check.enable
+    metadata.max.idle.ms metadata.recovery. metric.reporters metrics. partitioner.availability.timeout.ms
+    partitioner.rack.aware socket.connection.setup.timeout.max.ms";
 
-/// The same for librdkafka.
+/// These only tune Kerberos, the fetching of tokens, or a broker's check of them. Whatever turns those on is refused.
+const UNUSED_OF_SASL: &str = "
+    sasl.kerberos. sasl.login.connect.timeout.ms sasl.login.read.timeout.ms sasl.login.refresh. sasl.login.retry.
+    sasl.oauthbearer.allow.unverified. sasl.oauthbearer.assertion. sasl.oauthbearer.clock.skew.seconds
+    sasl.oauthbearer.expected. sasl.oauthbearer.grant.type sasl.oauthbearer.header.urlencode sasl.oauthbearer.jwks.
+    sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name";
+
+/// librdkafka's settings that kafring has no use for.
 const UNUSED_OF_LIBRDKAFKA: &str = "
     api.version. batch.num.messages broker.address. broker.version.fallback builtin.features client.software. debug
     delivery.report.only.error enable.random.seed enabled_events internal.termination.signal log. log_level
     message.copy.max.bytes produce.offset.report queue.buffering.backpressure.threshold queue.buffering.max.messages
     queuing.strategy receive.message.max.bytes reconnect.backoff.jitter.ms socket.blocking.max.ms
     socket.keepalive.enable socket.max.fails socket.nagle.disable statistics.interval.ms sticky.partitioning.linger.ms
-    topic.blacklist topic.metadata.propagation.max.ms topic.metadata.refresh.fast. topic.metadata.refresh.sparse";
+    topic.blacklist topic.metadata.propagation.max.ms topic.metadata.refresh.fast. topic.metadata.refresh.sparse
+    default_topic_conf enable.sparse.connections enable_sasl_queue metadata.request.timeout.ms opaque
+    ssl.ca.certificate.stores ssl.engine.id test.mock.broker.rtt
+    closesocket_cb connect_cb dr_cb dr_msg_cb error_cb log_cb open_cb resolve_cb socket_cb stats_cb throttle_cb";
 
 /// Settings that promise something. To ignore them would break that promise in silence.
 const PROMISES: &str = "
     ssl. sasl. security. enable.sasl. enable.ssl. https. config.providers config.providers. enable.gapless.guarantee
-    plugin.library.paths transaction.two.phase.commit.enable";
+    plugin.library.paths test.mock.num.brokers transaction.two.phase.commit.enable";
 
 /// Promises that hold anyway at these values, which are their defaults.
 const KEPT_PROMISES: &[(&str, &str)] = &[
     ("enable.gapless.guarantee", "false"),
     ("enable.sasl.oauthbearer.unsecure.jwt", "false"),
+    ("sasl.oauthbearer.jwt.retriever.class", "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever"),
+    ("sasl.oauthbearer.jwt.retriever.class", "org.apache.kafka.common.security.oauthbearer.FileJwtRetriever"),
+    ("sasl.oauthbearer.metadata.authentication.type", "none"),
     ("sasl.oauthbearer.method", "default"),
     ("ssl.keymanager.algorithm", "PKIX"),
     ("ssl.keymanager.algorithm", "SunX509"),
     ("ssl.trustmanager.algorithm", "PKIX"),
     ("ssl.trustmanager.algorithm", "SunX509"),
+    ("test.mock.num.brokers", "0"),
     ("transaction.two.phase.commit.enable", "false"),
 ];
 
@@ -56,18 +70,21 @@ pub(super) enum Ignored {
 }
 
 pub(super) fn classify(Property { name, value, place }: &Property) -> Result<Ignored, ConfigError> {
+    let value = value.trim_start_matches("class ");
     let is_kept = KEPT_PROMISES.iter().any(|(promise, kept)| promise == name && kept.eq_ignore_ascii_case(value));
-    if is_kept || [OF_OTHER_PROGRAMS, UNUSED_OF_JAVA, UNUSED_OF_LIBRDKAFKA].iter().any(|list| is_in(list, name)) {
+    let unused = [OF_OTHER_PROGRAMS, UNUSED_OF_JAVA, UNUSED_OF_SASL, UNUSED_OF_LIBRDKAFKA];
+    if is_kept || unused.iter().any(|list| is_in(list, name)) {
         return Ok(Ignored::Known);
     }
     // This real setting is within two letters of `ssl.ca.location`.
     match nearest(name).filter(|_| name != "ssl.crl.location") {
         None if is_in(PROMISES, name) && value.is_empty() => Ok(Ignored::Known),
-        None if is_in(PROMISES, &name.to_lowercase().replace(['_', '-'], ".")) => {
-            Err(ConfigError::unusable(name, "it is not supported, and to ignore it would not be safe"))
-        }
+        None if is_in(PROMISES, &name.to_lowercase().replace(['_', '-'], ".")) => Err(ConfigError::unusable(
+            name,
+            "it is not supported, and to ignore it would not be safe; remove it if you can do without",
+        )),
         None if place.is_some() => Ok(Ignored::Unknown),
-        nearest => Err(ConfigError::Unknown { setting: name.clone(), nearest }),
+        nearest => Err(ConfigError::unknown(name, nearest)),
     }
 }
 

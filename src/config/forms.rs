@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::num::IntErrorKind;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -46,15 +47,18 @@ pub(super) use form;
 
 form!(Text for String, "text", |text| Some(text.into()), |text| Some(text.clone()));
 form!(Password for Secret, "text", |text| Some(Secret::new(text)), |_| Some(HIDDEN.into()));
-form!(Count for usize, "a whole number", number, shown);
-form!(Retries for u32, "a whole number", number, shown);
-form!(Bytes for usize, "a whole number of bytes", number, shown);
-form!(Kibibytes for usize, "a whole number of KiB", |text| number::<usize>(text)?.checked_mul(1024), |_| None);
+form!(Count for usize, "a whole number", size, shown);
+form!(Retries for u32, "a whole number from 0 to 4294967295", number, shown);
+form!(Bytes for usize, "a whole number of bytes", size, shown);
+form!(Kibibytes for usize, "a whole number of KiB", |text| Some(size(text)?.saturating_mul(1024)), |_| None);
 
 form!(
     Millis for Duration,
     "a number of milliseconds",
-    |text| Duration::try_from_secs_f64(number::<f64>(text)? / 1e3).ok(),
+    |text| {
+        let seconds = number::<f64>(text).filter(|millis| millis.is_finite())? / 1e3;
+        Duration::try_from_secs_f64(seconds.min(DURATION_MAX.as_secs_f64())).ok().map(|time| time.min(DURATION_MAX))
+    },
     |time| shown(&(time.as_micros() as f64 / 1e3))
 );
 
@@ -66,15 +70,16 @@ form!(
 );
 
 form!(
-    MillisOrOff for Duration,
+    /// It has a floor, because 0 would have the work done in a loop.
+    Interval for Duration,
     "a number of milliseconds, or -1 for never",
-    |text| if text == "-1" { Some(DURATION_MAX) } else { Millis::parse(text) },
+    |text| if text == "-1" { Some(DURATION_MAX) } else { Some(Millis::parse(text)?.max(Duration::from_millis(100))) },
     Millis::show
 );
 
 form!(
     SocketBuffer for Option<usize>,
-    "a whole number of bytes, or 0 or -1 for the kernel's choice",
+    "a whole number of bytes below 2 GiB, or 0 or -1 for the kernel's choice",
     |text| number::<i32>(text).filter(|&bytes| bytes >= -1).map(|bytes| (bytes > 0).then_some(bytes as usize)),
     |bytes| bytes.map_or(Some("-1".into()), |bytes| shown(&bytes))
 );
@@ -109,7 +114,7 @@ form!(
     /// Older versions may be listed, as they often are, but are never offered.
     TlsVersions for Vec<TlsVersion>,
     "a list with TLSv1.2 or TLSv1.3 in it",
-    |text| Some(items(text).filter_map(OneOf::parse).collect::<Vec<_>>()).filter(|versions| !versions.is_empty()),
+    tls_versions,
     |versions| joined(versions.iter().filter_map(OneOf::show))
 );
 
@@ -229,13 +234,30 @@ pub(super) fn shown<T: ToString>(value: &T) -> Option<String> {
     Some(value.to_string())
 }
 
+/// A number too large to hold is left for the check of its range to refuse, which can name that range.
+fn size(text: &str) -> Option<usize> {
+    text.parse::<usize>().map_or_else(|error| (*error.kind() == IntErrorKind::PosOverflow).then_some(usize::MAX), Some)
+}
+
+/// Java logs a list in brackets.
 fn items(list: &str) -> impl Iterator<Item = &str> {
+    let list = list.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(list);
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> Option<String> {
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     (!items.is_empty()).then(|| items.join(","))
+}
+
+fn tls_versions(list: &str) -> Option<Vec<TlsVersion>> {
+    if list.is_empty() {
+        return Some(vec![TlsVersion::V1_2, TlsVersion::V1_3]);
+    }
+    let is_old =
+        |name: &str| ["TLSv1.1", "TLSv1", "SSLv3", "SSLv2Hello"].iter().any(|old| old.eq_ignore_ascii_case(name));
+    let versions: Vec<_> = items(list).filter(|name| !is_old(name)).map(OneOf::parse).collect::<Option<_>>()?;
+    (!versions.is_empty()).then_some(versions)
 }
 
 fn cores(list: &str) -> Option<Vec<usize>> {

@@ -1,32 +1,88 @@
-//! Reads `sasl.jaas.config`: `LoginModule required name="value" ...;`.
+//! Reads `sasl.jaas.config`, which is `LoginModule required name="value" ...;`, and files with sections of such entries.
 //!
 //! The errors are fixed texts, because any part of a malformed entry may be part of a password.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
+use encoding_rs::UTF_8;
+
 use super::forms::{Form, OneOf, choose};
-use crate::client::settings::{NO_KERBEROS, Sasl, Secret};
+use crate::client::settings::{NO_KERBEROS, Sasl, Secret, read_at_most, shortened};
 
 const SHAPE: &str = r#"it must look like PlainLoginModule required username="..." password="...";"#;
+const FILE_SHAPE: &str =
+    r#"it must look like KafkaClient { PlainLoginModule required username="..." password="..."; };"#;
 
-pub(super) fn apply(entry: &str, sasl: &mut Sasl) -> Result<(), &'static str> {
+struct Entry {
+    module: String,
+    options: Vec<(String, String)>,
+}
+
+pub(super) fn apply(text: &str, sasl: &mut Sasl) -> Result<(), &'static str> {
     (sasl.username, sasl.password, sasl.is_delegation_token) = (None, None, false);
-    if entry.is_empty() {
+    if text.is_empty() {
         return Ok(());
     }
-    let mut scanner = Scanner(entry.chars().peekable());
-    match scanner.word(";").rsplit('.').next() {
-        Some("PlainLoginModule" | "ScramLoginModule" | "OAuthBearerLoginModule") => {}
-        Some("Krb5LoginModule") => return Err(NO_KERBEROS),
-        _ => return Err("only Kafka's PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule are supported"),
+    let mut scanner = Scanner(text.chars().peekable());
+    let entry = scanner.entry()?;
+    if scanner.peek().is_some() {
+        return Err("text follows its semicolon; put a value that holds a semicolon in double quotes");
     }
-    let flags = [("required", ()), ("requisite", ()), ("sufficient", ()), ("optional", ())];
-    choose(&flags, &scanner.word(";")).ok_or(SHAPE)?;
-    while let Some((name, value)) = scanner.option()? {
-        apply_option(&name, value, sasl)?;
+    entry.apply(sasl)
+}
+
+pub(super) fn apply_file(path: &str, sasl: &mut Sasl) -> Result<(), String> {
+    if path.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    if path.contains("LoginModule ") {
+        return Err("it takes a path; the entry itself goes in sasl.jaas.config".into());
+    }
+    let unusable = |reason: &str| format!("cannot use {}: {reason}", shortened(path));
+    let bytes = read_at_most(path.as_ref(), 1).map_err(|error| unusable(&error.to_string()))?;
+    (sasl.username, sasl.password, sasl.is_delegation_token) = (None, None, false);
+    clients_entry(&UTF_8.decode(&bytes).0).and_then(|entry| entry.apply(sasl)).map_err(unusable)
+}
+
+/// The first entry of the `KafkaClient` section that is for a mechanism of ours, or else its first.
+fn clients_entry(text: &str) -> Result<Entry, &'static str> {
+    let (mut scanner, mut entries) = (Scanner(text.chars().peekable()), Vec::new());
+    while scanner.peek().is_some() {
+        let is_clients = scanner.value("{")? == "KafkaClient";
+        scanner.take("{").ok_or(FILE_SHAPE)?;
+        while scanner.take("}").is_none() {
+            let entry = scanner.entry().map_err(|reason| if reason == SHAPE { FILE_SHAPE } else { reason })?;
+            entries.extend(is_clients.then_some(entry));
+        }
+        scanner.take(";");
+    }
+    let entry = entries.into_iter().min_by_key(|entry| entry.check_module().is_err());
+    let entry = entry.ok_or("it has no KafkaClient section with an entry")?;
+    for (_, value) in &entry.options {
+        if value.contains(char::REPLACEMENT_CHARACTER) {
+            return Err("it is not UTF-8; save it in that encoding");
+        }
+        if value.split_once("${").is_some_and(|(_, rest)| rest.contains('}')) {
+            return Err("it refers to one of Java's system properties with ${...}; write the value itself");
+        }
+    }
+    Ok(entry)
+}
+
+impl Entry {
+    fn check_module(&self) -> Result<(), &'static str> {
+        match self.module.rsplit('.').next() {
+            Some("PlainLoginModule" | "ScramLoginModule" | "OAuthBearerLoginModule") => Ok(()),
+            Some("Krb5LoginModule") => Err(NO_KERBEROS),
+            _ => Err("only Kafka's PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule are supported"),
+        }
+    }
+
+    fn apply(self, sasl: &mut Sasl) -> Result<(), &'static str> {
+        self.check_module()?;
+        self.options.into_iter().try_for_each(|(name, value)| apply_option(&name, value, sasl))
+    }
 }
 
 fn apply_option(name: &str, value: String, sasl: &mut Sasl) -> Result<(), &'static str> {
@@ -34,8 +90,9 @@ fn apply_option(name: &str, value: String, sasl: &mut Sasl) -> Result<(), &'stat
         "username" => sasl.username = Some(value),
         "password" => sasl.password = Some(Secret::new(value)),
         "tokenauth" => sasl.is_delegation_token = OneOf::parse(&value).ok_or("tokenauth must be true or false")?,
-        // The first is for Kerberos, and the others list a broker's users.
-        _ if name == "serviceName" || name.starts_with("user_") => {}
+        "serviceName" | "debug" => {}
+        // These list a broker's users.
+        _ if name.starts_with("user_") => {}
         _ if name.starts_with("unsecuredLogin") || ["clientId", "clientSecret", "scope"].contains(&name) => {
             return Err("kafring neither makes nor fetches OAuth tokens; name a file: URL in \
                 sasl.oauthbearer.token.endpoint.url, or pass a provider to Sasl::oauth_bearer");
@@ -51,30 +108,42 @@ fn apply_option(name: &str, value: String, sasl: &mut Sasl) -> Result<(), &'stat
 struct Scanner<'a>(Peekable<Chars<'a>>);
 
 impl Scanner<'_> {
-    /// The next `name=value`, or `None` at the end of the entry.
-    fn option(&mut self) -> Result<Option<(String, String)>, &'static str> {
-        if self.take(";").is_some() && self.peek().is_some() {
-            return Err("text follows its semicolon; put a value that holds a semicolon in double quotes");
+    /// Reads up to and including the semicolon, which the last entry may lack.
+    fn entry(&mut self) -> Result<Entry, &'static str> {
+        let mut entry = Entry { module: self.word(";"), options: Vec::new() };
+        let flags = [("required", ()), ("requisite", ()), ("sufficient", ()), ("optional", ())];
+        choose(&flags, &self.word(";")).ok_or(SHAPE)?;
+        while self.take(";").is_none() && self.peek().is_some_and(|c| c != '}') {
+            let name = self.word("=;");
+            self.take("=").ok_or(SHAPE)?;
+            entry.options.push((name, self.value(";")?));
         }
-        if self.peek().is_none() {
-            return Ok(None);
-        }
-        let name = self.word("=;");
-        self.take("=").ok_or(SHAPE)?;
-        let value = match self.take("\"'") {
-            Some(quote) => self.quoted(quote).ok_or("a quote is not closed")?,
-            None if self.peek().is_some_and(|c| "“”„‘’".contains(c)) => {
-                return Err("its quotes must be straight ones");
-            }
-            None => self.word(";"),
-        };
-        Ok(Some((name, value)))
+        Ok(entry)
     }
 
-    /// The next character that is not white space.
+    /// Text in quotes, or a word.
+    fn value(&mut self, enders: &str) -> Result<String, &'static str> {
+        match self.take("\"'") {
+            Some(quote) => self.quoted(quote).ok_or("a quote is not closed"),
+            None if self.peek().is_some_and(|c| "“”„‘’".contains(c)) => {
+                Err("its quotes must be straight ones")
+            }
+            None => Ok(self.word(enders)),
+        }
+    }
+
+    /// The next character that is neither white space nor in a comment.
     fn peek(&mut self) -> Option<char> {
-        while self.0.next_if(|c| c.is_whitespace()).is_some() {}
-        self.0.peek().copied()
+        loop {
+            while self.0.next_if(|c| c.is_whitespace()).is_some() {}
+            let mut ahead = self.0.clone();
+            match (ahead.next(), ahead.next()) {
+                (Some('/'), Some('/')) => _ = ahead.find(|c| matches!(c, '\n' | '\r')),
+                (Some('/'), Some('*')) => while ahead.any(|c| c == '*') && ahead.next_if_eq(&'/').is_none() {},
+                (next, _) => return next,
+            }
+            self.0 = ahead;
+        }
     }
 
     fn take(&mut self, any_of: &str) -> Option<char> {

@@ -7,6 +7,7 @@ mod foreign;
 mod forms;
 mod jaas;
 mod listing;
+mod logged;
 mod table;
 #[cfg(test)]
 mod tests;

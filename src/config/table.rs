@@ -29,7 +29,13 @@ pub(super) struct Access {
 pub(super) enum BadValue {
     NotAllowed,
     /// For a value that deserves a reason, or that must not be quoted.
-    Because(&'static str),
+    Because(String),
+}
+
+impl From<&str> for BadValue {
+    fn from(reason: &str) -> Self {
+        Self::Because(reason.into())
+    }
 }
 
 /// An `Access` made of a form, a function that stores its value and one that fetches it.
@@ -58,9 +64,7 @@ pub(super) fn write_with<F: Form<T>, T>(
     text: &str,
     store: fn(&mut ProducerSettings, T),
 ) -> Result<(), BadValue> {
-    F::parse(text)
-        .map(|value| store(settings, value))
-        .ok_or(F::COMPLAINT.map_or(BadValue::NotAllowed, BadValue::Because))
+    F::parse(text).map(|value| store(settings, value)).ok_or(F::COMPLAINT.map_or(BadValue::NotAllowed, BadValue::from))
 }
 
 pub(super) fn read_with<F: Form<T>, T>(
@@ -120,8 +124,8 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
             "The brokers that are asked first for the cluster's layout.").or(&["metadata.broker.list"]),
         setting("client.id", field!(Text, client.connection.client_id),
             "The name by which brokers log this producer and apply quotas."),
-        setting("metadata.max.age.ms", field!(MillisOrOff, client.metadata_max_age),
-            "How often leaders and partition counts are refreshed.").or(&["topic.metadata.refresh.interval.ms"]),
+        setting("metadata.max.age.ms", field!(Interval, client.metadata_max_age),
+            "How often leaders and partition counts are refreshed. Less than 100 counts as 100.").or(&["topic.metadata.refresh.interval.ms"]),
         setting("allow.auto.create.topics", field!(OneOf, client.auto_create_topics),
             "Whether asking for a missing topic lets the cluster create it."),
     ]),
@@ -155,9 +159,9 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("retries", field!(Retries, retries),
             "How often a batch is sent again.").or(&["message.send.max.retries"]),
         setting("retry.backoff.ms", field!(Millis, client.retry_backoff.first),
-            "The pause before the first retry. It doubles with each."),
+            "The pause before the first retry, 1 at least. It doubles with each."),
         setting("retry.backoff.max.ms", field!(Millis, client.retry_backoff.max),
-            "The longest pause before a retry."),
+            "The longest pause before a retry, 20 at least."),
         setting("request.timeout.ms", field!(Millis, client.connection.request_timeout),
             "How long a broker may take to answer.").or(&["socket.timeout.ms"]),
         setting("delivery.timeout.ms", field!(MillisOrNever, delivery_timeout),
@@ -179,7 +183,7 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("linger.ms", field!(Millis, linger),
             "How long a batch waits for more records. Fractions work.").or(&["queue.buffering.max.ms"]),
         setting("max.request.size", field!(Bytes, max_request_size, or request_bytes_max),
-            "The largest request, and so the largest record.").or(&["message.max.bytes"]),
+            "The largest request, 1 GiB at most. A record must fit both this and its shard's memory.").or(&["message.max.bytes"]),
         setting("buffer.memory", field!(Bytes, buffer_memory),
             "The memory for all batches. It is divided among the shards."),
         setting("buffer.memory.resident", field!(OneOf, is_memory_resident),
@@ -214,9 +218,9 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("connections.max.idle.ms", field!(MillisOrNever, client.connection.max_idle),
             "How long an unused connection stays open."),
         setting("reconnect.backoff.ms", field!(Millis, client.connection.reconnect_backoff.first),
-            "The pause after a connection fails. It doubles with each failure."),
+            "The pause after a connection fails, 1 at least. It doubles with each failure."),
         setting("reconnect.backoff.max.ms", field!(Millis, client.connection.reconnect_backoff.max),
-            "The longest pause before connecting again."),
+            "The longest pause before connecting again, 20 at least."),
         setting("send.buffer.bytes", field!(SocketBuffer, runtime.send_buffer),
             "Each socket's send buffer.").or(&["socket.send.buffer.bytes"]),
         setting("receive.buffer.bytes", field!(SocketBuffer, runtime.receive_buffer),
@@ -262,13 +266,15 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("ssl.protocol", field!(OneOf, client.security.tls.version_max),
             "The newest version to offer."),
         setting("ssl.cipher.suites", field!(Names, client.security.tls.cipher_suites),
-            "Limits the suites to offer, by their IANA names."),
+            "Limits the suites to offer: IANA's names, or a list in OpenSSL's form."),
     ]),
     ("SASL", &[
         setting("sasl.mechanism", compound::MECHANISM,
             "How to authenticate.").or(&["sasl.mechanisms"]),
         setting("sasl.jaas.config", compound::JAAS,
             "Java's form of the user name, the password and the extensions."),
+        setting("java.security.auth.login.config", compound::JAAS_FILE,
+            "A JAAS file, whose `KafkaClient` section stands for the above. Java takes it as a system property."),
         librdkafka("sasl.username", field!(Optional<Text>, client.security.sasl.username),
             "The user, for PLAIN and SCRAM."),
         librdkafka("sasl.password", field!(Optional<Password>, client.security.sasl.password),

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::apply::Remarks;
 use super::{Properties, table};
-use crate::client::settings::{ConfigError, Mechanism};
+use crate::client::settings::{ConfigError, DURATION_MAX, Mechanism, TlsVersion};
 use crate::producer::partitioner::{KeyHash, Keyless};
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::batch::Compression;
@@ -107,13 +107,30 @@ fn an_error_names_the_line_the_key_and_the_cause() {
         ("batch.size=16k", r#"line 3: batch.size cannot be "16k": it must be a whole number of bytes"#),
         ("max.in.flight=0", r#"line 3: max.in.flight cannot be "0": it must be from 1 to"#),
         ("linger.ms=-1", r#"line 3: linger.ms cannot be "-1""#),
-        ("linger.ms=1e300", r#"line 3: linger.ms cannot be "1e300""#),
+        ("linger.ms=nan", r#"line 3: linger.ms cannot be "nan""#),
+        ("request.timeout.ms=0", r#"line 3: request.timeout.ms cannot be "0": it must be at least 1 ms"#),
+        ("retries=9223372036854775807", "it must be a whole number from 0 to 4294967295"),
+        ("batch.size=99999999999999999999", r#""99999999999999999999": it must be from 0 to 2147483647"#),
+        ("queue.buffering.max.kbytes=2147483647", r#"line 3: queue.buffering.max.kbytes cannot be "2147483647""#),
+        ("acks=all  # safest", "1 or 0; a comment needs a line of its own"),
+        ("linger.ms=5 // short", "a comment needs a line of its own"),
+        ("bootstrap.servers=a:1 # ours", "a comment needs a line of its own"),
+        ("ssl.enabled.protocols=TLSv1.2,TLSv1.3 # both", "a comment needs a line of its own"),
+        ("acks=\"all\"", "1 or 0; quotes are part of the value"),
+        ("compression.type.t='lz4'", "quotes are part of the value"),
+        ("sasl.jaas.config=\"a.PlainLoginModule required username='a';\"", "quotes are part of the value"),
+        ("ACKS=all", "line 3: ACKS is not a setting; names are lower case; did you mean acks?"),
+        ("sasl.jaas.config = [hidden]", "line 3: sasl.jaas.config: a log shows [hidden] for it"),
+        ("test.mock.num.brokers=3", "line 3: test.mock.num.brokers: it is not supported"),
         ("cores=0-99999999999", "line 3: cores cannot be"),
         ("lingr.ms=1", "line 3: lingr.ms is not a setting; did you mean linger.ms?"),
         ("SECURITY_PROTOCOL=SSL", "did you mean security.protocol?"),
         ("producer.security.protocol=SSL", "did you mean security.protocol?"),
         ("compression=lz4", "did you mean compression.type?"),
-        ("sasl.mechanism=gssapi", "line 3: sasl.mechanism: GSSAPI (Kerberos) is not supported"),
+        (
+            "sasl.mechanism=gssapi\nsecurity.protocol=SASL_PLAINTEXT",
+            "sasl.mechanism: GSSAPI (Kerberos) is not supported",
+        ),
         ("security.protocol=SASL_PLAINTEXT", "GSSAPI (Kerberos) is not supported"),
         ("ssl.crl.location=crl.pem", "line 3: ssl.crl.location: it is not supported"),
         ("ssl.enabled.protocols=TLSv1.1", "it must be a list with TLSv1.2 or TLSv1.3 in it"),
@@ -127,8 +144,70 @@ fn an_error_names_the_line_the_key_and_the_cause() {
         let message = bad_value(format!("# A comment\r\n\r\n{line}"));
         assert!(message.contains(expected), "{line}: {message}");
     }
-    assert!(bad_value(b"sasl.password=caf\xe9").contains("line 1 is not UTF-8"));
+    assert!(bad_value(b"sasl.password=caf\xe9").contains("line 1 is not UTF-8; save the file in that encoding"));
     assert!(bad_value("#".repeat(2 << 20)).contains("larger than 1 MiB"));
+}
+
+#[test]
+fn a_huge_name_or_value_is_cut_short() {
+    let huge = "x".repeat(1 << 20);
+    let mut cases: Vec<_> = table::all().map(|setting| (setting.name.to_owned(), huge.clone())).collect();
+    cases.extend(["", "ssl.", "compression.type."].map(|start| (format!("{start}{huge}"), "a".into())));
+    let mut refused = 0;
+    for (name, value) in cases {
+        let mut settings = ProducerSettings::new("localhost");
+        if let Err(error) = settings.apply(Properties::new().set(&name, value)).and_then(|()| settings.validate()) {
+            assert!(format!("{error} {error:?}").len() < 2000, "{:.40}", name);
+            refused += 1;
+        }
+    }
+    assert!(refused > 50, "{refused}");
+    assert!(Properties::read(&huge).unwrap_err().to_string().len() < 1000);
+    assert!(bad_value(format!("acks={}", "\u{e9}".repeat(1000))).contains("\u{e9}... (2000 bytes)"));
+}
+
+#[test]
+fn every_time_may_be_javas_for_ever() {
+    let times = table::all().filter(|setting| setting.name.ends_with(".ms") && setting.name != "linger.ms");
+    for setting in times {
+        let settings = load(format!("{}={}", setting.name, i64::MAX)).unwrap();
+        assert_eq!((setting.access.read)(&settings), Some(DURATION_MAX.as_millis().to_string()), "{}", setting.name);
+    }
+}
+
+#[test]
+fn metadata_is_not_refreshed_in_a_loop() {
+    for name in ["metadata.max.age.ms", "topic.metadata.refresh.interval.ms"] {
+        assert_eq!(load(format!("{name}=0")).unwrap().client.metadata_max_age, Duration::from_millis(100));
+    }
+}
+
+/// The tests against Kafka use whole listings, fresh from the clients. These lines are what those lack.
+#[test]
+fn other_clients_listings_keep_their_meaning() {
+    let java = "[2024-01-02 03:04:05,678] INFO ProducerConfig values: \n\
+        \tbootstrap.servers = [a:1, b:2]\n\tclient.id = null\n\ttransactional.id = null\n\
+        \tpartitioner.class = class org.apache.kafka.clients.producer.RoundRobinPartitioner\n\
+        \tssl.enabled.protocols = [TLSv1.2, TLSv1.1, TLSv1]\n\
+        \x20(org.apache.kafka.clients.producer.ProducerConfig)\n";
+    let settings = load(java).unwrap();
+    assert_eq!(settings.client.bootstrap_addresses().unwrap().len(), 2);
+    assert_eq!((&*settings.client.connection.client_id, settings.transactional_id), ("null", None));
+    assert_eq!(
+        (settings.keyless, settings.client.security.tls.versions),
+        (Keyless::RoundRobin, vec![TlsVersion::V1_2])
+    );
+
+    let librdkafka = "compression.codec = lz4\nsasl.oauthbearer.grant.type = client_credentials\n\
+        sasl.oauthbearer.metadata.authentication.type = none\ncompression.codec = inherit";
+    assert_eq!(load(librdkafka).unwrap().compression, Compression::Lz4);
+}
+
+#[test]
+fn a_file_that_java_stored_is_read() {
+    let settings =
+        load("#caf\\u00E9\n#Tue Dec 29 10:00:00 UTC 2026\nclient.id=caf\\u00E9\\=a\\:b\\#\\!\\ c\n").unwrap();
+    assert_eq!(settings.client.connection.client_id, "caf\u{e9}=a:b#! c");
 }
 
 #[test]
@@ -164,6 +243,48 @@ fn a_jaas_password_arrives_intact() {
         let sasl = settings.client.security.sasl().unwrap();
         assert_eq!((sasl.mechanism, sasl.username.as_deref()), (Some(Mechanism::Plain), Some("alice")));
         assert_eq!(sasl.password.as_ref().unwrap().expose(), password);
+    }
+}
+
+fn load_jaas_file(bytes: impl AsRef<[u8]>) -> Result<ProducerSettings, ConfigError> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let path = file.path().display();
+    load(format!("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\njava.security.auth.login.config=file:{path}"))
+}
+
+#[test]
+fn a_jaas_file_gives_its_kafka_client_section() {
+    let file = "// Shared with the broker.\n\
+        KafkaServer {\n  a.PlainLoginModule required username=\"admin\" password=\"}\" user_admin=\"x\";\n};\n\
+        /* KafkaClient { a.PlainLoginModule required username=\"old\" password=\"old\"; }; **/\n\
+        KafkaClient{\n  b.Krb5LoginModule optional useKeyTab=true;\n  a.PlainLoginModule required debug=true\n\
+          username=\"alice\" // ours\n  password=\"caf\u{e9}//*;\";\n};\n\
+        Client { c.DigestLoginModule required username=\"zk\" password=\"zk\"; };\n";
+    let utf16: Vec<u8> = format!("\u{feff}{file}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts = [file.into(), format!("\u{feff}{file}").replace('\n', "\r\n"), file.replace('\n', "\r")];
+    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+        let sasl = load_jaas_file(bytes).unwrap().client.security.sasl;
+        assert_eq!((sasl.username.as_deref(), sasl.password.unwrap().expose()), (Some("alice"), "caf\u{e9}//*;"));
+    }
+    for end in (0..file.len()).filter(|&end| file.is_char_boundary(end)) {
+        let username = load_jaas_file(&file[..end]).ok().and_then(|settings| settings.client.security.sasl.username);
+        assert!(username.is_none_or(|name| name == "alice"), "cut at {end}");
+    }
+}
+
+#[test]
+fn a_jaas_file_of_no_use_says_why() {
+    for (file, expected) in [
+        (&b"KafkaServer { a.PlainLoginModule required password=hunter2; };"[..], "it has no KafkaClient section"),
+        (b"a.PlainLoginModule required password=hunter2;", "it must look like KafkaClient {"),
+        (b"KafkaClient { a.PlainLoginModule required password=hunter2;", "it must look like KafkaClient {"),
+        (b"KafkaClient { b.Krb5LoginModule required; };", "GSSAPI (Kerberos) is not supported"),
+        (b"KafkaClient { a.PlainLoginModule required password=\"${hunter2}\"; };", "write the value itself"),
+        (b"KafkaClient { a.PlainLoginModule required password=\"hunter2\xe9\"; };", "it is not UTF-8"),
+    ] {
+        let message = load_jaas_file(file).unwrap_err().to_string();
+        assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
     }
 }
 

@@ -17,7 +17,7 @@ on_both_drivers!(
     a_failing_serializer_leaves_no_trace,
     a_core_outside_the_cpuset_is_named,
     no_broker_is_named,
-    plaintext_that_comes_before_tls_is_no_reply,
+    a_server_that_does_not_speak_tls_is_named,
     a_server_that_is_not_kafka_is_named,
     an_absent_topic_is_named,
 );
@@ -40,10 +40,9 @@ fn bad_settings_are_named() {
     check(|b| b.idempotence(true).acks(Acks::Leader), &["enable.idempotence", "acks"]);
     check(|b| b.idempotence(true).max_in_flight(6), &["enable.idempotence", "max.in.flight"]);
     check(|b| b.linger(LONG).delivery_timeout(SHORT), &["linger.ms", "delivery.timeout.ms"]);
-    check(|b| b.shards(4).buffer_memory(4 << 20).max_request_size(2 << 20), &["max.request.size", "buffer.memory"]);
     check(|b| b.shards(0), &["shards"]);
     check(|b| b.buffer_memory(10), &["buffer.memory"]);
-    check(|b| b.request_timeout(Duration::MAX), &["request.timeout.ms"]);
+    check(|b| b.request_timeout(Duration::ZERO), &["request.timeout.ms"]);
     check(|b| b.topic_compression("t", Compression::GzipLevel(10)), &["compression.gzip.level"]);
     check(|_| Producer::builder("host:port"), &["bootstrap.servers", "host:port"]);
 }
@@ -147,7 +146,7 @@ fn a_server_that_is_not_kafka_is_named(driver: IoDriver) {
     assert_mentions(error, &["Kafka port"]);
 }
 
-fn plaintext_that_comes_before_tls_is_no_reply(driver: IoDriver) {
+fn a_server_that_does_not_speak_tls_is_named(driver: IoDriver) {
     let builder = builder_for_a_web_server();
     let producer = builder.tls(kafring::Tls::default()).io_driver(driver).max_block(SHORT).build().unwrap();
     // The greeting may also come just after our hello, and is then refused by TLS itself.

@@ -7,6 +7,7 @@ mod closing;
 mod confined;
 #[cfg(target_env = "gnu")]
 mod executors;
+mod extremes;
 mod many;
 mod outcomes;
 mod partitioning;

@@ -20,6 +20,9 @@ pub struct Settings {
     /// Read settings from this properties file, with Java's or librdkafka's names
     #[arg(short = 'F', long, visible_aliases = ["command-config", "producer.config"], value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Take the user and password from the KafkaClient section of this JAAS file
+    #[arg(long, value_name = "FILE")]
+    jaas_config: Option<String>,
     /// One setting; may be repeated. `-X list` describes them all, and `-X dump` shows those in effect
     #[arg(short = 'X', value_name = "NAME=VALUE")]
     setting: Vec<Setting>,
@@ -57,7 +60,11 @@ impl Settings {
                 properties.set(name, value);
             }
         }
-        for (name, flag) in [("bootstrap.servers", &self.bootstrap_server), ("compression.type", &self.compression)] {
+        for (name, flag) in [
+            ("bootstrap.servers", &self.bootstrap_server),
+            ("compression.type", &self.compression),
+            ("java.security.auth.login.config", &self.jaas_config),
+        ] {
             if let Some(value) = flag {
                 properties.set(name, value);
             }

@@ -4,6 +4,9 @@ use std::fmt::Debug;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+/// More than the longest topic name, and than most paths.
+const ECHO_CHARS_MAX: usize = 300;
+
 /// A setting that cannot be used. Settings go by their Kafka names.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -14,7 +17,7 @@ pub enum ConfigError {
     Invalid {
         /// The setting's name.
         setting: String,
-        /// The value that was given.
+        /// The value that was given, cut short if it is long.
         value: String,
         /// What it may be.
         allowed: String,
@@ -40,16 +43,16 @@ pub enum ConfigError {
         reason: String,
     },
     /// There is no setting of this name.
-    #[error("{setting} is not a setting{}", .nearest.map_or(String::new(), |name| format!("; did you mean {name}?")))]
+    #[error("{setting} is not a setting{}", advice(.setting, *.nearest))]
     #[non_exhaustive]
     Unknown {
-        /// The name that was given.
+        /// The name that was given, cut short if it is long.
         setting: String,
         /// A real name that is close to it.
         nearest: Option<&'static str>,
     },
     /// A properties file cannot be read.
-    #[error("cannot read {}: {reason}", .path.display())]
+    #[error("cannot read {}: {reason}", shortened(.path.display()))]
     #[non_exhaustive]
     Unreadable {
         /// The file.
@@ -72,12 +75,42 @@ pub enum ConfigError {
 
 impl ConfigError {
     pub(crate) fn invalid(setting: &str, value: impl ToString, allowed: impl Into<String>) -> Self {
-        Self::Invalid { setting: setting.into(), value: value.to_string(), allowed: allowed.into() }
+        Self::Invalid { setting: shortened(setting), value: shortened(value), allowed: allowed.into() }
     }
 
     pub(crate) fn unusable(setting: &str, reason: impl ToString) -> Self {
-        Self::Unusable { setting: setting.into(), reason: reason.to_string() }
+        Self::Unusable { setting: shortened(setting), reason: reason.to_string() }
     }
+
+    pub(crate) fn unknown(setting: &str, nearest: Option<&'static str>) -> Self {
+        Self::Unknown { setting: shortened(setting), nearest }
+    }
+}
+
+/// As much of the user's text as a message should repeat.
+pub(crate) fn shortened(text: impl ToString) -> String {
+    let text = text.to_string();
+    match text.char_indices().nth(ECHO_CHARS_MAX) {
+        Some((end, _)) => format!("{}... ({} bytes)", &text[..end], text.len()),
+        None => text,
+    }
+}
+
+/// Ends the message about a value that was of no use, if it shows a habit from other formats.
+pub(crate) fn likely_slip(value: &str) -> &'static str {
+    let starts_a_comment = |word: &str| ["#", "!", "//"].iter().any(|mark| word.starts_with(mark));
+    if value.starts_with(['"', '\'', '“', '‘']) {
+        "; quotes are part of the value, so leave them out"
+    } else if value.split_whitespace().any(starts_a_comment) {
+        "; a comment needs a line of its own, which starts with #"
+    } else {
+        ""
+    }
+}
+
+fn advice(typed: &str, nearest: Option<&str>) -> String {
+    let case = if typed.contains(char::is_uppercase) { "; names are lower case" } else { "" };
+    nearest.map_or(case.into(), |name| format!("{case}; did you mean {name}?"))
 }
 
 pub(crate) fn within<T: PartialOrd + Debug>(

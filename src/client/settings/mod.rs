@@ -9,7 +9,7 @@ mod tls;
 use std::time::Duration;
 
 pub use error::ConfigError;
-pub(crate) use error::within;
+pub(crate) use error::{likely_slip, shortened, within};
 pub(crate) use file::read_at_most;
 pub(crate) use sasl::{Mechanism, NO_KERBEROS, TokenSource};
 pub use sasl::{Sasl, Token};
@@ -19,8 +19,12 @@ pub(crate) use tls::{Source, TlsVersion};
 
 use crate::protocol::Address;
 
-/// Kafka counts time in 32-bit milliseconds. The bound also keeps every deadline from overflowing.
+/// What "for ever", and any other longer time, becomes. Kafka counts in 32-bit milliseconds, and the bound also keeps
+/// every deadline from overflowing.
 pub(crate) const DURATION_MAX: Duration = Duration::from_millis(i32::MAX as u64);
+
+/// A backoff of 0 would never grow, and a dead broker would be dialled in a loop.
+const BACKOFF_MIN: Backoff = Backoff { first: Duration::from_millis(1), max: Duration::from_millis(20) };
 
 #[derive(Clone, Debug)]
 pub(crate) struct ClientSettings {
@@ -87,7 +91,10 @@ impl ClientSettings {
 
 /// Each row is a setting's name, the fewest milliseconds that it may have, and its value.
 pub(crate) fn check_durations<const N: usize>(rows: [(&str, u64, Duration); N]) -> Result<(), ConfigError> {
-    rows.into_iter().try_for_each(|(name, min, value)| within(name, value, Duration::from_millis(min)..=DURATION_MAX))
+    rows.into_iter().try_for_each(|(name, min, value)| match value < Duration::from_millis(min) {
+        true => Err(ConfigError::invalid(name, format!("{value:?}"), format!("at least {min} ms"))),
+        false => within(name, value, Duration::ZERO..=DURATION_MAX),
+    })
 }
 
 /// A pause that doubles with each failure.
@@ -100,15 +107,16 @@ pub(crate) struct Backoff {
 impl Backoff {
     /// The pause after `failures` in a row, a fifth more or less at random so that clients do not return in step.
     pub fn pause(&self, failures: u32, rng: &mut fastrand::Rng) -> Duration {
-        let doubled = self.first.saturating_mul(1 << failures.saturating_sub(1).min(20));
-        doubled.min(self.max.max(self.first)).mul_f64(0.8 + 0.4 * rng.f64())
+        let (first, max) = (self.first.max(BACKOFF_MIN.first), self.max.max(BACKOFF_MIN.max));
+        let doubled = first.saturating_mul(1 << failures.saturating_sub(1).min(20));
+        doubled.min(max.max(first)).mul_f64(0.8 + 0.4 * rng.f64())
     }
 }
 
 #[cfg(test)]
 #[test]
 fn names_the_bootstrap_server_that_is_wrong() {
-    for entry in ["", "a:", "a:0", "a:70000", ":1", "[::1", "::1", "a/b:1", "[::1]9"] {
+    for entry in ["", "[]", "a:", "a:0", "a:70000", "a:1:2", "[::1", "a/b:1", "[::1]9"] {
         let message = ClientSettings::new(entry.into()).bootstrap_addresses().unwrap_err().to_string();
         assert!(message.starts_with(&format!("bootstrap.servers cannot be {entry:?}")), "{message}");
     }

@@ -121,7 +121,7 @@ impl Sasl {
 
     pub(crate) fn validate(&self) -> Result<Mechanism, ConfigError> {
         let Some(mechanism) = self.mechanism else {
-            let reason = format!("it is not set, which means GSSAPI to other clients. {NO_KERBEROS}");
+            let reason = format!("{NO_KERBEROS}. GSSAPI is also what no setting means");
             return Err(ConfigError::unusable("sasl.mechanism", reason));
         };
         if mechanism == Mechanism::OAuthBearer {

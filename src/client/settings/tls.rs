@@ -27,7 +27,7 @@ pub struct Tls {
     pub(crate) verify_certificate: bool,
     pub(crate) versions: Vec<TlsVersion>,
     pub(crate) version_max: TlsVersion,
-    /// IANA names. Empty allows every suite that rustls has.
+    /// IANA's names, or lists in OpenSSL's form. Empty allows every suite that rustls has.
     pub(crate) cipher_suites: Vec<String>,
 }
 

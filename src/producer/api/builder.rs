@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Producer;
 use super::assembly::Assembly;
-use crate::client::settings::{Sasl, Tls};
+use crate::client::settings::{DURATION_MAX, Sasl, Tls};
 use crate::client::{BrokerProbe, Connector, Probe};
 use crate::producer::error::Error;
 use crate::producer::partitioner::{KeyHash, Keyless, Partitioner};
@@ -67,11 +67,11 @@ impl Builder {
         /// `transactional.id`: the name under which this producer runs [transactions](Producer::begin), and only those.
         transactional_id(id: impl Into<String>) => transactional_id = Some(id.into());
         /// `transaction.timeout.ms`: how long after its first record or offset a transaction must have ended.
-        transaction_timeout(timeout: Duration) => transaction_timeout = timeout;
+        transaction_timeout(timeout: Duration) => transaction_timeout = timeout.min(DURATION_MAX);
         /// `transaction.abort.on.refusal`: whether a send that is refused keeps its transaction from committing.
         abort_on_refusal(enabled: bool) => aborts_on_refusal = enabled;
         /// `default.api.timeout.ms`: how long [`Producer::topic`] and a transaction's calls wait for the cluster.
-        api_timeout(timeout: Duration) => api_timeout = Some(timeout);
+        api_timeout(timeout: Duration) => api_timeout = Some(timeout.min(DURATION_MAX));
         /// `max.in.flight.requests.per.partition`. Without idempotence it is 1 unless you raise it, since with more a
         /// retry can reorder records. With idempotence it is 5 at most.
         max_in_flight_per_partition(requests: usize) => partition_in_flight = Some(requests);
@@ -80,15 +80,15 @@ impl Builder {
         /// `retries`: how often a batch is sent again. It is better to let the delivery timeout decide.
         retries(count: u32) => retries = count;
         /// `request.timeout.ms`: how long a broker may take to answer before its connection is given up.
-        request_timeout(timeout: Duration) => client.connection.request_timeout = timeout;
+        request_timeout(timeout: Duration) => client.connection.request_timeout = timeout.min(DURATION_MAX);
         /// `delivery.timeout.ms`: how long after a batch's first record all of its records have an outcome.
-        delivery_timeout(timeout: Duration) => delivery_timeout = timeout;
+        delivery_timeout(timeout: Duration) => delivery_timeout = timeout.min(DURATION_MAX);
         /// `batch.size`: the most bytes of records in one batch, before compression. A larger record goes alone.
         /// A quarter of a shard's share of `buffer.memory` caps it.
         batch_size(bytes: usize) => batch_size = bytes;
         /// `linger.ms`: the longest that a batch waits for more records when it could be sent. A twelfth of
         /// `delivery.timeout.ms` caps it.
-        linger(linger: Duration) => linger = linger;
+        linger(linger: Duration) => linger = linger.min(DURATION_MAX);
         /// `max.request.size`: the most bytes in one request, and so in one record.
         max_request_size(bytes: usize) => max_request_size = Some(bytes);
         /// `buffer.memory`: the memory for all records that have no outcome yet. The shards share it equally.
@@ -97,7 +97,7 @@ impl Builder {
         /// fault. If not, only the part that has been used costs anything, which is little while the brokers keep up.
         resident_memory(is_resident: bool) => is_memory_resident = is_resident;
         /// `max.block.ms`: how long [`Topic::send`](crate::Topic::send) waits for memory.
-        max_block(timeout: Duration) => max_block = timeout;
+        max_block(timeout: Duration) => max_block = timeout.min(DURATION_MAX);
         /// `compression.type`, and its level.
         compression(compression: Compression) => compression = compression;
         /// How a record's key picks its partition.

@@ -108,7 +108,7 @@ impl ProducerSettings {
     }
 
     pub fn request_bytes_max(&self) -> usize {
-        self.max_request_size.unwrap_or(1 << 20)
+        self.max_request_size.unwrap_or(1 << 20).min(REQUEST_BYTES_MAX)
     }
 
     /// As in Java, idempotence is on unless a setting that the user chose rules it out.
@@ -120,6 +120,9 @@ impl ProducerSettings {
         self.topic_compression.get(topic).copied().unwrap_or(self.compression)
     }
 }
+
+/// Leaves room in Kafka's 32-bit lengths for what compression can add.
+const REQUEST_BYTES_MAX: usize = 1 << 30;
 
 /// A `max.block.ms` up to this is meant for sends: few clusters could be reached and asked in so short a time.
 const BLOCK_FOR_SENDS_MAX: Duration = Duration::from_millis(100);

@@ -8,7 +8,7 @@ use crate::protocol::batch::Compression;
 use crate::protocol::produce::Acks;
 
 const MEMORY_PER_SHARD: RangeInclusive<usize> = 16 << 10..=4 << 30;
-const REQUEST_BYTES: RangeInclusive<usize> = 1 << 10..=1 << 30;
+const REQUEST_BYTES: RangeInclusive<usize> = 1 << 10..=i32::MAX as usize;
 
 impl ProducerSettings {
     pub fn validate(&self) -> Result<(), ConfigError> {
@@ -36,7 +36,7 @@ impl ProducerSettings {
         self.client.check_ranges()?;
         within("max.in.flight.requests.per.partition", self.partition_in_flight_max(), 1..=i32::MAX as usize)?;
         within("batch.size", self.batch_size, 0..=i32::MAX as usize)?;
-        within("max.request.size", self.request_bytes_max(), REQUEST_BYTES)?;
+        self.max_request_size.map_or(Ok(()), |bytes| within("max.request.size", bytes, REQUEST_BYTES))?;
         if let Some(id) = self.transactional_id.as_ref().filter(|id| !(1..=255).contains(&id.len())) {
             return Err(ConfigError::invalid("transactional.id", id, "from 1 to 255 bytes long"));
         }
@@ -66,11 +66,6 @@ impl ProducerSettings {
         if self.delivery_timeout <= self.linger {
             let reason = format!("a batch would expire after {:?}, while it still lingers", self.delivery_timeout);
             return contradiction("delivery.timeout.ms", "linger.ms", reason);
-        }
-        if let Some(request_bytes) = self.max_request_size.filter(|&bytes| bytes > self.memory_per_shard()) {
-            let share = self.memory_per_shard();
-            let reason = format!("a record of {request_bytes} bytes cannot fit one shard's share of {share} bytes");
-            return contradiction("max.request.size", "buffer.memory", reason);
         }
         if self.runtime.shard_count() < self.runtime.cores.len() {
             let reason = format!("{} shards cannot use {} cores", self.runtime.shard_count(), self.runtime.cores.len());

@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::{ExpectedReply, SaslMessage, lock};
-use crate::client::settings::{Sasl, Token, TokenSource, read_at_most};
+use crate::client::settings::{Sasl, Token, TokenSource, read_at_most, shortened};
 
 /// A token is replaced after this share of its life. Sessions are renewed later than that, so they get a new one.
 const FRESH_SHARE: f64 = 0.6;
@@ -98,7 +98,7 @@ fn fetch(source: &TokenSource) -> Result<Token, String> {
         // With no life of its own, it is read anew each time. The broker says when the session ends.
         TokenSource::File(path) => read_at_most(path, 1)
             .map(|bytes| Token::new(encoding_rs::UTF_8.decode(&bytes).0, Duration::ZERO))
-            .map_err(|error| format!("cannot read the token in {}: {error}", path.display())),
+            .map_err(|error| format!("cannot read the token in {}: {error}", shortened(path.display()))),
     }
 }
 

@@ -8,7 +8,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 #[cfg(feature = "keystores")]
 use super::stores;
-use crate::client::settings::{ConfigError, Secret, Source, Tls, read_at_most};
+use crate::client::settings::{ConfigError, Secret, Source, Tls, likely_slip, read_at_most, shortened};
 
 pub(super) type Chain = Vec<CertificateDer<'static>>;
 pub(super) type Key = PrivateKeyDer<'static>;
@@ -55,7 +55,10 @@ pub(super) fn identity(settings: &Tls) -> Result<Option<(Chain, Key)>, ConfigErr
 
 fn load<T>(what: &str, source: &Source, take: impl Fn(Content) -> Result<T, String>) -> Result<T, ConfigError> {
     let (place, bytes) = match source {
-        Source::File(path) => (path.display().to_string(), read(path).map_err(|error| error.to_string())),
+        Source::File(path) => {
+            let slip = likely_slip(&path.to_string_lossy());
+            (shortened(path.display()), read(path).map_err(|error| format!("{error}{slip}")))
+        }
         Source::Pem(text) => ("the inline PEM".into(), Ok(text.expose().into())),
     };
     let taken = bytes.and_then(content).and_then(take);
