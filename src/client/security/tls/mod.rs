@@ -4,6 +4,7 @@ mod explain;
 mod material;
 #[cfg(feature = "keystores")]
 mod stores;
+mod suites;
 mod verifier;
 
 use std::sync::{Arc, Mutex};
@@ -12,11 +13,11 @@ use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, InconsistentKeys, SupportedCipherSuite};
+use rustls::{ClientConfig, InconsistentKeys};
 use sha2::{Digest, Sha256};
 
 pub(crate) use explain::explain;
-use verifier::Verifier;
+pub(crate) use verifier::Verifier;
 
 use super::lock;
 use crate::client::settings::{ConfigError, Source, Tls, TlsVersion};
@@ -79,23 +80,8 @@ fn configure(settings: &Tls) -> Result<Arc<ClientConfig>, ConfigError> {
 
 fn provider(settings: &Tls) -> Result<CryptoProvider, ConfigError> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
-    let mut provider = ring::default_provider();
-    let name = |suite: &SupportedCipherSuite| suite.suite().as_str().unwrap_or_default().replace("TLS13_", "TLS_");
-    // AES-128 is the cheapest per byte, and what browsers put first.
-    provider.cipher_suites.sort_by_key(|suite| !name(suite).contains("AES_128"));
-    let wanted = &settings.cipher_suites;
-    if !wanted.is_empty() {
-        provider.cipher_suites.retain(|suite| wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(&name(suite))));
-    }
-    if provider.cipher_suites.is_empty() {
-        let known: Vec<_> = ring::ALL_CIPHER_SUITES.iter().map(name).collect();
-        return Err(ConfigError::invalid(
-            "ssl.cipher.suites",
-            wanted.join(","),
-            format!("some of {}", known.join(", ")),
-        ));
-    }
-    Ok(provider)
+    let provider = ring::default_provider();
+    Ok(CryptoProvider { cipher_suites: suites::choose(&settings.cipher_suites)?, ..provider })
 }
 
 fn identity(settings: &Tls, provider: &CryptoProvider) -> Result<Option<CertifiedKey>, ConfigError> {

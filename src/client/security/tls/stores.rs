@@ -2,8 +2,15 @@
 
 mod jks;
 
+use cbc::cipher::block_padding::Pkcs7;
+use cbc::cipher::{BlockModeDecrypt, KeyIvInit};
 use p12_keystore::{Pkcs12Archive, Pkcs12ImportPolicy};
+use pkcs8::der::Decode;
+use pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC;
+use pkcs12::kdf::{Pkcs12KeyType, derive_key_utf8};
+use pkcs12::pbe_params::{EncryptedPrivateKeyInfo, Pkcs12PbeParams};
 use rustls::pki_types::PrivatePkcs8KeyDer;
+use sha1::Sha1;
 
 use super::material::{Chain, Key};
 use crate::client::settings::Secret;
@@ -42,10 +49,26 @@ pub(super) fn identity(
 }
 
 pub(super) fn decrypt(der: &[u8], password: &Secret) -> Result<Key, String> {
-    let other_scheme = "its key is not encrypted with PBES2; convert it with `openssl pkcs8 -topk8 -v2 aes256`";
+    let other_scheme =
+        "its key is encrypted with neither PBES2 nor PBE-SHA1-3DES; convert it with `openssl pkcs8 -topk8 -v2 aes256`";
+    let any_scheme = EncryptedPrivateKeyInfo::from_der(der).map_err(|_| "its key is damaged")?;
+    if any_scheme.encryption_algorithm.oid == PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC {
+        return Ok(pkcs8_key(&decrypt_triple_des(&any_scheme, password.expose()).ok_or(WRONG_KEY_PASSWORD)?));
+    }
     let encrypted = pkcs8::EncryptedPrivateKeyInfoRef::try_from(der).ok();
     let encrypted = encrypted.filter(|key| key.encryption_algorithm.pbes2().is_some()).ok_or(other_scheme)?;
     Ok(pkcs8_key(encrypted.decrypt(password.expose()).map_err(|_| WRONG_KEY_PASSWORD)?.as_bytes()))
+}
+
+/// PBE-SHA1-3DES, which guides to Kafka ask for because every Java can read it.
+fn decrypt_triple_des(encrypted: &EncryptedPrivateKeyInfo, password: &str) -> Option<Vec<u8>> {
+    let Pkcs12PbeParams { salt, iterations } = encrypted.encryption_algorithm.parameters.as_ref()?.decode_as().ok()?;
+    let derive = |part, length| derive_key_utf8::<Sha1>(password, salt.as_bytes(), part, iterations, length).ok();
+    let (key, iv) = (derive(Pkcs12KeyType::EncryptionKey, 24)?, derive(Pkcs12KeyType::Iv, 8)?);
+    let cipher = cbc::Decryptor::<des::TdesEde3>::new_from_slices(&key, &iv).ok()?;
+    let plain = cipher.decrypt_padded_vec::<Pkcs7>(encrypted.encrypted_data.as_bytes()).ok()?;
+    // One wrong password in 256 gives good padding.
+    Some(plain).filter(|plain| pkcs8::PrivateKeyInfoRef::from_der(plain).is_ok())
 }
 
 fn explain_pkcs12(error: p12_keystore::error::Error) -> String {
