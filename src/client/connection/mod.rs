@@ -12,6 +12,8 @@ mod cluster_id;
 mod hints;
 mod in_flight;
 mod sasl;
+#[cfg(all(test, feature = "tls"))]
+mod security_tests;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 
@@ -133,6 +135,7 @@ impl Connection {
     pub fn can_send(&self) -> bool {
         self.is_ready()
             && self.sasl.admits_requests()
+            && !self.channel.tls.as_ref().is_some_and(TlsSession::is_worn_out)
             && !self.channel.in_flight.is_writing()
             && self.channel.throttled_until.is_none()
             && self.in_flight() < self.channel.settings.max_in_flight
@@ -367,6 +370,10 @@ impl Connection {
             State::Authenticating => self.become_ready(now),
             State::Identifying if !self.sasl.awaits_reply() => self.identify(now)?,
             _ => {}
+        }
+        if self.is_ready() && self.channel.tls.as_ref().is_some_and(TlsSession::is_worn_out) {
+            // It then closes as an idle connection does, once its requests are over.
+            self.deadline = Some(now);
         }
         Ok(())
     }

@@ -21,6 +21,10 @@ impl TlsSession {
         match *self {}
     }
 
+    pub fn is_worn_out(&self) -> bool {
+        match *self {}
+    }
+
     pub fn send(&mut self, _: Frame, _: SocketId, _: &mut Io) {
         match *self {}
     }

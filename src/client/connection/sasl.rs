@@ -19,7 +19,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::channel::Channel;
 use crate::client::Cause;
 use crate::client::security::sasl::{ExpectedReply, Login, SaslMessage, SaslStep};
-use crate::protocol::{ErrorCode, Reply, printable};
+use crate::protocol::{ErrorCode, Reader, Reply, printable};
 use crate::runtime::{Action, Io};
 
 /// Brokers refuse a renewal sooner after the last.
@@ -50,8 +50,8 @@ enum State {
     Prepared(NextMessage),
     /// SaslHandshake has named the mechanism.
     Proposed(SaslMessage),
-    /// SaslAuthenticate is out.
-    Asked(ExpectedReply),
+    /// SaslAuthenticate has been out since this time.
+    Asked(ExpectedReply, Instant),
     /// A blocking task works out the next message.
     Deriving,
     /// We have no credentials, but a SaslHandshake that names no mechanism asks whether the listener wants some.
@@ -78,7 +78,7 @@ impl SaslSession {
 
     /// Whether the request in flight is the session's own.
     pub fn awaits_reply(&self) -> bool {
-        matches!(self.state, State::Proposed(_) | State::Asked(_) | State::Probing)
+        matches!(self.state, State::Proposed(_) | State::Asked(..) | State::Probing)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -163,13 +163,15 @@ impl SaslSession {
                 check_mechanism(&login, reply)?;
                 self.authenticate(message, channel, now, io)?;
             }
-            (State::Asked(expected), Some(reply), Some(login)) => match read_authenticate(&login, expected, reply)? {
-                (SaslStep::Derive(derive), _) => {
-                    run_task(|| Ok(derive()), channel, io);
-                    self.state = State::Deriving;
+            (State::Asked(expected, asked_at), Some(reply), Some(login)) => {
+                match read_authenticate(&login, expected, reply)? {
+                    (SaslStep::Derive(derive), _) => {
+                        run_task(|| Ok(derive()), channel, io);
+                        self.state = State::Deriving;
+                    }
+                    (SaslStep::Done, lifetime_ms) => self.state = State::authenticated(lifetime_ms, asked_at, rng, now),
                 }
-                (SaslStep::Done, lifetime_ms) => self.state = State::authenticated(lifetime_ms, rng, now),
-            },
+            }
             (State::Probing, Some(reply), _) => match read_handshake(reply)? {
                 (Some(ErrorCode::UNSUPPORTED_SASL_MECHANISM), offered) if !offered.is_empty() => {
                     return Err(Cause::ExpectsSasl { offered });
@@ -194,20 +196,21 @@ impl SaslSession {
         now: Instant,
         io: &mut Io,
     ) -> Result<(), Cause> {
-        self.state = State::Asked(message.answer);
+        self.state = State::Asked(message.answer, now);
         channel.request(&SaslAuthenticateRequest::default().with_auth_bytes(message.bytes.into()), now, io)
     }
 }
 
 impl State {
-    fn authenticated(lifetime_ms: i64, rng: &mut fastrand::Rng, now: Instant) -> Self {
+    /// The broker's count began some time after `asked_at`, and its reply may have been long on the way.
+    fn authenticated(lifetime_ms: i64, asked_at: Instant, rng: &mut fastrand::Rng, now: Instant) -> Self {
         if lifetime_ms <= 0 {
             return Self::Endless;
         }
         let lifetime = Duration::from_millis(lifetime_ms as u64).min(LIFETIME_MAX);
         // At random, so that connections do not all pause together.
-        let renew_after = lifetime.mul_f64(0.7 + 0.1 * rng.f64()).max(RENEWAL_GAP_MIN);
-        Self::Expiring { renew_at: now + renew_after, pause_at: now + lifetime.mul_f64(0.9) }
+        let renew_at = asked_at + lifetime.mul_f64(0.7 + 0.1 * rng.f64());
+        Self::Expiring { renew_at: renew_at.max(now + RENEWAL_GAP_MIN), pause_at: asked_at + lifetime.mul_f64(0.9) }
     }
 }
 
@@ -216,21 +219,28 @@ fn run_task(work: impl FnOnce() -> NextMessage + Send + 'static, channel: &Chann
 }
 
 /// What to do next, and for how many milliseconds the session will last.
+///
+/// This reply and the next are read by hand, because some servers send null where Kafka sends no bytes or no names.
 fn read_authenticate(login: &Login, expected: ExpectedReply, reply: Reply) -> Result<(SaslStep, i64), Cause> {
-    let reply = reply.decode::<SaslAuthenticateRequest>()?;
-    let step = match ErrorCode::new(reply.error_code) {
-        Some(code) => Err(reply.error_message.map_or_else(|| code.to_string(), |text| printable(text.as_bytes()))),
-        None => expected.check(&reply.auth_bytes),
+    let mut reader = Reader::new(&reply.body, reply.version >= 2);
+    let (code, message, length) = (reader.i16()?, reader.string()?, reader.count()?);
+    let answer = reader.take(length)?;
+    let lifetime_ms = if reply.version >= 1 { reader.i64()? } else { 0 };
+    let step = match ErrorCode::new(code) {
+        Some(code) if message.is_empty() => Err(code.to_string()),
+        Some(_) => Err(printable(message)),
+        None => expected.check(answer),
     };
     let step = step.inspect_err(|_| login.note_refusal()).map_err(|reason| refusal(login, reason))?;
-    Ok((step, reply.session_lifetime_ms))
+    Ok((step, lifetime_ms))
 }
 
 /// The reply's error, and the mechanisms that the listener offers.
 fn read_handshake(reply: Reply) -> Result<(Option<ErrorCode>, String), Cause> {
-    let reply = reply.decode::<SaslHandshakeRequest>()?;
-    let offered: Vec<_> = reply.mechanisms.iter().map(StrBytes::as_str).collect();
-    Ok((ErrorCode::new(reply.error_code), printable(offered.join(", ").as_bytes())))
+    let mut reader = Reader::new(&reply.body, false);
+    let code = reader.i16()?;
+    let offered: Vec<_> = (0..reader.count()?).map(|_| reader.string()).collect::<Result<_, _>>()?;
+    Ok((ErrorCode::new(code), printable(&offered.join(&b", "[..]))))
 }
 
 fn check_mechanism(login: &Login, reply: Reply) -> Result<(), Cause> {

@@ -9,7 +9,7 @@ use std::io::{self, BufRead, IoSlice, Write};
 use std::sync::Arc;
 
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection};
+use rustls::{ClientConfig, ClientConnection, SupportedCipherSuite};
 
 use crate::client::Cause;
 use crate::client::security::Credentials;
@@ -28,6 +28,7 @@ pub(super) struct TlsSession {
     /// The request that is being encrypted, and how many of its bytes have been.
     request: Option<(Frame, usize)>,
     sending: Option<Chunk>,
+    records_sealed: u64,
 }
 
 #[derive(PartialEq)]
@@ -51,12 +52,19 @@ impl TlsSession {
         let mut session = ClientConnection::new(*config, name).map_err(|error| Cause::Tls(explain(&error)))?;
         // It is given one record at a time, and emptied after each.
         session.set_buffer_limit(None);
-        Ok(Self { session: Box::new(session), request: None, sending: None })
+        Ok(Self { session: Box::new(session), request: None, sending: None, records_sealed: 0 })
     }
 
     /// Whether the broker has yet to show any sign of TLS.
     pub fn is_unanswered(&self) -> bool {
         self.session.protocol_version().is_none()
+    }
+
+    /// Whether no further request should start. TLS 1.2 cannot change its keys, and rustls stops when they have sealed
+    /// as many records as is safe: 2^24 with AES. The last quarter of those is more than any request needs.
+    pub fn is_worn_out(&self) -> bool {
+        let Some(SupportedCipherSuite::Tls12(suite)) = self.session.negotiated_cipher_suite() else { return false };
+        self.records_sealed >= suite.common.confidentiality_limit / 4 * 3
     }
 
     pub fn send(&mut self, request: Frame, socket: SocketId, io: &mut Io) {
@@ -107,7 +115,7 @@ impl TlsSession {
         let mut chunk = io.frame();
         seal(&mut self.session, &[], &mut chunk.bytes);
         if let Some((request, done)) = request {
-            *done += encrypt(&mut self.session, request, *done, &mut chunk.bytes);
+            *done += encrypt(&mut self.session, request, *done, &mut chunk.bytes, &mut self.records_sealed);
         }
         self.sending = Some(match self.request.take_if(|(request, done)| *done == request.len()) {
             Some((request, _)) => {
@@ -121,7 +129,13 @@ impl TlsSession {
 }
 
 /// Encrypts the chunk that starts `skip` bytes into the request, in full records, and returns its length.
-fn encrypt(session: &mut ClientConnection, request: &Frame, mut skip: usize, out: &mut Vec<u8>) -> usize {
+fn encrypt(
+    session: &mut ClientConnection,
+    request: &Frame,
+    mut skip: usize,
+    out: &mut Vec<u8>,
+    records: &mut u64,
+) -> usize {
     let length = CHUNK_BYTES.min(request.len() - skip);
     out.reserve_exact(length + CHUNK_OVERHEAD);
     let mut record = [IoSlice::new(&[]); SPANS_PER_RECORD];
@@ -136,6 +150,7 @@ fn encrypt(session: &mut ClientConnection, request: &Frame, mut skip: usize, out
             (spans, record_room, left) = (spans + 1, record_room - part.len(), left - part.len());
             if record_room == 0 || left == 0 || spans == SPANS_PER_RECORD {
                 seal(session, &record[..spans], out);
+                *records += 1;
                 (spans, record_room) = (0, RECORD_BYTES);
             }
         }
@@ -145,7 +160,8 @@ fn encrypt(session: &mut ClientConnection, request: &Frame, mut skip: usize, out
 
 /// Appends `spans` as one record, after whatever else the session has to say.
 fn seal(session: &mut ClientConnection, spans: &[IoSlice<'_>], out: &mut Vec<u8>) {
-    // Without a buffer limit the session takes everything, and so does a `Vec`: neither call can fail.
+    // Neither call can fail: the session has no buffer limit and is given up before its keys wear out, and a `Vec` takes
+    // everything.
     let _: io::Result<usize> = session.writer().write_vectored(spans);
     while session.wants_write() && session.write_tls(out).is_ok() {}
 }

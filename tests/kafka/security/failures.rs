@@ -55,6 +55,9 @@ fn bad_broker_certificates() {
         (to("EXPIRED").tls(pinning("expired.pem")), "expired"),
         (to("MISNAMED").tls(trusting_ca()), "host name does not match"),
         (to("MISNAMED").tls(pinning("misnamed.pem")), "host name does not match"),
+        (to("COMMONNAME").tls(trusting_ca()), "a common name does not count. Issue it again with one for 127.0.0.1"),
+        (to("P521").tls(trusting_ca()), "ECDSA on P-256 or P-384"),
+        (to("UNDERP521").tls(trusting_ca()), "such as P-521"),
     ]);
 }
 
@@ -112,6 +115,9 @@ fn files_of_no_use_fail_the_build() {
         (files("client.pem", "stranger.key"), "it does not belong to"),
         (files("client.pem", "client.encrypted.key"), "set ssl.key.password"),
         (files("client.pem", "client.encrypted.key").key_password("wrong-secret"), "ssl.key.password is wrong"),
+        (files("client.pem", "client.3des.key").key_password("wrong-secret"), "ssl.key.password is wrong"),
+        (files("p521.pem", "p521.key"), "ECDSA on P-256 or P-384"),
+        (Tls::new().trust_file("\"ca.pem\""), "quotes are part of the value"),
         (files("client.pem", "client.old.key").key_password("key-secret"), "openssl pkcs8 -topk8"),
         (store("client.p12", "wrong-secret"), "password is wrong"),
         (store("client.jks", "store-secret"), "ssl.key.password is wrong"),

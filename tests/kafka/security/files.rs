@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::{KAFKA, PKI, jwt, new_topic, values};
 use crate::harness::PATIENCE;
-use crate::harness::java::{Release, Tuning, jars, java};
+use crate::harness::java::{Release, Tuning, compile, jars, java};
 use crate::harness::judge::Isolation;
 use crate::harness::process::run;
 
@@ -39,6 +39,32 @@ fn every_file_in_the_manual_works() {
         let system_roots = PKI.path(if settings.contains("location") { "other-ca.pem" } else { "ca.pem" });
         run(produce(&settings, &topic).env("SSL_CERT_FILE", system_roots).arg(PKI.write("hello", "hello\n")));
         assert_eq!(values(&topic), [b"hello"], "{settings}");
+    }
+}
+
+#[test]
+fn the_manuals_jaas_file_works() {
+    let manual = include_str!("../../../docs/security.md");
+    let section = &manual[manual.find("KafkaClient {").unwrap()..];
+    let jaas = PKI.write("jaas.conf", section.split("```").next().unwrap());
+    let settings = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-256";
+    let (topic, input) = (new_topic(1), PKI.write("by-jaas", "hello\n"));
+    run(produce(settings, &topic).args(["--jaas-config", &jaas, "-b", &KAFKA.listener("CLEAR"), &input]));
+    assert_eq!(values(&topic), [b"hello"]);
+}
+
+#[test]
+fn all_that_java_logs_and_librdkafka_dumps_is_a_settings_file() {
+    let (servers, input) = (KAFKA.listener("PLAINTEXT"), PKI.write("by-listing", "hello\n"));
+    let javas = run(java(&compile("tests/kafka/java"), Tuning::QuickStart).args(["Defaults", &servers]));
+    let librdkafkas = run(Command::new("kcat").args(["-X", &format!("bootstrap.servers={servers}"), "-X", "dump"]));
+    for listing in [javas, librdkafkas].map(|bytes| String::from_utf8(bytes).unwrap()) {
+        assert!(listing.lines().count() > 100, "{listing}");
+        let topic = new_topic(1);
+        let output = produce(&listing, &topic).args(["-X", "buffer.memory.resident=false", &input]).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && !said.contains("unknown") && !said.contains("no effect"), "{said}");
+        assert_eq!(values(&topic), [b"hello"]);
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use crate::harness::process::{Scratch, run};
 
 const EC: &str = "-algorithm EC -pkeyopt ec_paramgen_curve:P-256";
+const P521: &str = "-algorithm EC -pkeyopt ec_paramgen_curve:P-521";
 const RSA: &str = "-algorithm RSA";
 const LOOPBACK: &str = "subjectAltName=IP:127.0.0.1,DNS:localhost";
 
@@ -29,6 +30,10 @@ impl Pki {
         pki.issue("client", RSA, "ca", 2, "extendedKeyUsage=clientAuth");
         pki.issue("chained-client", EC, "intermediate", 2, "extendedKeyUsage=clientAuth");
         pki.issue("stranger", EC, "other-ca", 2, "extendedKeyUsage=clientAuth");
+        pki.issue("common-name", EC, "ca", 2, "extendedKeyUsage=serverAuth");
+        pki.issue("p521", P521, "ca", 2, &format!("{LOOPBACK}\nbasicConstraints=CA:TRUE"));
+        pki.issue("under-p521", EC, "p521", 2, LOOPBACK);
+        pki.bundle("under-p521", &["p521.pem"]);
         // Without extensions, OpenSSL before 3.2 issues version 1, as in most guides to Kafka.
         pki.issue("bare-client", EC, "ca", 2, "");
 
@@ -37,6 +42,7 @@ impl Pki {
         let import = "keytool -importcert -noprompt -file ca.pem -storepass store-secret";
         for line in [
             "openssl pkcs8 -topk8 -in client.key -passout pass:key-secret -out client.encrypted.key",
+            "openssl pkcs8 -topk8 -in client.key -v1 PBE-SHA1-3DES -passout pass:key-secret -out client.3des.key",
             "openssl rsa -in client.key -traditional -out client.pkcs1.key",
             "openssl rsa -in client.key -traditional -aes128 -passout pass:key-secret -out client.old.key",
             "openssl ec -in bare-client.key -out bare-client.sec1.key",

@@ -32,6 +32,7 @@ fn every_form_of_identity_works_under_both_versions() {
         files("client.pem", "client.pkcs1.key"),
         files("bare-client.pem", "bare-client.sec1.key"),
         trusting_ca().identity_pem(PKI.text("client.pem"), PKI.text("client.encrypted.key")).key_password("key-secret"),
+        files("client.pem", "client.3des.key").key_password("key-secret"),
         store("client.old.p12"),
         store("chained-client.p12"),
         store("client.jks").key_password("key-secret"),
@@ -48,10 +49,21 @@ fn a_host_is_checked_by_its_name_unless_that_is_turned_off() {
     let by_name = KAFKA.listener("TLS").replace("127.0.0.1", "localhost");
     assert_delivers(&Producer::builder(by_name).tls(trusting_ca()).build().unwrap());
     assert_delivers(&to("MISNAMED").tls(trusting_ca().verify_host_name(false)).build().unwrap());
+    assert_delivers(&to("COMMONNAME").tls(trusting_ca().verify_host_name(false)).build().unwrap());
 
     let mut trusting_all = Properties::new();
     trusting_all.set("security.protocol", "ssl").set("enable.ssl.certificate.verification", false);
     assert_delivers(&to("EXPIRED").properties(&trusting_all).unwrap().build().unwrap());
+}
+
+#[test]
+fn cipher_suites_may_go_by_openssls_names() {
+    let mut properties = Properties::new();
+    properties.set("ssl.cipher.suites", "ECDHE-RSA-AES256-GCM-SHA384:DHE-RSA-AES256-SHA");
+    let tls = trusting_ca().identity_files(PKI.path("client.pem"), PKI.path("client.key"));
+    for listener in ["MUTUAL", "MUTUAL12"] {
+        assert_delivers(&to(listener).tls(tls.clone()).properties(&properties).unwrap().build().unwrap());
+    }
 }
 
 #[test]
