@@ -120,7 +120,10 @@ pub(crate) enum Cause {
     Tls(String),
     #[error("it expects TLS; set security.protocol to SSL or SASL_SSL")]
     ExpectsTls,
-    #[error("it keeps hanging up on TLS, so it may not speak TLS on this port; check security.protocol")]
+    #[error(
+        "it keeps hanging up on TLS, so it may not speak TLS on this port; check security.protocol. If it does, it has \
+         no cipher suite in common with us, or a key that is not RSA, ECDSA on P-256 or P-384, or Ed25519"
+    )]
     NoTls,
     #[error("it expects SASL with one of {offered}; set security.protocol to SASL_SSL or SASL_PLAINTEXT")]
     ExpectsSasl { offered: String },

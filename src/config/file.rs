@@ -6,7 +6,7 @@ use std::sync::Arc;
 use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
 
-use super::{Property, logged};
+use super::{Property, foreign, logged, table};
 use crate::client::settings::{ConfigError, read_at_most};
 
 const PROPERTIES_MAX: usize = 1000;
@@ -52,7 +52,7 @@ fn parse(text: &str, path: Arc<Path>) -> Result<Vec<Property>, String> {
 }
 
 fn looks_like_a_setting(Property { name, value, .. }: &Property) -> bool {
-    let is_stray_word = value.is_empty() && !name.contains('.') && super::table::find(name).is_none();
+    let is_stray_word = value.is_empty() && !name.contains('.') && table::find(name).is_none() && !foreign::is_unused(name);
     name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         && !is_stray_word

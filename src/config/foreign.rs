@@ -72,8 +72,7 @@ pub(super) enum Ignored {
 pub(super) fn classify(Property { name, value, place }: &Property) -> Result<Ignored, ConfigError> {
     let value = value.trim_start_matches("class ");
     let is_kept = KEPT_PROMISES.iter().any(|(promise, kept)| promise == name && kept.eq_ignore_ascii_case(value));
-    let unused = [OF_OTHER_PROGRAMS, UNUSED_OF_JAVA, UNUSED_OF_SASL, UNUSED_OF_LIBRDKAFKA];
-    if is_kept || unused.iter().any(|list| is_in(list, name)) {
+    if is_kept || is_unused(name) {
         return Ok(Ignored::Known);
     }
     // This real setting is within two letters of `ssl.ca.location`.
@@ -86,6 +85,10 @@ pub(super) fn classify(Property { name, value, place }: &Property) -> Result<Ign
         None if place.is_some() => Ok(Ignored::Unknown),
         nearest => Err(ConfigError::unknown(name, nearest)),
     }
+}
+
+pub(super) fn is_unused(name: &str) -> bool {
+    [OF_OTHER_PROGRAMS, UNUSED_OF_JAVA, UNUSED_OF_SASL, UNUSED_OF_LIBRDKAFKA].iter().any(|list| is_in(list, name))
 }
 
 pub(super) fn is_librdkafkas(name: &str) -> bool {

@@ -17,7 +17,7 @@ use rustls::{
     Tls13CipherSuite,
 };
 
-use super::{Connection, Connector};
+use super::{Connection, Connector, Expected};
 use crate::client::security::tls::Verifier;
 use crate::client::settings::{Backoff, ClientSettings, Sasl, Tls};
 use crate::runtime::{Action, Event, Io};
@@ -113,7 +113,7 @@ impl Rig {
                     self.handle(Event::Received(&answer))?;
                 }
                 Action::Close => assert_eq!(self.unread, [0u8; 0], "a request was cut off"),
-                Action::Abort | Action::Resolve(..) => panic!("the connection was given up"),
+                _ => panic!("the connection was given up, or is waiting"),
             }
         }
         Ok(())
@@ -176,7 +176,7 @@ impl Rig {
             }
             let mut frame = self.connection.begin_request(ApiKey::Produce, 3, &mut self.io);
             frame.bytes.extend(body);
-            self.connection.send(frame, true, self.now, &mut self.io);
+            self.connection.send(frame, Expected::Reply, self.now, &mut self.io);
             self.settle().unwrap();
             self.connection.handle_time(self.now, &mut self.io).unwrap();
             assert!(self.connection.next_reply(self.now, &mut self.io).unwrap().is_some());
