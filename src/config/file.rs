@@ -52,7 +52,8 @@ fn parse(text: &str, path: Arc<Path>) -> Result<Vec<Property>, String> {
 }
 
 fn looks_like_a_setting(Property { name, value, .. }: &Property) -> bool {
-    let is_stray_word = value.is_empty() && !name.contains('.') && table::find(name).is_none() && !foreign::is_unused(name);
+    let is_stray_word =
+        value.is_empty() && !name.contains('.') && table::find(name).is_none() && !foreign::is_unused(name);
     name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         && !is_stray_word

@@ -21,11 +21,18 @@ fn stream(builder: Builder, meanwhile: impl FnOnce(&Producer)) -> ShardMetrics {
     let topic = producer.topic(&name).wait().unwrap();
     meanwhile(&producer);
     let (start, mut count) = (Instant::now(), 0u64);
+    let mut caught_up_at = start;
     while start.elapsed() < SESSION.mul_f64(2.1) {
         topic.send(Record::new(count).partition((count % PARTITIONS) as u32)).wait().unwrap();
         count += 1;
         if count % 40 == 0 {
             thread::sleep(Duration::from_millis(5));
+        }
+        // With acks=0 nothing else keeps a slow broker from falling seconds behind. It would then meet the renewal
+        // after the session's end, and hang up on what it has not read.
+        if caught_up_at.elapsed() > SESSION / 20 {
+            wait_until("the broker has caught up", || KAFKA.judge.count(&name) >= count);
+            caught_up_at = Instant::now();
         }
     }
     producer.flush().wait().unwrap();
