@@ -107,7 +107,10 @@ fn failures_had_their_chance(world: &World, history: &History) {
     for (number, entry) in history.accepted() {
         let Some((RecordOutcome::Failed(error), at)) = &entry.outcome else { continue };
         let is_astray = entry.partition.zip(entry.partitions).is_some_and(|(partition, count)| partition >= count);
-        assert!(!is_astray, "record {number} went to a vanished partition: {entry:?}");
+        assert!(
+            !is_astray || entry.spec.partition.is_some(),
+            "record {number} went to a vanished partition: {entry:?}"
+        );
         // A batch that is given up with a sender in it takes the records that were accepted late along.
         if let (Error::TimedOut { setting: "delivery.timeout.ms", .. }, Some(_)) = (error.cause(), entry.partition) {
             let had = *at - entry.tried_at + delay_of(entry, history) + UNNOTICED;

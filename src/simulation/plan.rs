@@ -82,7 +82,13 @@ impl Plan {
         if release == Release::Kafka4 && one_in(rng, 2) {
             version_caps = vec![(Api::Produce, rng.i16(8..=12)), (Api::Metadata, rng.i16(9..=13))];
         }
-        let producer = random_producer(severity, rng);
+        let mut producer = random_producer(severity, rng);
+        // The largest records then take longer than a request may.
+        let bytes_per_second = one_in(rng, 10).then_some(40_000);
+        if bytes_per_second.is_some() && producer.settings.acks == Acks::None {
+            // Or a connection would close as idle with bytes still to send, and the next one overtake it.
+            producer.settings.client.connection.max_idle = ms(540_000);
+        }
         // With acks=0, and on Kafka 2.1 for a missing key, a refusal says too little to save the other records.
         let may_refuse = severity > Benign || producer.settings.acks != Acks::None;
         let is_compacted = may_refuse && severity != Benign && (severity, release) != (Calm, Release::Kafka2_1);
@@ -105,8 +111,7 @@ impl Plan {
             advertises_names: rng.bool(),
             latency: Duration::from_micros(pick(rng, &[50, 500, 2000])),
             window: pick(rng, &[1500, 8000, 1 << 20]),
-            // The largest records then take longer than a request may.
-            bytes_per_second: one_in(rng, 10).then_some(40_000),
+            bytes_per_second,
             age_of_records: Duration::from_secs(if one_in(rng, 10) { 7 * 86_400 } else { 0 }),
             first_epoch: if one_in(rng, 6) { i16::MAX - rng.i16(1..=3) } else { 0 },
             first_sequence: if release == Release::Kafka4 && one_in(rng, 6) { i32::MAX - rng.i32(0..20) } else { 0 },

@@ -216,6 +216,8 @@ impl Partition {
             }
             // An earlier batch has to be written first, and this attempt never had a chance.
             Remedy::Resequence if position > 0 => batch.attempts -= 1,
+            // Nor had one behind a batch that has failed. It goes again in the next epoch, without a backoff.
+            Remedy::Resequence if self.sequencer.has_gap && !batch.maybe_written => batch.attempts -= 1,
             // The leader is still loading its state.
             Remedy::Resequence if code == ErrorCode::UNKNOWN_PRODUCER_ID && detail.log_start_offset < 0 => {
                 self.retry(position, error, now, context);

@@ -173,3 +173,13 @@ fn a_backfill_keeps_its_order_when_the_leader_forgets_the_producer_at_once() {
         assert_eq!(scene.numbers_in(0), Vec::from_iter(0..6));
     });
 }
+
+#[test]
+fn the_batches_behind_a_refused_one_go_again_at_once() {
+    Plan::unbatched().with(|producer| producer.retries(1)).play(|scene| {
+        scene.deliver(0, 1);
+        scene.script(&[Fault::Error(87)]);
+        scene.produce_to(0, 1);
+        assert!(scene.deliver(0, 4) < ms(20));
+    });
+}
