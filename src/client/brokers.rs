@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Connection, ConnectionError, Connector};
+use super::{Cause, Connection, ConnectionError, Connector};
 use crate::protocol::Address;
 use crate::runtime::{Io, earliest};
 
@@ -30,14 +30,23 @@ pub(crate) struct Brokers {
     waiting_since: Option<Instant>,
     /// Why no broker has answered since the last one did.
     last_error: Option<Arc<ConnectionError>>,
+    /// Whether a broker that was needed has failed since then.
+    has_outage: bool,
 }
 
 impl Brokers {
     pub fn new(mut bootstrap: Vec<Address>, connector: Connector, mut rng: fastrand::Rng) -> Self {
         // Or every producer in a fleet would start with the same broker.
         rng.shuffle(&mut bootstrap);
-        let mut brokers =
-            Self { connector, rng, brokers: Vec::new(), current: 0, waiting_since: None, last_error: None };
+        let mut brokers = Self {
+            connector,
+            rng,
+            brokers: Vec::new(),
+            current: 0,
+            waiting_since: None,
+            last_error: None,
+            has_outage: false,
+        };
         bootstrap.into_iter().for_each(|address| brokers.add(address, true));
         brokers
     }
@@ -54,10 +63,16 @@ impl Brokers {
         broker
     }
 
-    /// Returns whether someone was waiting for a broker.
+    /// Returns whether someone was waiting for that broker.
     pub fn note_failure(&mut self, error: &Arc<ConnectionError>) -> bool {
-        self.last_error = Some(error.clone());
-        self.waiting_since.is_some()
+        let is_current = self.brokers[self.current].connection.address().to_string() == error.address();
+        let was_needed = self.waiting_since.is_some() && (is_current || !matches!(error.cause(), Cause::Lost(_)));
+        (self.last_error, self.has_outage) = (Some(error.clone()), self.has_outage || was_needed);
+        was_needed
+    }
+
+    pub fn has_outage(&self) -> bool {
+        self.has_outage
     }
 
     /// Why someone who has waited for `timeout` has had no answer.
@@ -67,7 +82,7 @@ impl Brokers {
     }
 
     pub fn note_answer(&mut self) {
-        (self.waiting_since, self.last_error) = (None, None);
+        (self.waiting_since, self.last_error, self.has_outage) = (None, None, false);
     }
 
     /// The current broker's answers are of no help, perhaps because it is cut off from the controller.

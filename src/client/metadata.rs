@@ -15,6 +15,9 @@ use crate::runtime::Io;
 const STREAK_PER_BROKER: u32 = 3;
 /// Refreshes further apart than this, on top of the backoff, do not count as a streak.
 const STREAK_GAP: Duration = Duration::from_secs(2);
+/// Users can have this many refreshes within this time.
+const RECENT_ASKS_MAX: usize = 10;
+const RECENT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct MetadataRefresh {
@@ -22,11 +25,14 @@ pub(crate) struct MetadataRefresh {
     backoff: Backoff,
     /// Someone needs metadata that is newer than the last request.
     is_wanted: bool,
+    /// And a user waits for it, so there is no backoff.
+    is_urgent: bool,
     /// When the request that has had no answer yet was sent.
     unanswered_since: Option<Instant>,
     answered_at: Option<Instant>,
     not_before: Option<Instant>,
     streak: u32,
+    recent_asks: Vec<Instant>,
     /// Requests are numbered, so that a slow broker's late answer cannot undo a newer one.
     requests: u64,
     request_to_broker: BTreeMap<usize, u64>,
@@ -44,7 +50,19 @@ impl MetadataRefresh {
 
     /// Without a backoff: for a user who waits.
     pub fn ask_at_once(&mut self) {
-        (self.is_wanted, self.not_before) = (true, None);
+        (self.is_wanted, self.is_urgent, self.not_before) = (true, true, None);
+    }
+
+    /// Asks at once, unless users have done that so often that what is known must be recent. Returns the number of the
+    /// last request that is too old for this caller, or 0.
+    pub fn ask_for_recent(&mut self, now: Instant) -> u64 {
+        self.recent_asks.retain(|&at| now < at + RECENT);
+        if self.recent_asks.len() == RECENT_ASKS_MAX {
+            return 0;
+        }
+        self.recent_asks.push(now);
+        self.ask_at_once();
+        self.requests
     }
 
     /// The number of the last request.
@@ -81,7 +99,7 @@ impl MetadataRefresh {
         brokers.connection(broker).request(&request.with_allow_auto_topic_creation(may_create), now, io)?;
         self.requests += 1;
         self.request_to_broker.insert(broker, self.requests);
-        (self.is_wanted, self.unanswered_since) = (false, Some(now));
+        (self.is_wanted, self.is_urgent, self.unanswered_since) = (false, false, Some(now));
         Ok(())
     }
 
@@ -101,9 +119,8 @@ impl MetadataRefresh {
             return Ok(None);
         }
         let is_streak = self.not_before.is_some_and(|at| now < at + STREAK_GAP);
-        let is_urgent = self.is_wanted && self.not_before.is_none();
         self.streak = if is_streak { self.streak + 1 } else { 1 };
-        self.not_before = (!is_urgent).then(|| now + self.backoff.pause(self.streak, rng));
+        self.not_before = (!self.is_urgent).then(|| now + self.backoff.pause(self.streak, rng));
         (self.unanswered_since, self.answered_at, self.newest_answered) = (None, Some(now), request);
 
         brokers.note_answer();

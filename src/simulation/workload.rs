@@ -8,7 +8,6 @@ use super::record::{RecordSpec, number_of};
 use super::world::{Sites, World};
 use super::writers::Writers;
 use super::{check, ms, one_in, pick, seeds};
-use crate::broker::model::Release;
 use crate::{Acks, Topic};
 
 /// How long after the last fault every partition must work again. It covers a dead connection's timeouts.
@@ -229,9 +228,8 @@ impl<'a> Workload<'a> {
     fn see_all_arrive(&self, world: &mut World) {
         let is_known =
             |&(name, ref topic): &(_, Topic)| Some(topic.partition_count()) == world.cluster.partition_count(name);
-        // Kafka 2.1 calls a batch with a missing key corrupt, and so it is retried whole.
-        let is_plain = !self.plan.is_compacted || self.plan.cluster.release != Release::Kafka2_1;
-        if self.topics.iter().all(is_known) && is_plain && self.plan.severity != Severity::Lying {
+        // A refusal can cost others their connection or their epoch.
+        if self.topics.iter().all(is_known) && !self.plan.is_compacted && self.plan.severity != Severity::Lying {
             let first = world.history.borrow().records.len();
             for _ in 0..8 {
                 let (topic, spec) = self.spec(world);

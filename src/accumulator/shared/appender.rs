@@ -160,7 +160,7 @@ impl PartitionQueue {
     ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
         let (needed, held) = (placement.record_bytes() - batch.room, batch.bytes + batch.room);
         let last_batch_bytes = self.last_batch_bytes();
-        let first = self.reserve(reserved, needed, held, last_batch_bytes)?;
+        let first = self.reserve_unless_blocked(reserved, needed, held, last_batch_bytes)?;
         let last = self.pool().last_extent(Chain { first, bytes: needed });
         let grown = self.describe_tail(last, batch, self.serial_of(batch), held, needed);
         if !self.exchange(bits, grown) {
@@ -173,6 +173,19 @@ impl PartitionQueue {
         claim.checksum_to = (self.wants_checksum(held + needed, last_batch_bytes) && self.is_only_claim(batch, grown))
             .then_some(last.index);
         Ok(Some(claim))
+    }
+
+    fn reserve_unless_blocked(
+        &self,
+        reserved: &mut ReservedSlabs<'_>,
+        needed: usize,
+        held: usize,
+        last_batch_bytes: u32,
+    ) -> Result<u32, ClaimError> {
+        if !reserved.holds(needed) && self.is_blocked() {
+            return Err(ClaimError::NoMemory);
+        }
+        self.reserve(reserved, needed, held, last_batch_bytes)
     }
 
     /// Whether all claims before ours, which made the word `ours`, are committed. The count alone cannot tell, since a
@@ -194,7 +207,7 @@ impl PartitionQueue {
         let placement = Placement::new(request.content_bytes, 0, 0);
         let bytes = placement.record_bytes();
         let last_batch_bytes = full.map_or_else(|| self.last_batch_bytes(), |full| full.bytes as u32);
-        let head = self.reserve(reserved, bytes, 0, last_batch_bytes)?;
+        let head = self.reserve_unless_blocked(reserved, bytes, 0, last_batch_bytes)?;
         let slab = self.pool().slab(head);
         slab.start_batch(self.slot() as u32, request.timestamp, 0);
         slab.serial.store(serial, Relaxed);

@@ -84,7 +84,7 @@ impl PartitionQueue {
         self.batch_bytes_max.load(Relaxed) as usize
     }
 
-    /// Whether the partition gets no more memory until one of its senders has finished a record.
+    /// Whether shared batches get no more memory until one of its senders has finished a record.
     pub fn is_blocked(&self) -> bool {
         self.stall.has_used_its_share(self.slot, &self.pool)
     }
@@ -122,9 +122,6 @@ impl PartitionQueue {
         held: usize,
         last_batch_bytes: u32,
     ) -> Result<u32, ClaimError> {
-        if !reserved.holds(needed) && self.is_blocked() {
-            return Err(ClaimError::NoMemory);
-        }
         let wanted = (last_batch_bytes as usize)
             .saturating_sub(held)
             .max(held / 2)

@@ -167,7 +167,7 @@ impl Connection {
 
     /// Fails if the metadata is of another cluster than all before it.
     pub fn check_cluster(&self, metadata: &ClusterMetadata) -> Result<(), Cause> {
-        self.cluster_id.check(metadata)
+        if self.channel.settings.checks_cluster { self.cluster_id.check(metadata) } else { Ok(()) }
     }
 
     /// Starts to connect, unless that is done or under way. During a backoff it returns when to call again.

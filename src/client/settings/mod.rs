@@ -43,6 +43,7 @@ pub(crate) struct ConnectionSettings {
     pub request_timeout: Duration,
     pub setup_timeout: Duration,
     pub max_idle: Duration,
+    pub checks_cluster: bool,
     pub reconnect_backoff: Backoff,
 }
 
@@ -59,6 +60,7 @@ impl ClientSettings {
                 request_timeout: Duration::from_secs(30),
                 setup_timeout: Duration::from_secs(10),
                 max_idle: Duration::from_secs(540),
+                checks_cluster: true,
                 reconnect_backoff: Backoff { first: Duration::from_millis(50), max: Duration::from_secs(1) },
             },
             security: Security::default(),

@@ -66,9 +66,9 @@ impl Producer {
     ///
     /// This fails after `default.api.timeout.ms`, with the reason why no broker could describe the topic.
     ///
-    /// Keep the handle, because each call asks a broker. That is also the way to learn of new partitions at once: all
-    /// handles of the topic see them. If the topic is open already and no broker answers within two seconds, the call
-    /// succeeds with what is known.
+    /// Keep the handle, because a call asks a broker. That is also the way to learn of new partitions at once: all
+    /// handles of the topic see them. For a topic that is open already, what is known has to do if no broker answers
+    /// within two seconds, and after ten such calls in a second.
     pub fn topic(&self, name: &str) -> Pending<Topic> {
         if !is_topic_name(name) {
             return Pending::new(std::future::ready(Err(Error::invalid_topic(name))));

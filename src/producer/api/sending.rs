@@ -60,6 +60,7 @@ impl<K, V> fmt::Debug for Sending<'_, '_, K, V> {
 pub(super) struct WaitingRecord<'t, 'a, K, V> {
     pub topic: &'t Topic,
     transaction: Option<&'t Transaction>,
+    is_of_writer: bool,
     record: Option<Record<'a, K, V>>,
     /// The partition that was chosen, and its shard's answer to our request for memory.
     request: Option<(u32, Listener<Result<Grant, Error>>)>,
@@ -69,7 +70,11 @@ pub(super) struct WaitingRecord<'t, 'a, K, V> {
 
 impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
     pub fn new(topic: &'t Topic, transaction: Option<&'t Transaction>, record: Record<'a, K, V>) -> Self {
-        Self { topic, transaction, record: Some(record), request: None, description: None }
+        Self { topic, transaction, is_of_writer: false, record: Some(record), request: None, description: None }
+    }
+
+    pub fn of_writer(self) -> Self {
+        Self { is_of_writer: true, ..self }
     }
 
     pub fn poll(
@@ -119,7 +124,12 @@ impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
             match append(record, settled) {
                 Err(Refused::NoMemory { partition, bytes, had_turn }) if !producer.settings.max_block.is_zero() => {
                     let (promise, answer) = Promise::new();
-                    let request = MemoryRequest { slot: shared.queues[partition].slot(), bytes, promise };
+                    let request = MemoryRequest {
+                        slot: shared.queues[partition].slot(),
+                        bytes,
+                        is_of_writer: self.is_of_writer,
+                        promise,
+                    };
                     producer.shards[shared.shard_of(partition)].mailbox.post(ToShard::WaitForMemory(request));
                     self.request = Some((partition, answer));
                     // The record was not refused after all, so it uses the round-robin turn that it gave back.

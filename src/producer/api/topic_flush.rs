@@ -26,9 +26,11 @@ impl Topic {
     /// Sends the topic's records that were accepted before this call without lingering, and waits for their outcomes.
     ///
     /// It fails with [`Error::Undelivered`] if any record of the topic has failed since this handle was made, or was
-    /// last told so. No other flush takes that news away, and a clone starts afresh. So `Ok` means that all that was
-    /// sent through this handle, and through its writers, is delivered. An error may be about another sender's records
-    /// in the same topic; only a [`Delivery`](crate::Delivery) speaks of one record.
+    /// last told so. No other handle's flush takes that news away. So as long as each flush of this handle says `Ok`,
+    /// all that was sent through it and its writers is delivered. A clone starts afresh: flush the handle that sent.
+    ///
+    /// An error may be about any record of the topic that was sent before the error came, even another sender's. Only a
+    /// [`Delivery`](crate::Delivery) speaks of one record.
     pub fn flush(&self) -> Pending<()> {
         let answers = self.producer.ask_shards(|promise| ToShard::FlushTopic(self.shared.number, promise));
         let told = self.told.since.get_or_init(|| Arc::new(self.told.at_first.into())).clone();

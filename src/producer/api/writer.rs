@@ -89,7 +89,7 @@ impl<'t> Writer<'t> {
     /// As [`Topic::send`], which waits for memory.
     pub fn send<'a, K: Serializer, V: Serializer>(&mut self, record: Record<'a, K, V>) -> WriterSending<'_, 'a, K, V> {
         let Self { batches, sticky, topic, transaction } = self;
-        WriterSending { batches, sticky, record: WaitingRecord::new(topic, *transaction, record) }
+        WriterSending { batches, sticky, record: WaitingRecord::new(topic, *transaction, record).of_writer() }
     }
 
     #[inline(always)]

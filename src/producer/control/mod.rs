@@ -144,13 +144,12 @@ impl Control {
         match message {
             ToControl::OpenTopic(..) | ToControl::DescribeTopic(..) if self.closing.is_some() => {}
             ToControl::OpenTopic(name, promise) => {
-                let (after, timeout) = (self.metadata.last_asked(), self.settings.call_timeout().1);
+                let (after, timeout) = (self.ask_about(&name, now), self.settings.call_timeout().1);
                 self.topics.requests_for(&name).add_open(promise, after, timeout, now);
-                self.metadata.ask_at_once();
             }
             ToControl::DescribeTopic(name, timeout, promise) => {
-                self.topics.requests_for(&name).add_description(promise, self.metadata.last_asked(), timeout, now);
-                self.metadata.ask_at_once();
+                let after = self.ask_about(&name, now);
+                self.topics.requests_for(&name).add_description(promise, after, timeout, now);
             }
             ToControl::RefreshMetadata => self.metadata.ask(),
             ToControl::CreateTopic(name) => {
@@ -158,7 +157,7 @@ impl Control {
                 self.metadata.ask();
             }
             ToControl::ConnectionFailed(error) => self.warnings.note_failure(error, now),
-            ToControl::Reconnected(address) => self.warnings.note_answer(&address),
+            ToControl::Connected(address) => self.warnings.note_answer(&address),
             ToControl::BatchesFailed(batches) => batches.into_iter().for_each(|it| self.warnings.note_batch(it, now)),
             ToControl::ReplaceProducerId(exhausted) => self.producer_id.retire(exhausted),
             ToControl::Transaction(event) => {
@@ -176,6 +175,19 @@ impl Control {
                     self.begin_close(self.settings.delivery_timeout, now);
                 }
             }
+        }
+    }
+
+    /// Returns the number of the last Metadata request that is too old to answer a user's call, or 0.
+    fn ask_about(&mut self, topic: &str, now: Instant) -> u64 {
+        if !self.topics.is_known(topic) {
+            self.metadata.ask_at_once();
+            self.metadata.last_asked()
+        } else if self.brokers.has_outage() {
+            self.metadata.ask();
+            0
+        } else {
+            self.metadata.ask_for_recent(now)
         }
     }
 

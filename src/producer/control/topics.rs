@@ -99,6 +99,10 @@ impl Topics {
         waiting.chain(self.warm_ups.first().map(|&(_, deadline)| deadline)).min()
     }
 
+    pub fn is_known(&self, name: &str) -> bool {
+        self.by_name.get(name).is_some_and(|topic| topic.shared.is_some() && topic.last_error.is_none())
+    }
+
     pub fn requests_for(&mut self, name: &str) -> &mut TopicRequests {
         &mut self.by_name.entry(name.to_owned()).or_default().requests
     }

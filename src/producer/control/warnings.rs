@@ -23,6 +23,8 @@ struct Outage {
     warned_at: Option<Instant>,
     /// Whether the one that was warned of goes on.
     lasts: bool,
+    /// Whether the broker has answered since its last failure.
+    has_recovered: bool,
 }
 
 /// What failures must have in common to share a line. Sizes and addresses may differ.
@@ -62,6 +64,7 @@ impl Warnings {
             return;
         }
         let outage = self.outages.entry(error.address().to_owned()).or_default();
+        outage.has_recovered = false;
         if outage.lasts || outage.warned_at.is_some_and(|at| now < at + INTERVAL) {
             return;
         }
@@ -76,9 +79,11 @@ impl Warnings {
     pub fn note_answer(&mut self, address: &Address) {
         if !self.outages.is_empty()
             && let Some(outage) = self.outages.get_mut(&address.to_string())
-            && std::mem::take(&mut outage.lasts)
         {
-            tracing::info!(client_id = self.client_id, "broker {address}: connected again");
+            outage.has_recovered = true;
+            if std::mem::take(&mut outage.lasts) {
+                tracing::info!(client_id = self.client_id, "broker {address}: connected again");
+            }
         }
     }
 
@@ -105,8 +110,6 @@ impl Warnings {
         for outage in self.outages.values_mut() {
             if let Some((error, _)) = outage.hang_up.take_if(|(_, due)| is_last || *due <= now) {
                 outage.warn(&error, &self.client_id, now);
-                // If no other failure has followed, it may be over already.
-                outage.lasts = !matches!(error.cause(), Cause::Lost(_) | Cause::Moved);
             }
         }
         for tally in self.tallies.iter_mut().filter(|it| it.records > 0 && (is_last || it.quiet_until <= now)) {
@@ -123,6 +126,6 @@ impl Warnings {
 impl Outage {
     fn warn(&mut self, error: &ConnectionError, client_id: &str, now: Instant) {
         tracing::warn!(client_id, "{error}");
-        *self = Self { hang_up: None, warned_at: Some(now), lasts: true };
+        (self.hang_up, self.warned_at, self.lasts) = (None, Some(now), !self.has_recovered);
     }
 }

@@ -66,7 +66,7 @@ pub(crate) enum ToControl {
     CreateTopic(Arc<str>),
     /// This and the next two are for the log.
     ConnectionFailed(Arc<ConnectionError>),
-    Reconnected(Address),
+    Connected(Address),
     BatchesFailed(Vec<FailedBatch>),
     /// This producer id has run out of epochs.
     ReplaceProducerId(i64),
@@ -87,6 +87,7 @@ pub(crate) struct MetadataUpdate {
 pub(crate) struct MemoryRequest {
     pub slot: usize,
     pub bytes: usize,
+    pub is_of_writer: bool,
     pub promise: Promise<Grant>,
 }
 

@@ -38,6 +38,7 @@ pub(super) struct BrokerConnection {
     /// Kept for their capacity.
     unused_requests: Vec<Request>,
     requests_sent: u32,
+    was_ready: bool,
     /// Why the connection is down, if it failed while it was needed.
     outage: Option<Arc<ConnectionError>>,
 }
@@ -64,6 +65,7 @@ impl BrokerConnections {
                 limit,
                 unused_requests,
                 requests_sent: 0,
+                was_ready: false,
                 outage: None,
             });
         }
@@ -169,9 +171,10 @@ impl BrokerConnection {
         was_needed
     }
 
-    /// Returns whether an outage has just ended.
-    pub fn take_recovery(&mut self) -> bool {
-        self.connection.is_ready() && self.outage.take().is_some()
+    pub fn has_just_connected(&mut self) -> bool {
+        let is_ready = self.connection.is_ready();
+        self.outage.take_if(|_| is_ready);
+        !std::mem::replace(&mut self.was_ready, is_ready) && is_ready
     }
 
     /// What has kept a batch that waited for `timeout` from its answer, if it was the connection.

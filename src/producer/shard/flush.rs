@@ -64,6 +64,11 @@ impl Flushes {
         self.close = Some(watermarks);
     }
 
+    pub fn forget_failures(&mut self) {
+        self.take_unreported();
+        self.topic_failures.clear();
+    }
+
     pub fn take_unreported(&mut self) -> Failures {
         let untold = self.newest.take().filter(|(_, told)| !told.load(Ordering::Relaxed));
         let mut failures = untold.map(|(failures, _)| failures).unwrap_or_default();

@@ -189,7 +189,7 @@ impl Shard {
             ToShard::Transaction(TransactionCommand::Begin(epoch)) => {
                 self.transaction.begin(epoch.protocol);
                 // The end of the last transaction has told of its failures, and a flush in this one must not.
-                self.reporter.flushes.take_unreported();
+                self.reporter.flushes.forget_failures();
                 if self.control.set_producer_id(epoch.producer) {
                     self.partitions.iter_mut().for_each(|partition| partition.forget_sequences());
                 }
@@ -333,8 +333,8 @@ impl Shard {
                 // Its partitions may have moved to a connection that has already been served.
                 due = Some(now);
             }
-            if self.connections[index].take_recovery() {
-                self.control.tell(ToControl::Reconnected(self.connections[index].connection.address().clone()));
+            if self.connections[index].has_just_connected() {
+                self.control.tell(ToControl::Connected(self.connections[index].connection.address().clone()));
             }
             due = earliest([due, self.connections.keep_open(index, &self.partitions, now, io)]);
         }

@@ -37,7 +37,10 @@ impl MemoryWaiters {
             if request.promise.is_unwanted() {
                 continue;
             }
-            let (account, is_blocked) = (intake.queue(request.slot).account(), intake.queue(request.slot).is_blocked());
+            let (account, is_blocked) = (
+                intake.queue(request.slot).account(),
+                !request.is_of_writer && intake.queue(request.slot).is_blocked(),
+            );
             match (awaited & account.bit() == 0 && !is_blocked)
                 .then(|| Grant::take(pool, request.bytes, account))
                 .flatten()

@@ -74,17 +74,22 @@ fn a_broker_can_demand_a_new_bootstrap() {
     });
 }
 
+/// Node 1 alone.
+fn move_to_another_cluster(scene: &mut Scene) {
+    scene.network.quirk = Some(|node, _, reply| {
+        let id = reply.windows(8).position(|bytes| bytes == b"embedded").filter(|_| node == 1);
+        id.into_iter().for_each(|at| reply[at..at + 8].copy_from_slice(b"stranger"));
+        true
+    });
+    scene.inject(ClusterFault::Reset(1));
+    scene.run_for(SECOND);
+}
+
 #[test]
 fn a_broker_of_another_cluster_gets_no_record() {
     Plan::default().with(|producer| producer.delivery_timeout(2 * SECOND)).play(|scene| {
         scene.deliver(1, 1);
-        scene.network.quirk = Some(|node, _, reply| {
-            let id = reply.windows(8).position(|bytes| bytes == b"embedded").filter(|_| node == 1);
-            id.into_iter().for_each(|at| reply[at..at + 8].copy_from_slice(b"stranger"));
-            true
-        });
-        scene.inject(ClusterFault::Reset(1));
-        scene.run_for(SECOND);
+        move_to_another_cluster(scene);
         scene.produce_to(1, 1);
         let error = scene.await_failure(1).to_string();
         assert!(
@@ -92,5 +97,15 @@ fn a_broker_of_another_cluster_gets_no_record() {
         );
         assert_eq!(scene.numbers_in(1), [0]);
         scene.deliver(0, 1);
+    });
+}
+
+#[test]
+fn another_cluster_is_used_if_the_check_is_off() {
+    let mut plan = Plan::default();
+    plan.producer.settings.client.connection.checks_cluster = false;
+    plan.play(|scene| {
+        move_to_another_cluster(scene);
+        scene.deliver(1, 1);
     });
 }

@@ -31,6 +31,9 @@ fn the_records_behind_a_stuck_serializer_leave_memory_for_other_partitions() {
                     Some(world.send(&orders, kilobyte_to(0))).filter(|&it| is_accepted(world, it))
                 }));
                 behind.push(world.send_waiting(&orders, kilobyte_to(0)).0);
+                let (spec, mut writer) = (RecordSpec { writer: Some(1), ..kilobyte_to(0) }, orders.writer());
+                let number = world.begin_send(spec);
+                behind.push(world.follow(number, Ok(writer.try_send_tracked(spec.record(number)).unwrap())));
                 for _ in 0..100 {
                     let number = world.send(&orders, kilobyte_to(1));
                     world.run_for(ms(10));

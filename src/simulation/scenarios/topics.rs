@@ -146,3 +146,33 @@ fn a_short_max_block_does_not_limit_opening() {
         assert!(scene.open("absent").unwrap_err().to_string().starts_with("default.api.timeout.ms passed after 3s"));
     });
 }
+
+#[test]
+fn opening_a_topic_for_each_record_neither_floods_the_brokers_nor_waits_out_an_outage() {
+    Plan::default().play(|scene| {
+        let before = scene.cluster.request_count(Api::Metadata);
+        (0..500).for_each(|_| _ = scene.open(ORDERS).unwrap());
+        assert_eq!(scene.cluster.request_count(Api::Metadata) - before, 10);
+
+        (0..3).for_each(|node| scene.inject(ClusterFault::Stop(node, 60 * SECOND)));
+        scene.run_for(SECOND);
+        let start = scene.now();
+        (0..10).for_each(|_| _ = scene.open(ORDERS).unwrap());
+        assert!(scene.now() - start < 3 * SECOND);
+    });
+}
+
+#[test]
+fn a_users_refresh_does_not_end_the_backoff_of_those_that_follow() {
+    Plan::default().play(|scene| {
+        scene.inject(ClusterFault::Stop(0, 60 * SECOND));
+        scene.produce_to(0, 1);
+        scene.run_for(SECOND);
+        let (before, first) = (scene.cluster.request_count(Api::Metadata), scene.producer.topic(ORDERS));
+        scene.run_for(Duration::from_micros(500));
+        scene.open(ORDERS).unwrap();
+        scene.block_on(first).unwrap();
+        scene.run_for(5 * SECOND);
+        assert!(scene.cluster.request_count(Api::Metadata) - before < 30);
+    });
+}

@@ -65,12 +65,16 @@ fn each_outage_gives_one_warning_with_its_cause() {
 }
 
 #[test]
-fn a_connection_that_is_lost_once_gives_one_warning() {
+fn each_hang_up_that_is_soon_overcome_gives_one_warning() {
     let lines = warnings_of(one_broker(), |scene| {
-        scene.script(&[Fault::DropReply]);
-        scene.deliver(0, 1);
+        for _ in 0..2 {
+            scene.script(&[Fault::DropReply]);
+            scene.inject(ClusterFault::Request(Api::ApiVersions, Fault::DropReply, 1));
+            scene.deliver(0, 1);
+            scene.run_for(20 * SECOND);
+        }
     });
-    assert!(matches!(&lines[..], [line] if line.contains("the connection was lost")), "{lines:#?}");
+    assert!(lines.len() == 2 && lines.iter().all(|line| line.contains("hung up")), "{lines:#?}");
 }
 
 #[test]
