@@ -23,9 +23,25 @@ impl Broker {
 
     /// Applies `fault` to the next `times` Produce requests that carry a batch for this partition. An error code goes
     /// to that batch alone.
+    ///
+    /// The topic may be one that is made later, so a mistyped name is no error: check [`fault_count`](Self::fault_count).
     pub fn inject_at_partition(&self, topic: &str, partition: u32, fault: Fault, times: usize) {
         let partition = Some((topic.to_owned(), partition));
         self.server.with_cluster(|cluster| cluster.inject(Injection { api: Api::Produce, fault, times, partition }));
+    }
+
+    /// How many requests `fault` has hit since the start. A test whose fault never happened has proved nothing.
+    ///
+    /// ```
+    /// # use kafring::broker::{Broker, Fault};
+    /// # let broker = Broker::builder().start()?;
+    /// broker.inject_at_partition("ordres", 0, Fault::DropReply, 1);
+    /// // However much is sent to "orders":
+    /// assert_eq!(broker.fault_count(Fault::DropReply), 0);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    pub fn fault_count(&self, fault: Fault) -> u64 {
+        self.server.with_cluster(|cluster| cluster.fault_count(fault))
     }
 
     /// Forgets the injected faults that have not happened yet.

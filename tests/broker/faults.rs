@@ -38,6 +38,18 @@ fn a_fault_can_hit_one_partition() {
 }
 
 #[test]
+fn a_test_can_see_whether_its_fault_happened() {
+    let (broker, mut client) = start(Broker::builder());
+    let faults = [Fault::DropReply, Fault::Hang, Fault::Error(NOT_ENOUGH_REPLICAS)];
+    broker.inject_at_partition("mistyped", 0, faults[0], 1);
+    broker.inject_at_partition(TOPIC, 99, faults[1], 1);
+    broker.inject_at_partition(TOPIC, 0, faults[2], usize::MAX);
+    assert_eq!(["a", "b"].map(|value| client.produce(Batch::of(value))), [Err(NOT_ENOUGH_REPLICAS); 2]);
+    broker.clear_faults();
+    assert_eq!(faults.map(|fault| broker.fault_count(fault)), [0, 0, 2]);
+}
+
+#[test]
 fn a_dropped_reply_follows_the_append_and_a_dropped_request_does_not() {
     for (fault, stored) in [(Fault::DropRequest, ""), (Fault::DropReply, "a")] {
         let (broker, mut client) = start(Broker::builder());

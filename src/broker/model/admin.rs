@@ -5,7 +5,7 @@ use std::io;
 use super::requests::metadata;
 use super::storage::Partition;
 use super::transactions::{OffsetKey, Protocol};
-use super::{Api, Cluster, Counts, Injection, Isolation, Millis, NodeId, StoredRecord, TopicConfig};
+use super::{Api, Cluster, Counts, Fault, Injection, Isolation, Millis, NodeId, StoredRecord, TopicConfig};
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub(crate) enum AdminError {
@@ -93,6 +93,10 @@ impl Cluster {
 
     pub fn inject(&mut self, injection: Injection) {
         self.faults.push(injection);
+    }
+
+    pub fn fault_count(&self, fault: Fault) -> u64 {
+        self.faults.hits(fault)
     }
 
     pub fn clear_faults(&mut self) {

@@ -1,11 +1,12 @@
 //! Faults that hit requests.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Api;
 
 /// What happens to a request instead of the usual.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fault {
     /// The request has no effect, and is answered with this Kafka error code.
@@ -36,6 +37,8 @@ pub(crate) struct Injection {
 #[derive(Default)]
 pub(super) struct Faults {
     queue: Vec<Injection>,
+    /// How many requests each has hit.
+    hits: HashMap<Fault, u64>,
     pub throttle_ms: i32,
 }
 
@@ -44,7 +47,12 @@ impl Faults {
     pub fn take(&mut self, applies: impl FnMut(&Injection) -> bool) -> Option<Injection> {
         let index = self.queue.iter().position(applies)?;
         self.queue[index].times -= 1;
+        *self.hits.entry(self.queue[index].fault).or_default() += 1;
         Some(if self.queue[index].times == 0 { self.queue.remove(index) } else { self.queue[index].clone() })
+    }
+
+    pub fn hits(&self, fault: Fault) -> u64 {
+        self.hits.get(&fault).copied().unwrap_or(0)
     }
 
     pub fn push(&mut self, injection: Injection) {
