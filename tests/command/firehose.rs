@@ -185,6 +185,63 @@ fn ctrl_c_still_gives_the_figures() {
 }
 
 #[test]
+fn ctrl_c_gives_the_figures_though_the_broker_is_dead() {
+    let cases = ["--throughput 1000", "-X buffer.memory=65536 --transactional-id id", "--throughput 1000 --verify"];
+    let interrupted = cases.map(|words| {
+        let broker = broker_with(1);
+        let running = firehose(&broker, &format!("-n 100000000 --json -X max.block.ms=100000 {words}")).start();
+        wait_until("the run begins", || broker.counts().records > 0);
+        broker.pause_node(0).unwrap();
+        std::thread::sleep(Duration::from_millis(200));
+        running.signal(Signal::INT);
+        (running, broker)
+    });
+    for (running, _broker) in interrupted {
+        let run = running.finish().fails_with(&[]).json();
+        assert!(number(&run["records"]) + number(&run["failed"]) == 1e8 && run.get("verify").is_none(), "{run}");
+    }
+}
+
+#[test]
+fn ctrl_c_ends_the_wait_for_the_topic() {
+    let broker = broker_with(1);
+    let running = firehose(&broker, "-t absent -X max.block.ms=100000").start();
+    wait_until("it asks for the topic", || broker.request_count(Api::Metadata) > 0);
+    running.signal(Signal::INT);
+    running.finish().fails_with(&["interrupted before the first record"]);
+}
+
+#[test]
+fn a_rate_that_was_not_reached_is_told_in_every_output() {
+    let (broker, page) = (broker_with(1), file_with(""));
+    let run = |words: &str| firehose(&broker, words).arg("--report").arg(page.path()).run().succeeds();
+    let (too_fast, words) = ("-n 20000 --throughput 5000000000", ["--throughput 5000000000 was not reached"]);
+    assert_has(&run(too_fast).stdout(), &words);
+    assert_has(&fs::read_to_string(page.path()).unwrap(), &words);
+    assert_eq!(run(&format!("{too_fast} --json")).json()["missed_target"], true);
+
+    assert_eq!(run("-n 1 --throughput 0.1 --json").json()["missed_target"], false);
+    assert!(!fs::read_to_string(page.path()).unwrap().contains("not reached"));
+}
+
+#[test]
+fn only_a_new_report_or_log_replaces_the_old_one() {
+    let (broker, folder) = (broker_with(1), tempfile::tempdir().unwrap());
+    let (old, new) = (folder.path().join("old"), folder.path().join("new"));
+    let earlier = "earlier\n".repeat(50_000);
+    for flag in ["--report", "--hdr-log"] {
+        fs::write(&old, &earlier).unwrap();
+        for path in [&old, &new] {
+            firehose(&broker, "-t a/b").arg(flag).arg(path).run().fails_with(&["cannot open the topic"]);
+        }
+        assert!(fs::read_to_string(&old).unwrap() == earlier && !new.exists(), "{flag}");
+        firehose(&broker, "-n 10").arg(flag).arg(&old).run().succeeds();
+        let text = fs::read_to_string(&old).unwrap();
+        assert!(text.contains("kafring firehose") && !text.contains("earlier"), "{flag}");
+    }
+}
+
+#[test]
 fn a_closed_stdout_is_no_failure_but_a_full_disk_is() {
     let mut running = kafring("firehose -n 100").start();
     drop((running.0.stdout.take(), running.0.stderr.take()));

@@ -1,6 +1,8 @@
 //! What `kafring produce` makes of its input and flags.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
 
 use super::support::*;
 
@@ -40,6 +42,15 @@ fn every_record_gets_the_headers() {
         records(&broker).remove(index).headers.into_iter().map(|(name, value)| name + ":" + &shown(&value))
     };
     (0..2).for_each(|index| assert_eq!(headers(index).collect::<Vec<_>>(), ["a:1=2", "empty:", "none:null", "a:3"]));
+}
+
+#[test]
+fn a_headers_value_is_any_bytes_and_its_name_is_text() {
+    let broker = broker_with(1);
+    produce(&broker, "-H").arg(OsStr::from_bytes(b"id=\xff=\xfe")).feed("x").succeeds();
+    produce(&broker, "-H").arg(OsStr::from_bytes(b"\xff=1")).feed("x").fails_with(&["name must be UTF-8"]);
+    let headers: Vec<_> = records(&broker).into_iter().map(|record| record.headers).collect();
+    assert_eq!(headers, [[("id".into(), Some(b"\xff=\xfe".to_vec()))]]);
 }
 
 #[test]

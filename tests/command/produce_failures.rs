@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use kafring::broker::{Api, Fault, TopicConfig};
+use kafring::broker::{Api, Broker, Fault, TopicConfig};
 use rustix::process::Signal;
 
 use super::support::*;
@@ -43,15 +43,17 @@ fn no_broker_ends_the_command_even_if_the_input_never_ends() {
     let (mut command, address) = (produce(&broker, "-X max.block.ms=500"), broker.bootstrap_servers());
     broker.stop_node(0).unwrap();
     let mut running = command.start();
-    running.pour(Endless::default());
-    running.finish().fails_with(&["before the end of the input", &address, "refused"]);
+    let input = Endless::default();
+    running.pour(input.clone());
+    running.finish().fails_with(&["before the end of the input", &address, "refused", "start at line 1 of stdin"]);
+    assert!(input.0.load(Relaxed) < 1_000_000, "it kept reading");
 }
 
 #[test]
 fn a_refusal_by_the_broker_is_counted_and_named() {
     let broker = broker_with(1);
     broker.inject(Api::Produce, Fault::Error(29), usize::MAX);
-    produce(&broker, "").feed("a\nb\n").fails_with(&[
+    produce(&broker, "-X linger.ms=60000").feed("a\nb\n").fails_with(&[
         "2 of 2 records failed",
         "not written",
         "TOPIC_AUTHORIZATION_FAILED",
@@ -140,6 +142,86 @@ fn a_broker_that_stops_fails_the_rest_at_the_delivery_timeout() {
     }
 }
 
+/// It has delivered three lines, of which one is empty, and waits for more.
+fn start_and_deliver(broker: &Broker, words: &str) -> Running {
+    let mut running = produce(broker, words).start();
+    running.0.stdin.as_mut().unwrap().write_all(b"one\n\nthree\n").unwrap();
+    wait_until("the lines arrive", || broker.counts().records == 2);
+    running
+}
+
+#[test]
+fn a_frozen_broker_stops_the_reading_at_the_first_timeout() {
+    let broker = broker_with(1);
+    // The replies to the first lines still get out, which they might not if the node were paused.
+    let mut running = start_and_deliver(&broker, "-X delivery.timeout.ms=2000 -X buffer.memory=2000000");
+    broker.inject(Api::Produce, Fault::Delay(Duration::from_secs(3600)), usize::MAX);
+    let input = Endless::default();
+    running.pour(input.clone());
+    running.finish().fails_with(&["before the end of the input", "start at line 4 of stdin", "possibly written"]);
+    assert!(input.0.load(Relaxed) < 3_000_000, "it read {} bytes", input.0.load(Relaxed));
+}
+
+#[test]
+fn a_refusal_that_is_not_the_records_fault_ends_the_command_though_stdin_is_open() {
+    let broker = broker_with(1);
+    let mut running = start_and_deliver(&broker, "");
+    broker.inject(Api::Produce, Fault::Error(29), usize::MAX);
+    running.0.stdin.as_mut().unwrap().write_all(b"four\n").unwrap();
+    running.finish().fails_with(&["1 of 3 records failed", "start at line 4 of stdin; that repeats no record"]);
+}
+
+#[test]
+fn the_place_to_resume_is_the_first_failure_and_later_deliveries_are_counted() {
+    // The key 100:48069 goes to partition 9, and the other does not.
+    let (fine, refused) = ("a\tx\n".repeat(1500), "100:48069\tx\n");
+    let files = [file_with(&fine), file_with([&fine, refused, &fine, refused].concat())];
+    let names = files.each_ref().map(|file| file.path().to_str().unwrap());
+    let broker = broker_with(12);
+    broker.inject_at_partition("t", 9, Fault::Error(29), usize::MAX);
+    let words = format!(r"-l -K \t -X linger.ms=60000 {}", names.join(" "));
+    let advice = format!("start at line 1501 of {}; that repeats some records: 1,500 delivered\n", names[1]);
+    produce(&broker, &words).run().fails_with(&["2 of 4,502 records failed", &advice]);
+
+    broker.inject(Api::Produce, Fault::Error(29), usize::MAX);
+    produce(&broker, &names.join(" ")).run().fails_with(&[&format!("start at the file {}", names[0])]);
+}
+
+#[test]
+fn more_tiny_records_than_are_followed_at_once_do_not_wait_out_the_linger() {
+    let broker = Broker::builder().discard(true).max_message_bytes(1 << 30).start().unwrap();
+    let words = "-X linger.ms=100000 -X batch.size=16000000 -X max.request.size=16000000";
+    produce(&broker, words).feed("y\n".repeat(530_000)).succeeds();
+    assert_eq!(broker.counts().records, 530_000);
+}
+
+#[test]
+fn each_cause_has_one_line_whatever_the_sizes_and_partitions() {
+    let broker = broker_with(1);
+    broker.delete_topic("t").unwrap();
+    broker.create_topic_with("t", TopicConfig::new(12).max_message_bytes(1000)).unwrap();
+    // Too long for the reader, for the producer, and for the topic.
+    let sizes = (5001..5011).chain(4981..5001).chain(2000..2040).chain([1]);
+    let input: String = sizes.map(|size| format!("{size:04}:{}\n", "x".repeat(size - size.min(5)))).collect();
+    let stderr = produce(&broker, "-q -K: -X max.request.size=5000").feed(input).fails_with(&["70 of 71"]).stderr();
+    let causes: Vec<_> = stderr.lines().skip_while(|line| !line.contains("70 of 71")).skip(1).collect();
+    let [topic, producer] = causes[..] else { panic!("{stderr}") };
+    assert_has(topic, &["  40: ", "MESSAGE_TOO_LARGE"]);
+    assert_has(producer, &["  30: ", "max.request.size"]);
+}
+
+#[test]
+fn ctrl_c_does_not_wait_for_a_dead_broker() {
+    let broker = broker_with(1);
+    let mut running = start_and_deliver(&broker, "-X buffer.memory=1048576");
+    broker.inject(Api::Produce, Fault::Delay(Duration::from_secs(3600)), usize::MAX);
+    let input = Endless::default();
+    running.pour(input.clone());
+    wait_until("the buffer fills", || input.0.load(Relaxed) > 500_000);
+    running.signal(Signal::INT);
+    running.finish().fails_with(&["interrupted; ", "start at line 4 of stdin"]);
+}
+
 #[test]
 fn ctrl_c_sends_what_was_read() {
     let broker = broker_with(1);
@@ -147,7 +229,7 @@ fn ctrl_c_sends_what_was_read() {
     running.0.stdin.as_mut().unwrap().write_all(b"a\nb\n").unwrap();
     running.0.stdout.as_mut().unwrap().read_exact(&mut [0; 4]).unwrap();
     running.signal(Signal::INT);
-    running.finish().fails_with(&["interrupted", "2 records were delivered"]);
+    running.finish().fails_with(&["interrupted", "2 records were delivered", "start at line 3 of stdin"]);
     assert_eq!(values(&broker), ["a", "b"]);
 }
 

@@ -97,6 +97,16 @@ impl Running {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
     }
 
+    /// Reads stderr to the end of the first line that has these words. `finish` gives the rest.
+    #[track_caller]
+    pub fn wait_for_note(&mut self, words: &str) {
+        let (stderr, mut text, mut byte) = (self.0.stderr.as_mut().unwrap(), String::new(), [0]);
+        while !(text.ends_with('\n') && text.contains(words)) {
+            assert_eq!(stderr.read(&mut byte).unwrap(), 1, "no {words:?} in:\n{text}");
+            text.push(byte[0].into());
+        }
+    }
+
     pub fn finish(mut self) -> Ended {
         fn drain(pipe: Option<impl Read + Send + 'static>) -> std::thread::JoinHandle<Vec<u8>> {
             std::thread::spawn(|| {

@@ -96,6 +96,16 @@ fn the_firehose_commits_at_intervals() {
 }
 
 #[test]
+fn a_firehose_that_commits_everything_gives_no_warning() {
+    // The second ends with a transaction that is open and empty, unless the machine is slow.
+    for words in ["-n 1000 --warmup-records 100", "-n 2 --throughput 10 --senders 3 --transaction-duration-ms 1"] {
+        let broker = broker_with(1);
+        let stderr = firehose(&broker, &format!("{ID} {words}")).run().succeeds().stderr();
+        assert!(!stderr.contains("abort"), "{stderr}");
+    }
+}
+
+#[test]
 fn a_failed_commit_fails_the_firehose() {
     let broker = broker_with(1);
     broker.inject(Api::EndTxn, Fault::Error(90), 1);

@@ -1,9 +1,10 @@
 //! What a command's records go through: a topic or a writer of it, perhaps in a transaction.
 
-use futures_lite::future::yield_now;
-use kafring::{Delivery, Error, Record, SendError, Serializer, Topic, Transaction, Writer};
+use std::task::Poll;
 
-use crate::failures::Failures;
+use futures_lite::FutureExt;
+use futures_lite::future::{poll_fn, yield_now};
+use kafring::{Delivery, Error, Record, SendError, Serializer, Topic, Transaction, Writer};
 
 pub enum Destination<'a> {
     Topic(&'a Topic),
@@ -48,18 +49,20 @@ impl<'a> Destination<'a> {
     }
 
     /// Takes a record that was refused with `error`. If the buffer was full, this waits for room, even through an
-    /// outage. It gives up once records time out, since each further bufferful would take `delivery.timeout.ms` to
-    /// fail.
+    /// outage, until it `must_give_up`.
     pub async fn resend_when_room<K: Serializer, V: Serializer>(
         &mut self,
         mut error: Error,
         mut record: Record<'_, K, V>,
-        failures: &Failures,
+        must_give_up: impl Fn() -> bool,
     ) -> Result<Delivery, Error> {
-        while matches!(error, Error::BufferFull { .. }) && !failures.has_timeouts() {
-            match call!(self, send(record).await) {
-                Ok(delivery) => return Ok(delivery),
-                Err(again) => (error, record) = (again.error, again.record),
+        while matches!(error, Error::BufferFull { .. }) {
+            // Asked first at each wake-up, since the room may be that of the very records whose failure is the reason.
+            let giving_up = poll_fn(|_| if must_give_up() { Poll::Ready(None) } else { Poll::Pending });
+            match giving_up.or(async { Some(call!(self, send(record).await)) }).await {
+                None => break,
+                Some(Ok(delivery)) => return Ok(delivery),
+                Some(Err(again)) => (error, record) = (again.error, again.record),
             }
             // With max.block.ms=0 the send did not wait, and a shard on this executor must run to free any memory.
             yield_now().await;

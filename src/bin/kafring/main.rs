@@ -6,6 +6,7 @@ mod destination;
 mod doctor;
 mod failures;
 mod firehose;
+mod interrupt;
 mod output;
 mod produce;
 mod settings;

@@ -7,6 +7,7 @@ mod embedded;
 mod hdr_log;
 mod latency;
 mod monitor;
+mod output_file;
 mod pace;
 mod payloads;
 mod perf_test;
@@ -16,26 +17,23 @@ mod plan;
 mod report;
 mod run;
 mod sender;
+mod stop;
 mod summary;
 mod text;
 mod transactions;
 mod verify;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use kafring::Properties;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub use args::Args;
 use embedded::EmbeddedBroker;
+use output_file::OutputFile;
 use plan::Plan;
 use run::Run;
+use stop::Stop;
 
 use crate::output::{note, say};
 use crate::settings;
@@ -59,9 +57,8 @@ pub fn run(args: &Args) -> Result<()> {
         return Ok(());
     }
     let plan = Arc::new(Plan::new(args, &properties, &builder)?);
-    // A path that cannot be written should show now, not after an hour's run.
-    let report_file = args.report.as_deref().map(create).transpose()?;
-    let log_file = args.hdr_log.as_deref().map(create).transpose()?;
+    let report_file = args.report.as_deref().map(OutputFile::check).transpose()?;
+    let log_file = args.hdr_log.as_deref().map(OutputFile::check).transpose()?;
 
     let embedded = properties.get("bootstrap.servers").is_none().then(|| start_embedded(args, &plan)).transpose()?;
     if let Some(broker) = &embedded {
@@ -72,10 +69,15 @@ pub fn run(args: &Args) -> Result<()> {
         note("This is a debug build, and many times slower than one made with --release.");
     }
 
-    let stop = stop_on_signal()?;
+    let stop = Arc::new(Stop::on_signal()?);
     let mut runs = Vec::new();
     for &shards in &plan.shard_counts {
-        let run = Run::execute(&plan, builder.clone(), shards, embedded.is_some(), &stop)?;
+        let run = match Run::execute(&plan, builder.clone(), shards, embedded.is_some(), &stop) {
+            // What failed is then a step of the set-up, which the signal has cut short.
+            Err(_) if stop.is_interrupted() && !runs.is_empty() => break,
+            Err(_) if stop.is_interrupted() => bail!("interrupted before the first record was sent"),
+            run => run?,
+        };
         if !args.json {
             say(text::of_run(&run.summary))?;
         }
@@ -83,7 +85,7 @@ pub fn run(args: &Args) -> Result<()> {
             say(perf_test::summary_lines(&run.whole, (plan.warmup_records > 0).then_some(&run.measured)))?;
         }
         runs.push(run);
-        if stop.load(Relaxed) {
+        if stop.is_due() {
             break;
         }
     }
@@ -94,19 +96,17 @@ pub fn run(args: &Args) -> Result<()> {
     } else if runs.len() > 1 {
         say(text::of_sweep(&summaries))?;
     }
-    if let Some(mut file) = report_file {
-        file.write_all(report::page(&runs, &builder.dump()).as_bytes()).context("cannot write the report")?;
+    if let Some(file) = report_file {
+        file.replace(report::page(&runs, &builder.dump()).as_bytes())?;
     }
     if let Some(file) = log_file {
-        hdr_log::write(BufWriter::new(file), &runs).context("cannot write the HdrHistogram log")?;
+        let mut log = Vec::new();
+        hdr_log::write(&mut log, &runs)?;
+        file.replace(&log)?;
     }
     runs.iter().try_for_each(Run::check)?;
     ensure!(runs.len() == plan.shard_counts.len(), "interrupted before the end of the sweep");
     Ok(())
-}
-
-fn create(path: &Path) -> Result<File> {
-    File::create(path).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn start_embedded(args: &Args, plan: &Plan) -> Result<EmbeddedBroker> {
@@ -124,14 +124,4 @@ fn start_embedded(args: &Args, plan: &Plan) -> Result<EmbeddedBroker> {
     let fate = if plan.verifies { "keeps records in memory" } else { "discards records" };
     note(format_args!("No --bootstrap-server: started the embedded broker at {}, which {fate}.", broker.address));
     Ok(broker)
-}
-
-/// The first Ctrl-C ends the sending, and the results are still printed. The second ends the process.
-fn stop_on_signal() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, stop.clone())?;
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
-    Ok(stop)
 }

@@ -1,8 +1,6 @@
 //! One run: a producer from start to close, and the check of what it wrote.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,10 +12,11 @@ use super::pace::{sample_stride, shortest_sleep};
 use super::phase::{Measurement, Phase};
 use super::plan::{Plan, SendersOn};
 use super::sender::Workload;
+use super::stop::Stop;
 use super::summary::{Commits, Setup, Summary};
 use super::text;
 use super::transactions::Transactions;
-use super::verify::{FailedRecords, Verifier};
+use super::verify::{FailedRecords, Patience, Verifier};
 use crate::failures::Failures;
 use crate::output::note;
 use crate::settings::in_effect;
@@ -40,11 +39,12 @@ impl Run {
         builder: Builder,
         shards: usize,
         is_embedded: bool,
-        stop: &Arc<AtomicBool>,
+        stop: &Arc<Stop>,
     ) -> Result<Self> {
         let brokers = in_effect(&builder, "bootstrap.servers").unwrap_or_default();
         let linger_ms: f64 = in_effect(&builder, "linger.ms").unwrap_or_default().parse()?;
         let memory_resident = in_effect(&builder, "buffer.memory.resident").unwrap_or_default().parse()?;
+        let patience = Patience::new(&builder)?;
         let placement = plan.placement(shards);
         let failures = Arc::new(Failures::default());
         let failed_records = plan.verifies.then(|| FailedRecords::new(plan.records));
@@ -54,9 +54,10 @@ impl Run {
             numbers.iter().for_each(|numbers| numbers.add_if_failed(report));
         });
         let producer = builder.build()?;
+        stop.set_producer(Some(producer.clone()));
         let topic =
             producer.topic(&plan.topic).wait().with_context(|| format!("cannot open the topic {:?}", plan.topic))?;
-        let verifier = plan.verifies.then(|| Verifier::new(&brokers, &plan.topic)).transpose()?;
+        let verifier = plan.verifies.then(|| Verifier::new(&brokers, &plan.topic, stop)).transpose()?;
         let partitions = topic.partition_count();
         if (partitions as usize) < shards {
             note(format_args!("The topic has {partitions} partitions, so some of the {shards} shards will be idle."));
@@ -79,17 +80,19 @@ impl Run {
         let mut monitor = Monitor::new(plan);
         let (mut measured, mut sent, mut whole) = (Measurement::new(), Vec::new(), Measurement::new());
         for numbers in [0..plan.warmup_records, plan.warmup_records..plan.records] {
-            if !numbers.is_empty() && !stop.load(Relaxed) {
+            if !numbers.is_empty() && !stop.is_due() {
                 (measured, sent) = phase.measure(numbers, &mut monitor)?;
                 whole.add(&measured);
             }
         }
         let history = monitor.finish();
+        workload.transactions.iter().for_each(Transactions::end);
         // Every record has had its outcome, so there is nothing to wait for or to report.
         let _ = producer.close(Duration::from_secs(5)).wait();
+        stop.set_producer(None);
         match plan.records.saturating_sub(whole.records + failures.count()) {
             0 => {}
-            unsent => failures.add(unsent, "not sent, since the run was stopped"),
+            unsent => failures.add(unsent, "not sent", "not sent, since the run was stopped"),
         }
 
         let sender_threads = if plan.senders_on == SendersOn::Threads { workload.senders } else { 0 };
@@ -117,7 +120,7 @@ impl Run {
 
         let findings = verifier.zip(failed_records).map(|(verifier, failed)| {
             note("Reading the run back.");
-            verifier.check(sent.iter().map(|sender| sender.next_number).collect(), &failed)
+            verifier.check(sent.iter().map(|sender| sender.next_number).collect(), &failed, patience, stop)
         });
         let mut verify_error = None;
         summary.verify = findings.and_then(|findings| findings.map_err(|error| verify_error = Some(error)).ok());

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -13,6 +11,7 @@ use super::latency::{Samples, Tracked};
 use super::pace::{Sampler, Schedule};
 use super::payloads::RecordGenerator;
 use super::plan::{Api, Plan, SendersOn};
+use super::stop::Stop;
 use super::transactions::Transactions;
 use super::verify::RecordId;
 use crate::destination::Destination;
@@ -35,7 +34,7 @@ pub struct Workload {
     pub run_id: Option<u64>,
     pub samples: Samples,
     pub failures: Arc<Failures>,
-    pub stop: Arc<AtomicBool>,
+    pub stop: Arc<Stop>,
 }
 
 /// What the producer accepted from one sender.
@@ -109,7 +108,7 @@ struct Sender<'a> {
 
 impl Sender<'_> {
     fn has_more(&self) -> bool {
-        self.sent.next_number < self.numbers.end && !self.workload.stop.load(Relaxed)
+        self.sent.next_number < self.numbers.end && !self.workload.stop.is_due()
     }
 
     fn due(&self) -> Option<Instant> {
@@ -128,9 +127,13 @@ impl Sender<'_> {
                 transactions.iter().for_each(Transactions::note_records);
             }
             if let Err(error) = self.send_burst(due.min(BURST) as usize, &mut destination).await {
+                // After a timeout or a signal, the refusal only follows from that, and is no cause of its own.
+                let gave_up = matches!(error, Error::BufferFull { .. }) || stop.is_interrupted();
+                if !gave_up {
+                    failures.add_error(1, &error);
+                }
                 // The records are all alike, so the rest would fare no better.
-                failures.add(1, error);
-                stop.store(true, Relaxed);
+                stop.note_failure();
             }
             self.sent.tracked.collect(samples);
             let next_due = self.due().filter(|_| self.sent.next_number < self.numbers.end);
@@ -179,7 +182,9 @@ impl Sender<'_> {
                 Err((accepted, error, record)) => {
                     self.sent.next_number = number_at(position + accepted);
                     let record = record.expect("the refused record is handed back");
-                    (accepted + 1, Some(destination.resend_when_room(error, record, failures).await?))
+                    // Once records time out, each further bufferful would take delivery.timeout.ms to fail.
+                    let resent = destination.resend_when_room(error, record, || failures.has_timeouts());
+                    (accepted + 1, Some(resent.await?))
                 }
             };
             since.zip(delivery).into_iter().for_each(|(since, delivery)| self.sent.tracked.push(since, delivery));

@@ -1,6 +1,7 @@
 //! A run's figures. The field names are the keys of `--json`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use kafring::{Distribution, ShardMetrics};
@@ -11,6 +12,9 @@ use super::phase::Measurement;
 use super::plan::{Api, Plan, SendersOn};
 use super::verify::Findings;
 
+/// A run that reaches less of its set rate has missed it.
+const TARGET_SHARE_MIN: f64 = 0.95;
+
 #[derive(Debug, Serialize)]
 pub struct Summary {
     /// Acknowledged, the warm-up included. With `failed`, it makes `--num-records`.
@@ -20,6 +24,8 @@ pub struct Summary {
     pub measured_records: u64,
     pub seconds: f64,
     pub records_per_second: f64,
+    /// Whether that is clearly less than `--throughput` asks for.
+    pub missed_target: bool,
     /// Of values, in millions of bytes.
     pub megabytes_per_second: f64,
     pub cpu_ns_per_record: f64,
@@ -131,6 +137,7 @@ impl Summary {
             measured_records: measured.records,
             seconds: measured.elapsed.as_secs_f64(),
             records_per_second: measured.per_second(measured.records as f64),
+            missed_target: plan.records_per_second.is_some_and(|target| misses(target, measured)),
             megabytes_per_second: measured.per_second(measured.value_bytes) / 1e6,
             cpu_ns_per_record: if measured.records == 0 {
                 0.0
@@ -154,6 +161,12 @@ impl Summary {
             setup,
         }
     }
+}
+
+/// Even a run that keeps up ends one round trip after its last record was due.
+fn misses(target: f64, measured: &Measurement) -> bool {
+    let sending = measured.elapsed.saturating_sub(Duration::from_nanos(measured.latency.min()));
+    (measured.records as f64) < TARGET_SHARE_MIN * target * sending.as_secs_f64()
 }
 
 fn counters(shards: &ShardMetrics) -> BTreeMap<&'static str, u64> {

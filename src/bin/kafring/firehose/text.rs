@@ -32,6 +32,9 @@ pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
             "Throughput",
             format!("{} records/s, {:.1} MB/s, for {:.2} s{warmup}", rate(run), run.megabytes_per_second, run.seconds),
         ),
+    ];
+    rows.extend(missed_target(run).map(|text| ("", text)));
+    rows.extend([
         ("CPU", format!("{} ns a record, for senders and shards, user and system", cpu(run))),
         ("Latency", of_percentiles(&run.latency_us)),
         ("", latency_method(run)),
@@ -45,12 +48,18 @@ pub fn rows(run: &Summary) -> Vec<(&'static str, String)> {
                 HumanCount(run.retries)
             ),
         ),
-    ];
+    ]);
     rows.extend(run.transactions.map(|Commits { commits, commit_latency_us }| {
         ("Commits", format!("{}, which took: {}", HumanCount(commits), of_percentiles(&commit_latency_us)))
     }));
     rows.extend(run.verify.map(|findings| ("Verify", of_findings(&findings))));
     rows
+}
+
+pub fn missed_target(run: &Summary) -> Option<String> {
+    let target = run.setup.target_records_per_second.filter(|_| run.missed_target)?;
+    let percent = (100.0 * run.records_per_second / target).floor();
+    Some(format!("--throughput {target} was not reached, only {percent}% of it, so the latency includes the backlog"))
 }
 
 fn sending(setup: &Setup) -> String {
@@ -67,9 +76,12 @@ fn of_percentiles(percentiles: &Percentiles) -> String {
     percentiles.named().map(|(name, micros)| format!("{name} {}", short_time(micros))).join(", ")
 }
 
-pub fn of_findings(&Findings { found, lost, repeated, reordered }: &Findings) -> String {
-    let [found, lost, repeated, reordered] = [found, lost, repeated, reordered].map(HumanCount);
-    format!("read {found} records back: {lost} lost, {repeated} repeated, {reordered} reordered")
+pub fn of_findings(&Findings { found, lost, missing, repeated, reordered }: &Findings) -> String {
+    let absent =
+        if missing > 0 { format!("{} missing", HumanCount(missing)) } else { format!("{} lost", HumanCount(lost)) };
+    let doubt = if missing > 0 { "; with acks=0 the missing may be lost, or still held up by a quota" } else { "" };
+    let [found, repeated, reordered] = [found, repeated, reordered].map(HumanCount);
+    format!("read {found} records back: {absent}, {repeated} repeated, {reordered} reordered{doubt}")
 }
 
 pub fn of_sweep(runs: &[&Summary]) -> String {

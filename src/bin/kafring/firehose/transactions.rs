@@ -7,27 +7,28 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use async_lock::{RwLock, RwLockReadGuard};
+use async_lock::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use kafring::{Error, Producer, Transaction};
 
 use super::latency::{Histogram, histogram};
+use super::stop::Stop;
 use crate::lock;
 
 pub struct Transactions {
     producer: Producer,
     pub duration: Duration,
-    /// `None` after a failure. The lock is asynchronous, because a sender that runs on a shard must not block it.
+    /// `None` after a failure, and between phases. The lock is asynchronous, because a sender that runs on a shard must not block it.
     open: RwLock<Option<Transaction>>,
     has_records: AtomicBool,
     is_due: AtomicBool,
     commit_latency: Mutex<Histogram>,
     failure: OnceLock<Error>,
-    stop: Arc<AtomicBool>,
+    stop: Arc<Stop>,
 }
 
 impl Transactions {
     /// A failure sets `stop`.
-    pub fn begin(producer: &Producer, duration: Duration, stop: Arc<AtomicBool>) -> Result<Self, Error> {
+    pub fn begin(producer: &Producer, duration: Duration, stop: Arc<Stop>) -> Result<Self, Error> {
         Ok(Self {
             open: RwLock::new(Some(producer.begin().wait()?)),
             producer: producer.clone(),
@@ -57,18 +58,24 @@ impl Transactions {
 
     /// Commits at intervals while `send` runs, and once more after it.
     pub fn commit_around<T>(&self, send: impl FnOnce() -> T) -> T {
+        self.begin_unless_open(&mut self.open.write_blocking());
         let (sending, ended) = mpsc::channel::<()>();
         let sent = thread::scope(|scope| {
             scope.spawn(move || {
                 while ended.recv_timeout(self.duration) == Err(RecvTimeoutError::Timeout) {
-                    self.commit_and_begin();
+                    self.begin_unless_open(&mut self.commit());
                 }
             });
             let _sending = sending;
             send()
         });
-        self.commit_and_begin();
+        drop(self.commit());
         sent
+    }
+
+    /// Lets go of a transaction that got no records, which the close would otherwise abort with a warning.
+    pub fn end(&self) {
+        self.open.write_blocking().take();
     }
 
     /// Of each commit that succeeded, in nanoseconds.
@@ -80,23 +87,29 @@ impl Transactions {
         self.failure.get()
     }
 
-    fn commit_and_begin(&self) {
+    /// Commits the open transaction if it has records. The senders wait while the guard lives.
+    fn commit(&self) -> RwLockWriteGuard<'_, Option<Transaction>> {
         self.is_due.store(true, Relaxed);
         let mut open = self.open.write_blocking();
         self.is_due.store(false, Relaxed);
-        let Some(transaction) = open.take_if(|_| self.has_records.swap(false, Relaxed)) else { return };
-        let started = Instant::now();
-        let next = transaction.commit().wait().and_then(|()| {
-            let nanos = started.elapsed().as_nanos() as u64;
-            *lock(&self.commit_latency) += nanos;
-            self.producer.begin().wait()
-        });
-        match next {
-            Ok(transaction) => *open = Some(transaction),
-            Err(error) => {
-                self.failure.get_or_init(|| error);
-                self.stop.store(true, Relaxed);
+        if let Some(transaction) = open.take_if(|_| self.has_records.swap(false, Relaxed)) {
+            let started = Instant::now();
+            match transaction.commit().wait() {
+                Ok(()) => *lock(&self.commit_latency) += started.elapsed().as_nanos() as u64,
+                Err(error) => self.fail(error),
             }
         }
+        open
+    }
+
+    fn begin_unless_open(&self, open: &mut Option<Transaction>) {
+        if open.is_none() && !self.stop.is_due() {
+            *open = self.producer.begin().wait().map_err(|error| self.fail(error)).ok();
+        }
+    }
+
+    fn fail(&self, error: Error) {
+        self.failure.get_or_init(|| error);
+        self.stop.note_failure();
     }
 }

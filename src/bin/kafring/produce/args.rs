@@ -1,13 +1,17 @@
 //! The flags of `kafring produce`. The short ones are kcat's.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::value_parser;
 
 use super::delimiter::Delimiter;
+use super::ledger::Position;
 use crate::settings::Settings;
+
+pub const STDIN: &str = "-";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Empty records and empty files are skipped. The exit status is 0 only if all were delivered.")]
@@ -35,7 +39,8 @@ pub struct Args {
     pub key: Option<OsString>,
     /// A header for every record, null if it has no =; may be repeated
     #[arg(short = 'H', long, value_name = "NAME=VALUE")]
-    pub header: Vec<String>,
+    #[arg(value_parser = OsStringValueParser::new().try_map(parse_header))]
+    pub header: Vec<(String, Option<Vec<u8>>)>,
     /// Send an empty key or value as null. With -K, `key:` is then a tombstone
     #[arg(short = 'Z', long)]
     pub null_empty: bool,
@@ -53,4 +58,29 @@ pub struct Args {
     _producer_mode: bool,
     #[command(flatten)]
     pub settings: Settings,
+}
+
+impl Args {
+    pub fn inputs(&self) -> Vec<&Path> {
+        if self.files.is_empty() { vec![Path::new(STDIN)] } else { self.files.iter().map(AsRef::as_ref).collect() }
+    }
+
+    /// A place in the input, in the words of someone who wants to find it again.
+    pub fn place(&self, Position { input, record }: Position) -> String {
+        let unit = if self.delimiter.bytes() == b"\n" { "line" } else { "record" };
+        match self.inputs()[input] {
+            path if path == Path::new(STDIN) => format!("{unit} {record} of stdin"),
+            path if self.split => format!("{unit} {record} of {}", path.display()),
+            path => format!("the file {}", path.display()),
+        }
+    }
+}
+
+fn parse_header(text: OsString) -> Result<(String, Option<Vec<u8>>), &'static str> {
+    let mut parts = text.as_bytes().splitn(2, |&byte| byte == b'=');
+    let name = str::from_utf8(parts.next().unwrap_or_default());
+    Ok((
+        name.map_err(|_| "a header's name must be UTF-8; only its value can be any bytes")?.into(),
+        parts.next().map(Vec::from),
+    ))
 }

@@ -3,6 +3,7 @@
 mod args;
 mod delimiter;
 mod feeder;
+mod ledger;
 mod splitter;
 mod transaction;
 
@@ -16,17 +17,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanCount;
 use kafring::{Producer, Transaction};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 pub use args::Args;
 use feeder::{Feeder, FeederState};
+use ledger::is_the_records_fault;
 
-use crate::settings;
+use crate::interrupt::{self, GRACE};
+use crate::{lock, settings};
 
-/// After Ctrl-C, the records that were read still get this long.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
-/// After a fatal error the rest of the input is read, to count the unsent records. It may be endless, hence this limit.
+/// If the topic cannot be opened, the feeder gets this long to count a small input. It may be waiting for a line.
 const COUNTING_TIME: Duration = Duration::from_secs(1);
 
 enum Event {
@@ -34,7 +33,8 @@ enum Event {
     GaveUp,
     /// The input has ended, or could not be read, and every accepted record has its outcome.
     Finished(Result<()>, Option<Transaction>),
-    Interrupted,
+    /// There was a signal, or records failed through no fault of their own.
+    Stopped,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -54,22 +54,28 @@ pub fn run(args: Args) -> Result<()> {
     let is_transactional = settings::is_transactional(&builder);
 
     let state = Arc::new(FeederState::default());
-    let callback_state = state.clone();
-    let producer = builder.on_delivery(move |report| callback_state.failures.add_if_failed(report)).build()?;
+    let (events, received) = mpsc::channel();
+    let (callback_state, callback_events) = (state.clone(), events.clone());
+    let builder = builder.on_delivery(move |report| {
+        callback_state.failures.add_if_failed(report);
+        // What is read from now on would only share that fate. A transaction refuses the next send by itself.
+        let must_stop = !is_transactional && report.outcome().is_err_and(|error| !is_the_records_fault(error));
+        if must_stop && !callback_state.stop.swap(true, Relaxed) {
+            let _ = callback_events.send(Event::Stopped);
+        }
+    });
+    let producer = builder.build()?;
+
+    let (signal_producer, signal_state, signal_events) = (producer.clone(), state.clone(), events.clone());
+    let is_interrupted = interrupt::watch(move || {
+        signal_state.stop.store(true, Relaxed);
+        let _ = signal_events.send(Event::Stopped);
+        drop(signal_producer.close(GRACE));
+    })?;
 
     // A read from stdin cannot be cancelled, so it gets a thread that this one need not wait for.
-    let (events, received) = mpsc::channel();
-    let is_interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, is_interrupted.clone())?;
-    }
-    let (mut signals, interrupts) = (Signals::new([SIGINT, SIGTERM])?, events.clone());
-    thread::spawn(move || {
-        let mut signals = signals.forever();
-        signals.next().map(|_| interrupts.send(Event::Interrupted));
-        signals.next().map(signal_hook::low_level::emulate_default_handler);
-    });
-    let (feeder_producer, feeder_state) = (producer.clone(), state.clone());
+    let args = Arc::new(args);
+    let (feeder_args, feeder_producer, feeder_state) = (args.clone(), producer.clone(), state.clone());
     thread::spawn(move || {
         let topic = feeder_producer.topic(&topic).wait();
         let transaction = match (is_transactional && topic.is_ok()).then(|| feeder_producer.begin().wait()).transpose()
@@ -77,7 +83,9 @@ pub fn run(args: Args) -> Result<()> {
             Ok(transaction) => transaction,
             Err(error) => return events.send(Event::Finished(Err(error.into()), None)),
         };
-        let result = Feeder::new(&args, topic, transaction.as_ref(), bytes_max, &feeder_state, &events).feed_all();
+        let result =
+            Feeder::new(&feeder_args, &feeder_producer, topic, transaction.as_ref(), bytes_max, &feeder_state, &events)
+                .feed_all();
         // The delivery callback has counted whatever makes this fail.
         let _ = feeder_producer.flush().wait();
         events.send(Event::Finished(result, transaction))
@@ -85,30 +93,39 @@ pub fn run(args: Args) -> Result<()> {
     if is_transactional {
         transaction::finish(&producer, &state, received.recv()?, &is_interrupted)
     } else {
-        finish(&producer, &state, &received)
+        finish(&args, &producer, &state, &received, &is_interrupted)
     }
 }
 
-fn finish(producer: &Producer, state: &FeederState, received: &Receiver<Event>) -> Result<()> {
+fn finish(
+    args: &Args,
+    producer: &Producer,
+    state: &FeederState,
+    received: &Receiver<Event>,
+    is_interrupted: &AtomicBool,
+) -> Result<()> {
     let event = match received.recv()? {
         Event::GaveUp => received.recv_timeout(COUNTING_TIME).unwrap_or(Event::GaveUp),
         other => other,
     };
     state.stop.store(true, Relaxed);
-    let _ = producer.close(CLOSE_TIMEOUT).wait();
+    // What was accepted keeps its own deadline, unless a signal shortens this.
+    let _ = producer.close(Duration::MAX).wait();
 
-    let delivered = producer.metrics().total().records_delivered;
-    let failed = state.failures.count();
+    let resumption = lock(&state.ledger).resumption();
+    let (delivered, failed) = (producer.metrics().total().records_delivered, state.failures.count());
+    let cause = match (event, state.fatal_error.get()) {
+        _ if is_interrupted.load(Relaxed) => "interrupted; ".into(),
+        (Event::Finished(Err(error), _), _) => format!("{error:#}; "),
+        (_, Some(fatal_error)) if failed == 0 => bail!("{fatal_error}"),
+        _ if !state.has_read_all.load(Relaxed) => "stopped before the end of the input; ".into(),
+        _ if failed == 0 => return Ok(()),
+        _ => String::new(),
+    };
     let outcome = match failed {
         0 => format!("{} records were delivered", HumanCount(delivered)),
         _ => state.failures.describe(delivered),
     };
-    match event {
-        Event::Finished(Ok(()), _) if failed == 0 => Ok(()),
-        Event::Finished(Ok(()), _) => bail!("{outcome}"),
-        Event::Finished(Err(error), _) => bail!("{error:#}; {outcome}"),
-        Event::GaveUp if failed == 0 => bail!("{}", state.fatal_error.get().map_or("", String::as_str)),
-        Event::GaveUp => bail!("stopped before the end of the input; {outcome}"),
-        Event::Interrupted => bail!("interrupted; {outcome}"),
-    }
+    let advice = resumption.map(|it| format!("\nkafring: {}", it.describe(&args.place(it.position))));
+    bail!("{cause}{outcome}{}", advice.unwrap_or_default())
 }

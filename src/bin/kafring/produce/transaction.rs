@@ -7,12 +7,13 @@ use anyhow::{Result, anyhow, bail};
 use indicatif::HumanCount;
 use kafring::{Producer, Recovery};
 
+use super::Event;
 use super::feeder::FeederState;
-use super::{CLOSE_TIMEOUT, Event};
+use crate::interrupt::GRACE;
 
 /// Commits if all went well. Otherwise the close aborts.
 ///
-/// Ctrl-C also ends the process that writes our input, so the input may end before [`Event::Interrupted`] comes. That
+/// Ctrl-C also ends the process that writes our input, so the input may end before [`Event::Stopped`] comes. That
 /// must not commit half the input, so the signal handler itself sets `is_interrupted`.
 pub fn finish(producer: &Producer, state: &FeederState, event: Event, is_interrupted: &AtomicBool) -> Result<()> {
     state.stop.store(true, Relaxed);
@@ -28,9 +29,9 @@ pub fn finish(producer: &Producer, state: &FeederState, event: Event, is_interru
         }
         Event::Finished(Err(error), _) => error,
         Event::GaveUp => anyhow!("{}", state.fatal_error.get().map_or("", String::as_str)),
-        Event::Finished(Ok(()), _) | Event::Interrupted => anyhow!("interrupted"),
+        Event::Finished(Ok(()), _) | Event::Stopped => anyhow!("interrupted"),
     };
-    match producer.close(CLOSE_TIMEOUT).wait() {
+    match producer.close(GRACE).wait() {
         Ok(()) => bail!("{cause:#}; nothing was committed"),
         Err(_) => bail!("{cause:#}; nothing was committed, and the cluster will abort after transaction.timeout.ms"),
     }

@@ -67,8 +67,8 @@ fn cards(run: &Summary) -> String {
 }
 
 fn failures(run: &Run) -> String {
-    let text = |error: anyhow::Error| format!(r#"<pre class="failure">{}</pre>"#, encode_text(&error.to_string()));
-    run.check().err().map(text).unwrap_or_default()
+    let texts = run.check().err().map(|error| error.to_string()).into_iter().chain(text::missed_target(&run.summary));
+    texts.map(|text| format!(r#"<pre class="failure">{}</pre>"#, encode_text(&text))).collect()
 }
 
 fn details(run: &Summary) -> String {

@@ -10,15 +10,22 @@ pub struct Findings {
     pub found: u64,
     /// Reported as delivered, but not in the log.
     pub lost: u64,
+    /// In place of `lost` under acks=0, where nothing tells a lost record from one that a broker has yet to read.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub missing: u64,
     /// Copies after the first.
     pub repeated: u64,
     /// In the log behind a later record of the same sender and partition.
     pub reordered: u64,
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl Findings {
     pub fn is_clean(&self) -> bool {
-        self.lost + self.repeated + self.reordered == 0
+        self.lost + self.missing + self.repeated + self.reordered == 0
     }
 }
 
@@ -99,7 +106,7 @@ mod tests {
         for (partition, log) in (0..).zip(partitions) {
             log.iter().for_each(|&number| checker.observe(partition, number));
         }
-        let Findings { found, lost, repeated, reordered } = checker.findings();
+        let Findings { found, lost, repeated, reordered, .. } = checker.findings();
         [found, lost, repeated, reordered]
     }
 

@@ -4,27 +4,53 @@ mod checker;
 mod connection;
 mod reader;
 mod record_id;
+mod waiting;
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use kafring::Report;
+use indicatif::HumanCount;
+use kafring::{Builder, Report};
 
 pub use checker::Findings;
 use checker::{Checker, NumberSet};
 use reader::TopicReader;
 pub use record_id::RecordId;
+use waiting::Progress;
 
+use super::stop::Stop;
 use crate::lock;
+use crate::settings::in_effect;
 
 /// The verifier keeps two bits for each record.
 pub const RECORDS_MAX: u64 = 1 << 32;
 
-/// Under acks=0 or 1 a record counts as delivered before consumers can see it. It is lost only if the log has not
-/// grown for this many polls.
-const IDLE_POLLS_MAX: u32 = 30;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Under acks=all a record can be read once it is acknowledged, except for a moment after an election.
+const REPLICATED_PATIENCE: Duration = Duration::from_secs(3);
+
+/// How long to wait for records that the log does not show, counted from the last one that came.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    time: Duration,
+    is_acknowledged: bool,
+}
+
+impl Patience {
+    /// Under acks=1 a record is hidden until the followers have it. Under acks=0 the leader may not even have read it.
+    pub fn new(builder: &Builder) -> Result<Self> {
+        let acks = in_effect(builder, "acks").unwrap_or_default();
+        let time = match acks.as_str() {
+            "0" | "1" => {
+                let millis: f64 = in_effect(builder, "request.timeout.ms").unwrap_or_default().parse()?;
+                Duration::try_from_secs_f64(millis / 1e3)?
+            }
+            _ => REPLICATED_PATIENCE,
+        };
+        Ok(Self { time, is_acknowledged: acks != "0" })
+    }
+}
 
 /// The records that the producer reported as failed. The log may hold them or not.
 #[derive(Clone)]
@@ -51,31 +77,50 @@ impl FailedRecords {
 pub struct Verifier {
     pub run_id: u64,
     reader: TopicReader,
+    progress: Progress,
     /// The next offset to read in each partition.
     positions: Vec<i64>,
 }
 
 impl Verifier {
     /// Notes where each partition ends, so it must come before the first send.
-    pub fn new(bootstrap_servers: &str, topic: &str) -> Result<Self> {
-        let mut reader = TopicReader::new(bootstrap_servers, topic);
-        let positions = reader.end_offsets().context("--verify cannot read the topic")?;
-        Ok(Self { run_id: fastrand::u64(..), reader, positions })
+    pub fn new(bootstrap_servers: &str, topic: &str, stop: &Stop) -> Result<Self> {
+        let progress = Progress::new();
+        let mut reader = TopicReader::new(bootstrap_servers, topic, progress.clone());
+        let started = progress.attend(stop, move || Ok((reader.end_offsets()?, reader)));
+        let (positions, reader) = started.context("--verify cannot read the topic")?;
+        Ok(Self { run_id: fastrand::u64(..), reader, progress, positions })
     }
 
     /// `next_numbers` has, for each sender, the number of its first record that the producer did not accept.
-    pub fn check(mut self, next_numbers: Vec<u64>, failed: &FailedRecords) -> Result<Findings> {
-        let failed = std::mem::take(&mut *lock(&failed.0));
-        let mut checker = Checker::new(next_numbers, failed);
-        let mut idle_polls = 0;
+    pub fn check(
+        self,
+        next_numbers: Vec<u64>,
+        failed: &FailedRecords,
+        patience: Patience,
+        stop: &Stop,
+    ) -> Result<Findings> {
+        let checker = Checker::new(next_numbers, std::mem::take(&mut *lock(&failed.0)));
+        let findings = self.progress.clone().attend(stop, move || self.read_back(checker, patience));
+        findings.context("--verify cannot read the run back")
+    }
+
+    fn read_back(mut self, mut checker: Checker, patience: Patience) -> Result<Findings> {
+        let mut grew_at = Instant::now();
         loop {
             let found_before = checker.findings().found;
-            self.read_to_the_end(&mut checker).context("--verify cannot read the run back")?;
+            self.read_to_the_end(&mut checker)?;
             let findings = checker.findings();
-            idle_polls = if findings.found > found_before { 0 } else { idle_polls + 1 };
-            if findings.lost == 0 || idle_polls == IDLE_POLLS_MAX {
-                return Ok(findings);
+            if findings.found > found_before {
+                grew_at = Instant::now();
             }
+            if findings.lost == 0 || grew_at.elapsed() >= patience.time {
+                let unconfirmed = Findings { lost: 0, missing: findings.lost, ..findings };
+                return Ok(if patience.is_acknowledged { findings } else { unconfirmed });
+            }
+            let (absent, time) = (HumanCount(findings.lost), patience.time);
+            self.progress
+                .wait_for(format!("{absent} records that are not in the log, until none has come for {time:?}"));
             std::thread::sleep(POLL_INTERVAL);
         }
     }
@@ -92,6 +137,7 @@ impl Verifier {
                         checker.observe(partition, id.number);
                     }
                 }
+                self.progress.advance();
             }
         }
         Ok(())

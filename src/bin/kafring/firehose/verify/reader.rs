@@ -9,24 +9,35 @@ use kafka_protocol::error::{ParseResponseErrorCode, ResponseError};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse, TopicName};
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, FetchRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse, TopicName,
+};
 use kafka_protocol::protocol::Request;
 use kafka_protocol::records::{Record, RecordBatchDecoder};
+use uuid::Uuid;
 
 use super::connection::Connection;
+use super::waiting::Progress;
 
-// Every Kafka from 2.1 to 4.x serves these versions, so there is nothing to negotiate.
+// Every Kafka from 2.1 to 4.x serves these versions.
 const METADATA_VERSION: i16 = 7;
 const LIST_OFFSETS_VERSION: i16 = 4;
 const FETCH_VERSION: i16 = 10;
+/// From Kafka 2.8 on, this one tells a topic from an earlier one of the same name.
+const METADATA_VERSION_WITH_ID: i16 = 10;
 
 const LATEST: i64 = -1;
 /// Small, since it counts compressed bytes. A broker sends the first batch whatever its size.
 const FETCH_BYTES: i32 = 1 << 20;
 const RETRY_TIME: Duration = Duration::from_secs(60);
+/// A broker that has just started may not know a topic yet. After this long, the topic is taken to be gone.
+const UNKNOWN_TOPIC_TIME: Duration = Duration::from_secs(3);
 
 pub struct TopicReader {
     topic: TopicName,
+    /// The first that a broker gave.
+    topic_id: Option<Uuid>,
+    progress: Progress,
     /// The bootstrap servers, and every broker that they have named.
     addresses: BTreeSet<String>,
     /// Each partition's leader. Empty when it must be asked for again.
@@ -35,14 +46,23 @@ pub struct TopicReader {
 }
 
 impl TopicReader {
-    pub fn new(bootstrap_servers: &str, topic: &str) -> Self {
-        let servers = bootstrap_servers.split([',', ' ']).filter_map(|server| server.rsplit("://").next());
+    pub fn new(bootstrap_servers: &str, topic: &str, progress: Progress) -> Self {
+        let servers = bootstrap_servers
+            .split(|c: char| c == ',' || c.is_whitespace())
+            .filter_map(|server| server.rsplit("://").next());
         let with_port = |server: &str| match server.ends_with(']') || !server.contains(':') {
             true => format!("{server}:9092"),
             false => server.to_owned(),
         };
         let addresses = servers.filter(|server| !server.is_empty()).map(with_port).collect();
-        Self { topic: TopicName(topic.to_owned().into()), addresses, leaders: Vec::new(), connections: BTreeMap::new() }
+        Self {
+            topic: TopicName(topic.to_owned().into()),
+            topic_id: None,
+            progress,
+            addresses,
+            leaders: Vec::new(),
+            connections: BTreeMap::new(),
+        }
     }
 
     /// The offset after the last record that a consumer can see, for each partition.
@@ -96,15 +116,25 @@ impl TopicReader {
 
     fn retrying<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + RETRY_TIME;
+        let mut unknown_since = None;
         loop {
             let error = match self.find_leaders().and_then(|()| attempt(self)) {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            let is_final = error.downcast_ref::<ResponseError>().is_some_and(|error| !error.is_retriable());
-            if is_final || Instant::now() > deadline {
+            let code = error.downcast_ref::<ResponseError>().copied();
+            let is_unknown = code == Some(ResponseError::UnknownTopicOrPartition);
+            unknown_since = is_unknown.then(|| unknown_since.unwrap_or_else(Instant::now));
+            ensure!(
+                unknown_since.is_none_or(|since| since.elapsed() < UNKNOWN_TOPIC_TIME),
+                "the topic has been deleted"
+            );
+            if code == Some(ResponseError::InconsistentTopicId) {
+                bail!("the topic has been deleted and made again");
+            } else if code.is_some_and(|code| !code.is_retriable()) || Instant::now() > deadline {
                 return Err(error);
             }
+            self.progress.wait_for(format!("the topic to be readable, for up to {RETRY_TIME:?}: {error:#}"));
             self.leaders.clear();
             std::thread::sleep(Duration::from_millis(200));
         }
@@ -122,6 +152,9 @@ impl TopicReader {
         self.addresses.extend(brokers.values().cloned());
         let mut topic = metadata.topics.into_iter().next().context("the metadata leaves the topic out")?;
         check(topic.error_code)?;
+        if !topic.topic_id.is_nil() && *self.topic_id.get_or_insert(topic.topic_id) != topic.topic_id {
+            return Err(ResponseError::InconsistentTopicId.into());
+        }
         topic.partitions.sort_by_key(|partition| partition.partition_index);
         let leaders = topic.partitions.iter().map(|partition| {
             let leader = brokers.get(&partition.leader_id).cloned();
@@ -137,7 +170,12 @@ impl TopicReader {
         let mut addresses: Vec<_> = self.addresses.iter().cloned().collect();
         // A broker with stale metadata must not be the one that is always asked.
         fastrand::shuffle(&mut addresses);
-        let ask = |address: &String| self.call(address, METADATA_VERSION, &request);
+        let ask = |address: &String| {
+            let apis = self.call(address, 0, &ApiVersionsRequest::default())?.api_keys;
+            let served = apis.iter().find(|api| api.api_key == ApiKey::Metadata as i16);
+            let has_ids = served.is_some_and(|api| api.max_version >= METADATA_VERSION_WITH_ID);
+            self.call(address, if has_ids { METADATA_VERSION_WITH_ID } else { METADATA_VERSION }, &request)
+        };
         let mut failure = anyhow!("no broker is known");
         let reply = addresses.iter().map(ask).find_map(|reply| reply.map_err(|error| failure = error).ok());
         reply.ok_or(failure)
