@@ -20,6 +20,15 @@ fn sends_raw_bytes_and_skips_empty_lines() {
 }
 
 #[test]
+fn other_line_ends_are_pointed_out_once() {
+    let broker = broker_with(1);
+    let remarks = |words, input| produce(&broker, words).feed(input).succeeds().stderr();
+    assert_eq!(remarks("", "a\r\nb\r\n").matches(r"give -D '\r\n'").count(), 1);
+    assert_has(&remarks("", "a\rb\r"), &[r"give -D '\r'"]);
+    assert!(!(remarks(r"-D \r\n", "a\r\nb\r\n") + &remarks("", "a\nb\n")).contains("-D"));
+}
+
+#[test]
 fn delimiters_may_have_several_bytes() {
     assert_eq!(sent(r"-D \r\n -K ::", "a::1\n2\r\nb:c::d::e\r\n"), [r"a=1\n2", "b:c=d::e"]);
     assert_eq!(sent(r"-D \0 -K \x1f", "a\x1fb\0c"), ["a=b", "null=c"]);

@@ -21,7 +21,7 @@ use super::{Args, Event};
 use crate::destination::Destination;
 use crate::failures::{Failures, kind_of};
 use crate::lock;
-use crate::output::{complain, unless_closed};
+use crate::output::{complain, note, unless_closed};
 
 /// The first few skipped records are named on stderr as they come. All are counted.
 const NAMED_SKIPS_MAX: u32 = 10;
@@ -141,7 +141,7 @@ impl<'a> Feeder<'a> {
         }
     }
 
-    /// This and the next two return whether they got through what they were given.
+    /// This, `feed_split` and `feed` return whether they got through what they were given.
     fn feed_whole(&mut self, file: File, input: usize, name: &str) -> Result<bool> {
         let mut bytes = Vec::new();
         file.take(self.bytes_max as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
@@ -155,6 +155,9 @@ impl<'a> Feeder<'a> {
         let mut position = Position::start_of(input);
         while self.wants_more() {
             if let Some(record) = splitter.next_record() {
+                if position.record == 1 {
+                    self.remark_on_line_ends(&record, name);
+                }
                 if !self.feed(record, position, true, &format_args!("record {} of {name}", position.record))? {
                     break;
                 }
@@ -168,6 +171,18 @@ impl<'a> Feeder<'a> {
             }
         }
         Ok(false)
+    }
+
+    /// The bytes are sent as they are, as kcat does, but this is seldom what was meant.
+    fn remark_on_line_ends(&self, first: &RawRecord<'_>, name: &str) {
+        let (RawRecord::Bytes(bytes), b"\n") = (first, self.args.delimiter.bytes()) else { return };
+        if bytes.contains(&b'\r') && str::from_utf8(bytes).is_ok() {
+            let delimiter =
+                if bytes.iter().position(|&byte| byte == b'\r') == Some(bytes.len() - 1) { r"\r\n" } else { r"\r" };
+            note(format_args!(
+                r"kafring: line 1 of {name} has a \r, which is kept; if it ends lines, give -D '{delimiter}'"
+            ));
+        }
     }
 
     fn feed(&mut self, record: RawRecord<'_>, at: Position, is_split: bool, origin: &dyn Display) -> Result<bool> {
