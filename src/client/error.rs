@@ -45,6 +45,7 @@ impl ConnectionError {
             RequestTimeout(_) | Silent(_) | Throttled => Kind::Unanswered,
             OtherCluster { .. } => Kind::OtherCluster,
             Handshake(_) | Malformed(_) | Oversized { .. } | ExpectsTls | NoTls | ExpectsSasl { .. } => Kind::Protocol,
+            NoSasl | Controller => Kind::Protocol,
             Unsupported(_) => Kind::UnsupportedVersion,
             Tls(_) => Kind::Tls,
             Credentials(_) | Authentication { .. } => Kind::Authentication,
@@ -127,6 +128,10 @@ pub(crate) enum Cause {
     NoTls,
     #[error("it expects SASL with one of {offered}; set security.protocol to SASL_SSL or SASL_PLAINTEXT")]
     ExpectsSasl { offered: String },
+    #[error("it expects no SASL; set security.protocol to PLAINTEXT or SSL, or use its listener for SASL")]
+    NoSasl,
+    #[error("it is a KRaft controller, which serves no producers; use the port of a broker's listener")]
+    Controller,
     #[error("cannot authenticate: {0}")]
     Credentials(String),
     #[error("authentication with {mechanism} failed: {reason}")]
@@ -135,8 +140,11 @@ pub(crate) enum Cause {
 
 impl Cause {
     pub fn is_of_security(&self) -> bool {
-        use Cause::{Authentication, Credentials, ExpectsSasl, ExpectsTls, NoTls, Tls};
-        matches!(self, Tls(_) | ExpectsTls | NoTls | ExpectsSasl { .. } | Credentials(_) | Authentication { .. })
+        use Cause::{Authentication, Credentials, ExpectsSasl, ExpectsTls, NoSasl, NoTls, Tls};
+        matches!(
+            self,
+            Tls(_) | ExpectsTls | NoTls | NoSasl | ExpectsSasl { .. } | Credentials(_) | Authentication { .. }
+        )
     }
 }
 

@@ -45,6 +45,12 @@ impl Versions {
         self.pick(ApiKey::ApiVersions as i16, Self::FIRST_TRY..=Self::FIRST_TRY).is_ok()
     }
 
+    /// A controller takes part in elections, and takes no records.
+    pub fn are_a_controllers(&self) -> bool {
+        let lists = |key: ApiKey| self.0.api_keys.iter().any(|api| api.api_key == key as i16);
+        lists(ApiKey::Vote) && !lists(ApiKey::Produce)
+    }
+
     pub fn throttle(&self) -> Duration {
         Duration::from_millis(self.0.throttle_time_ms.max(0) as u64)
     }

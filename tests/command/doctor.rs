@@ -40,6 +40,15 @@ fn visits_every_advertised_address() {
 }
 
 #[test]
+fn sasl_at_a_broker_without_it_is_put_down_to_the_protocol() {
+    let broker = broker_with(1);
+    let login = "-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=a -X sasl.password=b";
+    let report = kafring(&format!("doctor {login} -b {}", broker.bootstrap_servers())).run().fails_with(&[]).stdout();
+    assert_has(&report, &["expects no SASL", "security.protocol is that listener's"]);
+    assert!(!report.contains("credentials") && !report.contains("upgrade the broker"), "{report}");
+}
+
+#[test]
 fn says_why_a_bootstrap_server_is_of_no_use() {
     let broker = broker_with(1);
     let address = broker.bootstrap_servers();

@@ -63,6 +63,22 @@ fn the_firehose_sends_what_it_says_and_reads_it_back() {
 }
 
 #[test]
+fn the_doctor_knows_a_controllers_port_and_a_listener_without_sasl() {
+    let kafka = Cluster::shared();
+    let login = "-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=a -X sasl.password=b";
+    for (address, settings, finding) in [
+        (kafka.controller_address(), "", "is a KRaft controller"),
+        (kafka.controller_address(), login, "is a KRaft controller"),
+        (kafka.bootstrap_servers(), login, "expects no SASL"),
+    ] {
+        let output = command(KAFRING, &format!("doctor -b {address} {settings}")).output().unwrap();
+        let report = String::from_utf8(output.stdout).unwrap();
+        assert!(!output.status.success() && report.contains(finding), "{report}");
+        assert!(!report.contains("upgrade the broker") && !report.contains("credentials"), "{report}");
+    }
+}
+
+#[test]
 fn verify_finds_the_duplicates_that_idempotence_prevents() {
     let kafka = turns::one_broker();
     let (proxy, address) = kafka.proxy();

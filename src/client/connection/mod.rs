@@ -194,7 +194,8 @@ impl Connection {
     pub fn fail(&mut self, cause: impl Into<Cause>, now: Instant, io: &mut Io) -> ConnectionError {
         let cause = cause.into();
         // What goes wrong with a working connection, such as a change of user, may not go wrong with a new one.
-        let is_permanent = matches!(cause, Cause::Unsupported(_)) || cause.is_of_security() && !self.is_ready();
+        let is_permanent =
+            matches!(cause, Cause::Unsupported(_) | Cause::Controller) || cause.is_of_security() && !self.is_ready();
         self.close_socket(Action::Abort, io);
         self.failures += 1;
         let pause = self.channel.settings.reconnect_backoff.pause(self.failures, &mut self.rng);
@@ -387,6 +388,7 @@ impl Connection {
         match reply?.map(Versions::negotiate).transpose()? {
             Some(Negotiation::TryVersion(version)) => self.channel.request_in(version, &Versions::request(), now, io),
             Some(Negotiation::Refused(unsupported)) => Err(unsupported.into()),
+            Some(Negotiation::Done(versions)) if versions.are_a_controllers() => Err(Cause::Controller),
             Some(Negotiation::Done(versions)) => {
                 let should_probe = self.hints.note_versions(&versions);
                 self.honour_throttle(versions.throttle(), now);

@@ -13,12 +13,13 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kafka_protocol::messages::{ApiKey, SaslAuthenticateRequest, SaslHandshakeRequest};
 use kafka_protocol::protocol::StrBytes;
 
 use super::channel::Channel;
 use crate::client::Cause;
 use crate::client::security::sasl::{ExpectedReply, Login, SaslMessage, SaslStep};
+use crate::protocol::produce::PRODUCE_VERSIONS;
 use crate::protocol::{ErrorCode, Reader, Reply, printable};
 use crate::runtime::{Action, Io};
 
@@ -97,10 +98,15 @@ impl SaslSession {
         now: Instant,
         io: &mut Io,
     ) -> Result<(), Cause> {
+        let has_sasl = channel.version_of::<SaslHandshakeRequest>(0..=i16::MAX).is_ok();
         if self.login.is_some() {
+            // Every Kafka with a usable Produce has the request. A stand-in for tests may not.
+            if !has_sasl && channel.versions.pick(ApiKey::Produce as i16, PRODUCE_VERSIONS).is_ok() {
+                return Err(Cause::NoSasl);
+            }
             self.fetch_credentials(channel, io);
             self.state = State::Fetching { give_up_at };
-        } else if should_probe && channel.version_of::<SaslHandshakeRequest>(0..=i16::MAX).is_ok() {
+        } else if should_probe && has_sasl {
             self.state = State::Probing;
             return channel.request(&SaslHandshakeRequest::default(), now, io);
         }
@@ -249,7 +255,7 @@ fn check_mechanism(login: &Login, reply: Reply) -> Result<(), Cause> {
         (Some(ErrorCode::UNSUPPORTED_SASL_MECHANISM), offered) => {
             format!("sasl.mechanism must be one that it offers: {offered}")
         }
-        (Some(ErrorCode::ILLEGAL_SASL_STATE), _) => "this listener expects no SASL; check security.protocol".into(),
+        (Some(ErrorCode::ILLEGAL_SASL_STATE), _) => return Err(Cause::NoSasl),
         (Some(code), _) => code.to_string(),
     };
     Err(refusal(login, reason))

@@ -118,8 +118,8 @@ impl ClusterBuilder {
         controller.iter().chain(&brokers).for_each(Node::await_port);
         wait_until("every broker has joined", || judge.brokers().len() == brokers.len());
 
-        let advertised = site.advertised;
-        Cluster { judge, brokers, _controller: controller, advertised, proxy, _data: data }
+        let Site { advertised, controller_port, .. } = site;
+        Cluster { judge, brokers, _controller: controller, controller_port, advertised, proxy, _data: data }
     }
 }
 
@@ -230,6 +230,7 @@ pub struct Cluster {
     pub judge: Judge,
     brokers: Vec<Node>,
     _controller: Option<Node>,
+    controller_port: u16,
     advertised: Ports,
     proxy: Option<Proxy>,
     _data: Scratch,
@@ -265,6 +266,10 @@ impl Cluster {
     /// The bootstrap servers of a listener from [`ClusterBuilder::listener`].
     pub fn listener(&self, name: &str) -> String {
         addresses(&self.advertised[name])
+    }
+
+    pub fn controller_address(&self) -> String {
+        addresses(&[self.controller_port])
     }
 
     /// The proxy from [`ClusterBuilder::proxied`], and the bootstrap servers that lead through it.

@@ -7,6 +7,8 @@ use kafring::{BrokerProbe, Builder, ConnectionErrorKind as Kind};
 use super::{Check, Status};
 use crate::settings::in_effect;
 
+const SEVERAL_CLUSTERS: &str = "these are different clusters; check bootstrap.servers and advertised.listeners";
+
 pub fn check(builder: &Builder) -> Vec<Check> {
     let probes = match builder.probe() {
         Ok(probes) => probes,
@@ -27,7 +29,7 @@ pub fn check(builder: &Builder) -> Vec<Check> {
     let status = match ids.len() {
         0 => return checks,
         1 => Status::Ok,
-        _ => Status::Failure("these are different clusters; check bootstrap.servers and advertised.listeners".into()),
+        _ => Status::Failure(SEVERAL_CLUSTERS.into()),
     };
     checks.push(Check { subject: "cluster id".into(), finding: ids.join(", "), status });
     checks
@@ -59,6 +61,7 @@ fn advice(kind: Kind, node_id: Option<i32>) -> &'static str {
         (Kind::Tls, _) => "check the truststore, the names in the broker's certificate, and any client certificate",
         (Kind::Authentication, _) => "check sasl.mechanism and the credentials",
         (Kind::UnsupportedVersion, _) => "upgrade the broker",
+        (Kind::OtherCluster, _) => SEVERAL_CLUSTERS,
         (Kind::Unanswered, _) => "the broker is stalled or overloaded; look at its log",
         _ => "check that this port is a Kafka listener for clients, and that security.protocol is that listener's",
     }
