@@ -95,7 +95,7 @@ use_rust() {
 use_workspace() {
     scripts/install cc:build-essential make:make git:git pkg-config:pkgconf
     workspace=(--locked --workspace)
-    # The exactly-once example consumes with librdkafka. A ready-made one saves building it.
+    # The exactly-once example and tests/mock-cluster link librdkafka. A ready-made one saves building it.
     if has micromamba; then
         from_conda librdkafka librdkafka=2.14
         export PKG_CONFIG_PATH=$cache/librdkafka/lib/pkgconfig

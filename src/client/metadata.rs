@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{ApiKey, MetadataRequest};
 
 use super::settings::{Backoff, ClientSettings};
 use super::{Brokers, Cause, ConnectionError, FAILOVER_TIMEOUT};
@@ -96,7 +96,10 @@ impl MetadataRefresh {
     ) -> Result<(), ConnectionError> {
         let topics = topics.map(|name| MetadataRequestTopic::default().with_name(Some(topic_name(name))));
         let request = MetadataRequest::default().with_topics(Some(topics.collect()));
-        brokers.connection(broker).request(&request.with_allow_auto_topic_creation(may_create), now, io)?;
+        let connection = brokers.connection(broker);
+        // Before v4 a request cannot decline to have its topics created.
+        let can_decline = connection.versions().pick(ApiKey::Metadata as i16, 4..=i16::MAX).is_ok();
+        connection.request(&request.with_allow_auto_topic_creation(may_create || !can_decline), now, io)?;
         self.requests += 1;
         self.request_to_broker.insert(broker, self.requests);
         (self.is_wanted, self.is_urgent, self.unanswered_since) = (false, false, Some(now));

@@ -27,7 +27,10 @@ impl Reply {
     /// How long the broker asks to be left alone, if the reply is of a kind that starts with that.
     pub fn throttle(&self) -> Duration {
         use ApiKey::*;
-        let has_it = !matches!(self.key, Produce | ApiVersions | SaslHandshake | SaslAuthenticate);
+        let has_it = !matches!(
+            (self.key, self.version),
+            (Produce | ApiVersions | SaslHandshake | SaslAuthenticate, _) | (Metadata, ..3)
+        );
         let millis = self.body.first_chunk().filter(|_| has_it).map_or(0, |&bytes| i32::from_be_bytes(bytes));
         Duration::from_millis(millis.max(0) as u64)
     }
@@ -64,9 +67,10 @@ impl ApiRequest for SaslAuthenticateRequest {
 }
 
 impl ApiRequest for MetadataRequest {
-    const VERSIONS_SPOKEN: RangeInclusive<i16> = 4..=13;
+    /// The mock cluster of older librdkafka releases has none above 2.
+    const VERSIONS_SPOKEN: RangeInclusive<i16> = 2..=13;
     const REPLY: &'static [Field] = &[
-        Fixed(4).always(), // throttle time
+        Fixed(4).since(3), // throttle time
         Structs(&[Fixed(4).always(), Text.always(), Fixed(4).always(), Text.always()]).always(), // brokers
         Text.always(),     // cluster id
         Fixed(4).always(), // controller

@@ -46,7 +46,8 @@ impl Kind {
 pub(crate) fn check(body: &[u8], fields: &[Field], version: i16, is_flexible: bool) -> Result<(), Malformed> {
     let mut reader = Reader::new(body, is_flexible);
     check_struct(&mut reader, fields, version)?;
-    reader.finish()
+    // librdkafka's mock cluster ends some replies with a second, empty set of tags.
+    if is_flexible && reader.rest() == [0] { Ok(()) } else { reader.finish() }
 }
 
 fn check_struct(reader: &mut Reader<'_>, fields: &[Field], version: i16) -> Result<(), Malformed> {

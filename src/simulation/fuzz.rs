@@ -54,7 +54,7 @@ unsafe impl GlobalAlloc for Counting {
 fn no_reply_causes_a_panic_or_a_large_allocation() {
     let samples = samples();
     let kinds: BTreeSet<_> = samples.iter().map(|sample| (sample[0], sample[1])).collect();
-    assert_eq!(kinds.len(), 11 + 10 + 2 + 6, "each version of Produce, Metadata, ApiVersions and InitProducerId");
+    assert_eq!(kinds.len(), 11 + 12 + 2 + 6, "each version of Produce, Metadata, ApiVersions and InitProducerId");
     assert!(samples.iter().all(|sample| decode_any_reply(sample)));
 
     seeds::run_each(200, |seed| {
@@ -98,7 +98,7 @@ fn mutate(input: &mut Vec<u8>, samples: &[Vec<u8>], rng: &mut fastrand::Rng) {
 fn samples() -> Vec<Vec<u8>> {
     let mut samples = BTreeSet::new();
     for version in 0..=13 {
-        let apis = [(Api::Produce, 3), (Api::Metadata, 4), (Api::ApiVersions, 0), (Api::InitProducerId, 0)];
+        let apis = [(Api::Produce, 3), (Api::Metadata, 2), (Api::ApiVersions, 0), (Api::InitProducerId, 0)];
         let version_caps = apis.map(|(api, oldest)| (api, version.max(oldest))).into();
         let topics = vec![(ORDERS, TopicConfig::new(3).compacted(true))];
         let mut world = World::new(&Plan { version_caps, topics, ..Plan::default() }, fastrand::Rng::with_seed(0));
