@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use io_uring::types::{SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
+use rustix::event::{PollFd, PollFlags, poll};
 
 const ENTRIES: u32 = 64;
 
@@ -39,7 +41,7 @@ impl Operation {
 }
 
 /// Whether this process may use io_uring, in a version that can wait with a timeout.
-pub(in crate::runtime::driver) fn probe() -> io::Result<()> {
+pub(in crate::runtime) fn probe() -> io::Result<()> {
     let ring = IoUring::new(2)?;
     ring.submitter().register_probe(&mut Probe::new())?;
     if ring.params().is_feature_ext_arg() { Ok(()) } else { Err(io::Error::other("the kernel is older than 5.11")) }
@@ -50,13 +52,25 @@ pub(super) struct Ring {
     /// What has not been put in the ring yet.
     backlog: VecDeque<squeue::Entry>,
     unfinished: usize,
+    /// Before Linux 6.15 a wait in the ring counts as I/O wait, so that an idle machine seems to be stuck on its disks.
+    /// There the thread waits in `poll`, at the price of one more system call.
+    waits_in_poll: bool,
 }
 
 impl Ring {
     pub fn new() -> io::Result<Self> {
-        // Since Linux 6.1 completions can wait until we ask for them, and need not interrupt the core.
-        let deferred = IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(ENTRIES);
-        Ok(Self { ring: deferred.or_else(|_| IoUring::new(ENTRIES))?, backlog: VecDeque::new(), unfinished: 0 })
+        // Completions wait until we ask for them, and need not interrupt the core.
+        let deferred = IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(ENTRIES).ok();
+        match deferred.filter(|ring| ring.params().is_feature_no_iowait()) {
+            Some(ring) => Ok(Self { ring, backlog: VecDeque::new(), unfinished: 0, waits_in_poll: false }),
+            None => Self::for_poll(),
+        }
+    }
+
+    /// Deferred completions would not end a `poll`. Since Linux 5.19 the others can at least wait for a system call.
+    fn for_poll() -> io::Result<Self> {
+        let ring = IoUring::builder().setup_coop_taskrun().build(ENTRIES).or_else(|_| IoUring::new(ENTRIES))?;
+        Ok(Self { ring, backlog: VecDeque::new(), unfinished: 0, waits_in_poll: true })
     }
 
     pub fn supports(&self, opcode: u8) -> bool {
@@ -104,14 +118,19 @@ impl Ring {
             self.backlog.pop_front();
         }
         submissions.sync();
-        let entered = match timeout
-            .or(Some(Duration::MAX))
-            .filter(|timeout| !timeout.is_zero() && self.backlog.is_empty())
-        {
-            // SAFETY: there is no argument, and the entries are valid as above.
-            None => unsafe { submitter.enter::<()>(submissions.len() as u32, 0, EnterFlags::GETEVENTS.bits(), None) },
-            Some(Duration::MAX) => submitter.submit_and_wait(1),
-            Some(timeout) => submitter.submit_with_args(1, &SubmitArgs::new().timespec(&Timespec::from(timeout))),
+        let unsubmitted = submissions.len() as u32;
+        // SAFETY: there is no argument, and the entries are valid as above.
+        let submit = || unsafe { submitter.enter::<()>(unsubmitted, 0, EnterFlags::GETEVENTS.bits(), None) };
+        let entered = if timeout == Some(Duration::ZERO) || !self.backlog.is_empty() {
+            submit()
+        } else if self.waits_in_poll {
+            let submitted = submit();
+            drop(submissions);
+            submitted.and_then(|_| self.poll(timeout))
+        } else {
+            let timeout = timeout.map(Timespec::from);
+            let args = timeout.as_ref().map_or(SubmitArgs::new(), |timeout| SubmitArgs::new().timespec(timeout));
+            submitter.submit_with_args_and_flags(1, &args, EnterFlags::NO_IOWAIT)
         };
         match entered {
             Err(error)
@@ -121,6 +140,17 @@ impl Ring {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Waits until there is a completion.
+    fn poll(&mut self, timeout: Option<Duration>) -> io::Result<usize> {
+        if !self.ring.completion().is_empty() {
+            return Ok(0);
+        }
+        // SAFETY: the ring keeps its descriptor open.
+        let ring = unsafe { BorrowedFd::borrow_raw(self.ring.as_raw_fd()) };
+        let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
+        Ok(poll(&mut [PollFd::from_borrowed_fd(ring, PollFlags::IN)], timeout.as_ref())?)
     }
 
     /// A completion's operation, result and flags.
@@ -140,4 +170,26 @@ fn one_call_starts_more_operations_than_the_ring_holds() {
     (0..ENTRIES + 10).for_each(|_| ring.cancel(Operation::Doorbell));
     ring.enter(Some(Duration::ZERO)).unwrap();
     assert_eq!(std::iter::from_fn(|| ring.pop()).count(), ENTRIES as usize + 10);
+}
+
+#[cfg(test)]
+#[test]
+fn either_wait_ends_at_its_timeout_or_at_a_completion() {
+    use std::io::Write;
+    use std::time::Instant;
+
+    for mut ring in [Ring::new().unwrap(), Ring::for_poll().unwrap()] {
+        let (reader, mut writer) = io::pipe().unwrap();
+        let readable = opcode::PollAdd::new(io_uring::types::Fd(reader.as_raw_fd()), libc::POLLIN as u32);
+        // SAFETY: it points to nothing.
+        unsafe { ring.push(readable.build(), Operation::Doorbell) };
+        let (start, timeout) = (Instant::now(), Duration::from_millis(20));
+        let waits = (1..).find(|_| ring.enter(Some(timeout)).is_err() || start.elapsed() >= timeout).unwrap();
+        assert!(waits < 10 && start.elapsed() >= timeout && ring.pop().is_none(), "{waits} waits");
+        std::thread::spawn(move || {
+            std::thread::sleep(timeout);
+            writer.write_all(b"x")
+        });
+        assert!((0..10).any(|_| ring.enter(None).is_ok() && ring.pop().is_some()));
+    }
 }
