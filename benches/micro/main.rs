@@ -12,6 +12,7 @@ mod protocol;
 #[path = "../../src/runtime"]
 mod runtime {
     mod frame;
+    pub mod process;
     pub mod sync;
     pub mod table;
 

@@ -1,11 +1,13 @@
 //! Work that can block, such as resolving a name. Each task gets a short-lived thread, so that none waits for another.
-//! The control thread starts those, because a thread that a shard started would inherit the shard's pinned core.
+//! The control thread starts those, because a thread that a shard started would begin on the shard's pinned core.
 
 use std::any::Any;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use super::cores::Cores;
+use super::limits::naming_limit;
 use super::sync::{Doorbell, Mailbox};
 use super::{Event, Progress, SocketId};
 
@@ -37,23 +39,30 @@ struct Job {
 }
 
 #[derive(Clone)]
-pub(super) struct BlockingTasks(Arc<Mailbox<Job>>);
+pub(super) struct BlockingTasks {
+    jobs: Arc<Mailbox<Job>>,
+    pub cores: Cores,
+}
 
 impl BlockingTasks {
-    pub fn new(control_doorbell: Arc<Doorbell>) -> Self {
-        Self(Arc::new(Mailbox::new(control_doorbell)))
+    pub fn new(control_doorbell: Arc<Doorbell>, cores: Cores) -> Self {
+        Self { jobs: Arc::new(Mailbox::new(control_doorbell)), cores }
     }
 
     pub fn post(&self, socket: SocketId, work: impl FnOnce() -> Completion + Send + 'static, reply_to: &Completions) {
-        self.0.post(Job { socket, work: Box::new(work), reply_to: reply_to.clone() });
+        self.jobs.post(Job { socket, work: Box::new(work), reply_to: reply_to.clone() });
     }
 
-    /// Only for the control thread.
+    /// Only for the control thread, or for a user's thread that runs a machine itself.
     pub fn start_posted(&self) {
-        for Job { socket, work, reply_to } in self.0.drain() {
-            let (thread, completions) = (std::thread::Builder::new().name("kafring-block".into()), reply_to.clone());
-            if let Err(cause) = thread.spawn(move || completions.post((socket, work()))) {
-                reply_to.post((socket, Completion::Failed(cause)));
+        for Job { socket, work, reply_to } in self.jobs.drain() {
+            let (cores, completions) = (self.cores.clone(), reply_to.clone());
+            let run = move || {
+                let _ = cores.enter();
+                completions.post((socket, work()))
+            };
+            if let Err(cause) = std::thread::Builder::new().name("kafring-block".into()).spawn(run) {
+                reply_to.post((socket, Completion::Failed(naming_limit("start a thread", cause))));
             }
         }
     }

@@ -6,7 +6,8 @@ use std::io;
 pub(crate) enum RuntimeError {
     /// The operating system refused. The text says what was tried, and completes "cannot ...".
     System(&'static str, io::Error),
-    CoreUnavailable(usize),
+    /// A setting, and the core that it names.
+    CoreUnavailable(&'static str, usize),
     /// A thread or task ended before its work did.
     Crashed,
 }

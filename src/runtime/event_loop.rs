@@ -6,15 +6,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::blocking::{BlockingTasks, Completion, Completions};
+use super::cores::Cores;
 use super::driver::{Driver, new_driver, new_socket, progress_of};
 use super::eventfd::EventFd;
+use super::limits::naming_limit;
 use super::sync::Mailbox;
-use super::{Action, Event, Idle, Io, Machine, RuntimeError, RuntimeSettings, Sleep, SocketId};
+use super::{Action, Event, Idle, Io, IoDriver, Machine, RuntimeError, RuntimeSettings, Sleep, SocketId};
 
 /// What an event loop is made from. It can cross threads, which the loop cannot.
 #[derive(Clone)]
 pub(super) struct LoopSetup {
     pub settings: RuntimeSettings,
+    pub cores: Cores,
     pub eventfd: EventFd,
     pub blocking: BlockingTasks,
 }
@@ -22,6 +25,8 @@ pub(super) struct LoopSetup {
 pub(super) struct EventLoop {
     pub driver: Box<dyn Driver>,
     pub setup: LoopSetup,
+    /// Why the loop has no ring, if it was to try for one.
+    pub ring_refusal: Option<io::Error>,
     io: Io,
     completions: Completions,
     last_work: Instant,
@@ -29,9 +34,16 @@ pub(super) struct EventLoop {
 
 impl EventLoop {
     pub fn new(setup: LoopSetup) -> Result<Self, RuntimeError> {
-        let driver = new_driver(&setup.settings, &setup.eventfd.fd)?;
+        let (settings, eventfd) = (&setup.settings, &setup.eventfd.fd);
+        let (driver, ring_refusal) = match new_driver(settings, eventfd) {
+            Err(RuntimeError::System(_, cause)) if settings.io_driver == IoDriver::Auto => {
+                let on_epoll = RuntimeSettings { io_driver: IoDriver::Epoll, ..settings.clone() };
+                (new_driver(&on_epoll, eventfd)?, Some(cause))
+            }
+            made => (made?, None),
+        };
         let completions = Arc::new(Mailbox::new(setup.eventfd.doorbell.clone()));
-        Ok(Self { driver, setup, io: Io::default(), completions, last_work: Instant::now() })
+        Ok(Self { driver, setup, ring_refusal, io: Io::default(), completions, last_work: Instant::now() })
     }
 
     /// Gives the machine all that has happened, and queues what it asks for. Returns `None` once it has finished.
@@ -79,7 +91,7 @@ impl EventLoop {
     }
 
     fn perform(&mut self, id: SocketId, action: Action) {
-        let LoopSetup { settings, eventfd, blocking } = &self.setup;
+        let LoopSetup { settings, eventfd, blocking, .. } = &self.setup;
         match action {
             Action::Send(frame) => self.driver.send(id, frame),
             Action::AskProgress => {
@@ -101,7 +113,7 @@ impl EventLoop {
             Action::Connect(address) => {
                 let begun = new_socket(address, settings).and_then(|socket| self.driver.connect(id, socket, address));
                 if let Err(cause) = begun {
-                    self.completions.post((id, Completion::Failed(cause)));
+                    self.completions.post((id, Completion::Failed(naming_limit("connect", cause))));
                 }
             }
         }
@@ -110,4 +122,58 @@ impl EventLoop {
 
 pub(super) fn log_breakdown(cause: &io::Error) {
     tracing::error!("a thread stops, because it cannot wait for its sockets: {cause}");
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+    use crate::runtime::cores::Placement;
+    use crate::runtime::sync::WakeOn;
+    use crate::runtime::threads::control_setup;
+    use crate::runtime::{Frame, Spans};
+
+    /// More than the sockets can hold, so that the write stalls.
+    struct Payload(Arc<Vec<u8>>);
+
+    impl Spans for Payload {
+        fn len(&self) -> usize {
+            self.0.len()
+        }
+
+        fn for_each_span<'a>(&'a self, mut visit: impl FnMut(&'a [u8])) {
+            visit(&self.0);
+        }
+    }
+
+    /// Asks for one action in each turn, and otherwise has nothing to do for a long time.
+    struct Script(Option<Action>);
+
+    impl Machine for Script {
+        fn handle(&mut self, _: SocketId, _: Event<'_>, _: Instant, _: &mut Io) {}
+
+        fn poll(&mut self, now: Instant, io: &mut Io) -> Option<Sleep> {
+            self.0.take().into_iter().for_each(|action| io.push(SocketId { connection: 0, attempt: 0 }, action));
+            Some(Sleep { until: Some(now + Duration::from_secs(30)), wake_on: WakeOn::AnyWork })
+        }
+    }
+
+    #[test]
+    fn a_machine_gets_another_turn_after_an_abort_has_freed_its_payloads_on_epoll() {
+        let (listener, bytes) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(vec![0; 32 << 20]));
+        let setup = control_setup(&RuntimeSettings::default(), &Placement::around_this_thread()).unwrap();
+        let mut event_loop = EventLoop::new(setup).unwrap();
+        let sleep = event_loop.turn(&mut Script(Some(Action::Connect(listener.local_addr().unwrap())))).unwrap();
+        event_loop.wait(sleep).unwrap();
+        let mut frame = Frame::default();
+        frame.push_payload(Payload(bytes.clone()));
+        event_loop.turn(&mut Script(Some(Action::Send(frame))));
+        event_loop.turn(&mut Script(None));
+        assert_eq!((event_loop.driver.take_short_sends(), Arc::strong_count(&bytes)), (1, 2));
+
+        let sleep = event_loop.turn(&mut Script(Some(Action::Abort))).unwrap();
+        assert_eq!(Arc::strong_count(&bytes), 1);
+        assert!(!event_loop.wait(sleep).unwrap(), "it slept, although the machine has not seen the freed memory");
+    }
 }

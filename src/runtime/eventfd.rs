@@ -9,6 +9,7 @@ use std::task::{Poll, Waker};
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::RuntimeError;
+use super::process::Process;
 use super::sync::Doorbell;
 
 thread_local! {
@@ -26,8 +27,10 @@ impl EventFd {
     pub fn new() -> Result<Self, RuntimeError> {
         let made = eventfd(0, EventfdFlags::CLOEXEC);
         let fd = Arc::new(made.map_err(|cause| RuntimeError::System("make an eventfd", cause.into()))?);
-        let writer = fd.clone();
+        let (writer, process) = (fd.clone(), Process::current());
         let doorbell = Doorbell::new(move || match take_sleeper(writer.as_raw_fd()) {
+            // A child may have closed the descriptor, and given its number to a file.
+            _ if process.is_left_behind() => {}
             Some(waker) => waker.wake(),
             // The write could fail or block only if the counter were near 2^64.
             None => _ = rustix::io::write(&writer, &1u64.to_ne_bytes()),

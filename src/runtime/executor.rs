@@ -13,16 +13,24 @@ use std::time::{Duration, Instant};
 use futures_lite::future::{FutureExt, yield_now};
 use glommio::io::BufferedFile;
 use glommio::timer::Timer;
-use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, Shares, TaskQueueHandle};
+use glommio::{
+    CpuSet, Latency, LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement, Shares, TaskQueueHandle,
+};
+use rustix::process::{Resource, getrlimit};
 
 use super::context::OnShard;
-use super::event_loop::log_breakdown;
+use super::driver::probe_ring;
+use super::event_loop::{LoopSetup, log_breakdown};
 use super::shard::RunningShard;
 use super::tasks::Task;
 use super::{RuntimeError, UnstartedShard};
 
 /// glommio's least. It is locked memory, and we do no file I/O.
 const IO_MEMORY_BYTES: usize = 64 << 10;
+/// glommio refuses to start under a lower limit.
+const LOCKED_BYTES_MIN: u64 = 512 << 10;
+/// Three rings and two eventfds that stay, and some to spare for what glommio opens on the way.
+const DESCRIPTORS: usize = 8;
 /// How long the shard and the user's tasks may each keep the other waiting, if those yield when asked.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 /// glommio 0.9 parks although a task is ready, if its preemption timer fires just before it would run that task. Only
@@ -30,13 +38,34 @@ const TIME_SLICE: Duration = Duration::from_millis(1);
 /// these bounds: a busy shard soon recovers, and an idle one seldom wakes.
 const SLEEP_LIMITS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 
-/// Returns `None` if the shard has to stay on its plain thread.
-pub(super) fn make(core: Option<usize>) -> Option<LocalExecutor> {
-    let builder = LocalExecutorBuilder::new(core.map_or(Placement::Unbound, Placement::Fixed));
-    // glommio panics when it runs out of descriptors, and by now the shard has records to answer for.
-    let made =
-        catch_unwind(AssertUnwindSafe(|| builder.io_memory(IO_MEMORY_BYTES).preempt_timer(TIME_SLICE).make())).ok()?;
-    made.inspect_err(|cause| tracing::warn!("a shard has no glommio executor, and so cannot run tasks: {cause}")).ok()
+/// Makes an executor for this thread, or says why the shard has to do without.
+pub(super) fn make(setup: &LoopSetup) -> Result<LocalExecutor, &'static str> {
+    const NEEDS_LOCKED_MEMORY: &str =
+        "executors need a limit on locked memory (ulimit -l) of at least 512 KiB, and 256 KiB for each shard";
+    const NEEDS_DESCRIPTORS: &str = "an executor needs more open files than the limit (ulimit -n) leaves";
+    const REFUSED: &str = "the system refused glommio an io_uring or a thread";
+    let explain = |cause: io::Error| match cause.raw_os_error() {
+        Some(libc::EMFILE) => NEEDS_DESCRIPTORS,
+        Some(libc::ENOMEM) => NEEDS_LOCKED_MEMORY,
+        _ => REFUSED,
+    };
+
+    // glommio panics without descriptors or a ring to probe, and after that can make no executor in this process.
+    if getrlimit(Resource::Memlock).current.is_some_and(|bytes| bytes < LOCKED_BYTES_MIN) {
+        return Err(NEEDS_LOCKED_MEMORY);
+    }
+    (0..DESCRIPTORS).map(|_| setup.eventfd.fd.try_clone()).collect::<io::Result<Vec<_>>>().map_err(explain)?;
+    probe_ring().map_err(explain)?;
+
+    // This thread is where it belongs. The one that glommio starts for blocking work would stay on the same core.
+    let elsewhere = CpuSet::online().map(|all| all.filter(|it| setup.blocking.cores.numbers.contains(&it.cpu)));
+    let elsewhere = elsewhere.ok().filter(|cores| !cores.is_empty());
+    let builder = LocalExecutorBuilder::new(Placement::Unbound)
+        .blocking_thread_pool_placement(elsewhere.map_or(PoolPlacement::Unbound(1), |it| PoolPlacement::Fenced(1, it)))
+        .io_memory(IO_MEMORY_BYTES)
+        .preempt_timer(TIME_SLICE);
+    // It may panic all the same, and by now the shard has records to answer for.
+    catch_unwind(AssertUnwindSafe(|| builder.make())).or(Err(REFUSED))?.map_err(|error| explain(error.into()))
 }
 
 impl UnstartedShard {

@@ -47,7 +47,7 @@ pub(crate) struct SocketId {
     pub attempt: u32,
 }
 
-/// Work that may block or take long, and so runs on a thread that is not pinned.
+/// Work that may block or take long, and so runs on a thread of its own.
 pub(crate) type BlockingTask = Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>;
 
 pub(crate) enum Action {

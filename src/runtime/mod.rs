@@ -7,6 +7,7 @@
 mod blocking;
 pub(crate) mod clock;
 pub(crate) mod context;
+mod cores;
 mod driver;
 mod error;
 mod event_loop;
@@ -14,7 +15,9 @@ mod eventfd;
 #[cfg(all(feature = "glommio", target_env = "gnu"))]
 mod executor;
 mod frame;
+mod limits;
 mod machine;
+pub(crate) mod process;
 mod settings;
 mod shard;
 pub(crate) mod sync;
@@ -25,6 +28,7 @@ mod threads;
 pub(crate) use driver::choose_driver;
 pub(crate) use error::RuntimeError;
 pub(crate) use frame::{Frame, Spans};
+pub(crate) use limits::limit_behind;
 pub(crate) use machine::{Action, BlockingTask, Event, Io, Machine, MakeMachine, Progress, Sleep, SocketId, earliest};
 pub(crate) use settings::RuntimeSettings;
 pub use settings::{Idle, IoDriver};

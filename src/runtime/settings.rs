@@ -45,7 +45,7 @@ pub enum Idle {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum IoDriver {
-    /// io_uring where the kernel allows it; otherwise epoll, with one warning.
+    /// io_uring where the kernel and the limits allow it; otherwise epoll, with one warning.
     #[default]
     Auto,
     /// io_uring, or an error from `build`.

@@ -9,7 +9,7 @@ use super::context::{OnShard, ShardId};
 use super::event_loop::{EventLoop, LoopSetup};
 use super::sync::Mailbox;
 use super::tasks::Task;
-use super::{Machine, MakeMachine, RuntimeError, Sleep, Spawner};
+use super::{Machine, MakeMachine, RuntimeError, Sleep, Spawner, TaskError};
 
 pub(crate) struct UnstartedShard {
     pub id: ShardId,
@@ -104,6 +104,6 @@ struct StopGuard {
 impl Drop for StopGuard {
     fn drop(&mut self) {
         let _ = catch_unwind(AssertUnwindSafe(|| self.machine.stop(self.state == State::Finished, Instant::now())));
-        self.tasks.close();
+        self.tasks.close().into_iter().for_each(|task| task.refuse(TaskError::Crashed));
     }
 }

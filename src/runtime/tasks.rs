@@ -1,5 +1,6 @@
 //! Users' futures on their way to a shard's thread.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, mpsc};
 
@@ -7,8 +8,8 @@ use super::sync::{BrokenPromise, Mailbox, Promise};
 
 #[derive(Clone, Copy)]
 pub(crate) enum TaskError {
-    /// The shard uses epoll, or glommio could not make an executor.
-    NoExecutor,
+    /// The shard could not make an executor, for this reason.
+    NoExecutor(&'static str),
     /// The shard had stopped before the task came.
     Stopped,
     /// The task panicked, or was dropped unfinished.
@@ -26,6 +27,14 @@ pub(super) struct Task {
     pub make_future: Box<dyn FnOnce() -> Pin<Box<dyn Future<Output = ()>>> + Send>,
     /// Dropped when the task is over.
     pub ended: Promise<(), TaskError>,
+}
+
+impl Task {
+    pub fn refuse(self, error: TaskError) {
+        // The closure holds the user's values, whose drop may panic.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(self.make_future)));
+        self.ended.keep(Err(error));
+    }
 }
 
 /// Sends tasks to one shard.

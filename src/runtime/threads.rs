@@ -6,12 +6,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Instant;
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
 use super::blocking::BlockingTasks;
 use super::context::ShardId;
+use super::cores::Placement;
+use super::driver::warn_of_epoll;
 use super::event_loop::{EventLoop, LoopSetup, log_breakdown};
 use super::eventfd::EventFd;
+use super::process::Process;
 use super::shard::RunningShard;
 use super::sync::Doorbell;
 use super::{Idle, IoDriver, Machine, MakeMachine, RuntimeError, RuntimeSettings, TaskError, UnstartedShard};
@@ -27,8 +28,13 @@ pub(crate) struct Runtime {
 impl Runtime {
     pub fn new(settings: &RuntimeSettings) -> Result<Self, RuntimeError> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let control = control_setup(settings)?;
-        let shard = |_| Ok(LoopSetup { settings: settings.clone(), eventfd: EventFd::new()?, ..control.clone() });
+        Process::count_forks();
+        let placement = Placement::around_this_thread();
+        let control = control_setup(settings, &placement)?;
+        let shard = |index| {
+            let (cores, blocking) = (placement.of_shard(settings, index), control.blocking.clone());
+            Ok(LoopSetup { settings: settings.clone(), cores, eventfd: EventFd::new()?, blocking })
+        };
         let shards = (0..settings.shard_count()).map(shard).collect::<Result<_, _>>()?;
         Ok(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), control, shards })
     }
@@ -42,7 +48,7 @@ impl Runtime {
     pub fn start(self, control: MakeMachine, shards: Vec<MakeMachine>) -> Result<Vec<UnstartedShard>, RuntimeError> {
         let shard = |(index, (setup, make))| UnstartedShard::new(ShardId { runtime: self.id, index }, setup, make);
         let shards = self.shards.into_iter().zip(shards).enumerate().map(shard).collect();
-        let set_up = move || pin(None).and_then(|()| EventLoop::new(self.control));
+        let set_up = move || self.control.cores.enter().and_then(|()| Ok((EventLoop::new(self.control)?, ())));
         spawn("kafring-control".into(), set_up, move |event_loop| {
             let mut machine = control();
             let ended = catch_unwind(AssertUnwindSafe(|| event_loop.run_to_end(&mut *machine)));
@@ -52,75 +58,70 @@ impl Runtime {
     }
 }
 
-/// Returns when every shard is ready.
-pub(crate) fn start_shards(shards: Vec<UnstartedShard>) -> Result<(), RuntimeError> {
+/// Returns when every shard is ready, and says whether all have a ring.
+pub(crate) fn start_shards(shards: Vec<UnstartedShard>) -> Result<bool, RuntimeError> {
+    let try_for_rings = shards.iter().all(|shard| shard.setup.settings.io_driver != IoDriver::Epoll);
     let start = |shard: UnstartedShard| {
-        let (id, core) = (shard.id, shard.setup.settings.core_of(shard.id.index));
-        let set_up = move || pin(core).and_then(|()| shard.start());
-        spawn(format!("kafring-shard{}", id.index), set_up, run_shard)
+        let name = format!("kafring-shard{}", shard.id.index);
+        let set_up = move || {
+            shard.setup.cores.enter()?;
+            let mut shard = shard.start()?;
+            let ring_refusal = shard.event_loop.ring_refusal.take();
+            Ok((shard, ring_refusal))
+        };
+        spawn(name, set_up, run_shard)
     };
-    shards
-        .into_iter()
-        .map(start)
-        .collect::<Result<Vec<_>, _>>()?
-        .into_iter()
-        .try_for_each(|await_set_up| await_set_up())
+    let starting = shards.into_iter().map(start).collect::<Result<Vec<_>, _>>()?;
+    let started = starting.into_iter().map(|await_set_up| await_set_up()).collect::<Result<Vec<_>, _>>()?;
+    let refusals: Vec<_> = started.iter().flatten().collect();
+    if let Some(cause) = refusals.first() {
+        warn_of_epoll(&format!("{} of {} shards", refusals.len(), started.len()), cause);
+    }
+    Ok(try_for_rings && refusals.is_empty())
 }
 
 /// Runs a short-lived machine to its end.
 pub(crate) fn run_on_this_thread(machine: &mut dyn Machine, settings: &RuntimeSettings) -> Result<(), RuntimeError> {
-    EventLoop::new(control_setup(settings)?)?.run_to_end(machine).map_err(RuntimeError::system("wait for the sockets"))
+    let event_loop = EventLoop::new(control_setup(settings, &Placement::around_this_thread())?)?;
+    event_loop.run_to_end(machine).map_err(RuntimeError::system("wait for the sockets"))
 }
 
 /// The control thread has little to do, so it never spins and needs no ring.
-fn control_setup(settings: &RuntimeSettings) -> Result<LoopSetup, RuntimeError> {
+pub(super) fn control_setup(settings: &RuntimeSettings, placement: &Placement) -> Result<LoopSetup, RuntimeError> {
+    let (cores, eventfd) = (placement.of_control(settings), EventFd::new()?);
     let settings = RuntimeSettings { idle: Idle::Park, io_driver: IoDriver::Epoll, ..settings.clone() };
-    EventFd::new().map(|eventfd| LoopSetup {
-        settings,
-        blocking: BlockingTasks::new(eventfd.doorbell.clone()),
-        eventfd,
-    })
+    Ok(LoopSetup { settings, blocking: BlockingTasks::new(eventfd.doorbell.clone(), cores.clone()), cores, eventfd })
 }
 
 fn run_shard(mut shard: RunningShard) {
-    // An executor costs descriptors, locked memory and a thread, so it is made only when the first task comes.
-    let mut tasks = shard.run_alone().inspect_err(log_breakdown).unwrap_or_default();
-    #[cfg(all(feature = "glommio", target_env = "gnu"))]
-    if !tasks.is_empty()
-        && let Some(executor) = super::executor::make(shard.event_loop.setup.settings.core_of(shard.id.index))
-    {
-        return executor.run(super::executor::run_beside(shard, tasks));
-    }
-    while !tasks.is_empty() {
-        tasks.into_iter().for_each(|task| task.ended.keep(Err(TaskError::NoExecutor)));
-        tasks = shard.run_alone().inspect_err(log_breakdown).unwrap_or_default();
+    loop {
+        let tasks = shard.run_alone().inspect_err(log_breakdown).unwrap_or_default();
+        if tasks.is_empty() {
+            return;
+        }
+        // An executor costs descriptors, locked memory and a thread, so it is made only when the first task comes.
+        #[cfg(all(feature = "glommio", target_env = "gnu"))]
+        let reason = match super::executor::make(&shard.event_loop.setup) {
+            Ok(executor) => return executor.run(super::executor::run_beside(shard, tasks)),
+            Err(reason) => reason,
+        };
+        #[cfg(not(all(feature = "glommio", target_env = "gnu")))]
+        let reason = "this build has no glommio";
+        tasks.into_iter().for_each(|task| task.refuse(TaskError::NoExecutor(reason)));
     }
 }
 
-/// Pins this thread to `core`, or else lets it use all of the process's: it may have inherited a pinned thread's.
-fn pin(core: Option<usize>) -> Result<(), RuntimeError> {
-    let Some(core) = core else {
-        let _ = sched_getaffinity(Some(rustix::process::getpid())).and_then(|cores| sched_setaffinity(None, &cores));
-        return Ok(());
-    };
-    let mut cores = CpuSet::new();
-    if core < CpuSet::MAX_CPU {
-        cores.set(core);
-    }
-    // The kernel refuses a core outside the cpuset, but allows one that was only isolated from the scheduler.
-    sched_setaffinity(None, &cores).map_err(|_| RuntimeError::CoreUnavailable(core))
-}
-
-/// Starts a thread that calls `set_up` and then `run`. Returns a function that waits for the result of `set_up`.
-fn spawn<T>(
+/// Starts a thread that calls `set_up`, and then `run` with the first thing that it has made. Returns a function that
+/// waits for the second.
+fn spawn<T, Report: Send + 'static>(
     name: String,
-    set_up: impl FnOnce() -> Result<T, RuntimeError> + Send + 'static,
+    set_up: impl FnOnce() -> Result<(T, Report), RuntimeError> + Send + 'static,
     run: impl FnOnce(T) + Send + 'static,
-) -> Result<impl FnOnce() -> Result<(), RuntimeError>, RuntimeError> {
+) -> Result<impl FnOnce() -> Result<Report, RuntimeError>, RuntimeError> {
     let (sender, result) = mpsc::channel();
     let body = move || match set_up() {
-        Ok(ready) => {
-            let _ = sender.send(Ok(()));
+        Ok((ready, report)) => {
+            let _ = sender.send(Ok(report));
             run(ready);
         }
         Err(error) => drop(sender.send(Err(error))),

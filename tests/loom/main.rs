@@ -43,6 +43,7 @@ mod protocol {
 #[path = "../../src/runtime"]
 mod runtime {
     mod frame;
+    pub mod process;
 
     pub mod sync {
         mod doorbell;

@@ -1,7 +1,7 @@
 //! The two parts of the runtime that loom cannot see through, in forms that it can.
 
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use loom::sync::atomic::{Ordering, fence};
 
@@ -26,6 +26,12 @@ impl<T> Deref for Table<T> {
 
     fn deref(&self) -> &[T] {
         &self.0
+    }
+}
+
+impl<T> DerefMut for Table<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
     }
 }
 

@@ -1,5 +1,6 @@
 //! The public API on real threads and sockets, against the embedded broker.
 
+mod alone;
 mod back_pressure;
 mod bad_input;
 mod batching;
@@ -8,6 +9,8 @@ mod confined;
 #[cfg(target_env = "gnu")]
 mod executors;
 mod extremes;
+mod forking;
+mod host;
 mod many;
 mod outcomes;
 mod partitioning;
@@ -17,4 +20,5 @@ mod slow_link;
 mod stress;
 mod support;
 mod unmeasured;
+mod wakers;
 mod writers;

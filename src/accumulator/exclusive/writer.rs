@@ -1,5 +1,6 @@
 //! The writer's side: its place in each partition's batch, and opening and ending those batches.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::ptr;
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use crate::accumulator::{
 };
 use crate::protocol::batch::{Placement, PutShort, ShortPlacement};
 use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
+use crate::runtime::table::{Table, Zeroable};
 
 /// All that a record needs of its partition, in one cache line that no other thread touches.
 #[repr(align(64))]
@@ -89,12 +91,21 @@ impl OwnBatch {
     }
 }
 
+impl Default for OwnBatch {
+    fn default() -> Self {
+        Self::none(0)
+    }
+}
+
+// SAFETY: integers and raw pointers only, all of which `none(0)` leaves at zero.
+unsafe impl Zeroable for OwnBatch {}
+
 /// One owner's open batches in one topic. Dropping it seals them.
 pub(crate) struct ExclusiveWriter {
     pub(super) queues: Arc<Queues>,
     pub(super) handshake: Arc<Handshake>,
-    /// By partition.
-    pub(super) batches: Box<[OwnBatch]>,
+    /// By partition. A forked child finds none of them open, so the usual send needs no check for that.
+    pub(super) batches: Table<OwnBatch>,
 }
 
 // SAFETY: the pointers lead into pools that `queues` keeps alive, and are followed only through `&mut self`.
@@ -105,7 +116,7 @@ unsafe impl Sync for ExclusiveWriter {}
 impl ExclusiveWriter {
     pub fn new(queues: Arc<Queues>) -> Self {
         let partitions = queues.count();
-        let batches = (0..partitions).map(|_| OwnBatch::none(0)).collect();
+        let batches = Table::new(partitions as usize).unwrap_or_else(|_| handle_alloc_error(Layout::new::<OwnBatch>()));
         let is_checksummed = queues.get(0).is_some_and(PartitionQueue::is_checksummed);
         Self { queues, handshake: Arc::new(Handshake::new(partitions, is_checksummed)), batches }
     }

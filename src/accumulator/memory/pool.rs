@@ -9,6 +9,7 @@ use super::free_map::FreeMap;
 use super::side_data::{Attachment, OutcomeSignal, SideData};
 use super::slab::{Holders, Link, Slab, flag};
 use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
+use crate::runtime::process::{Process, wipe_on_fork};
 use crate::runtime::sync::Doorbell;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::sync::primitives::{AtomicBool, AtomicU32, AtomicU64};
@@ -90,6 +91,8 @@ struct Pressure {
 
 /// Nothing of it is backed by memory until it is first used, or [made resident](Self::make_resident).
 pub(crate) struct Pool {
+    /// In any other, nothing may be taken from the pool or given back.
+    pub process: Process,
     memory: MmapRaw,
     slabs: Table<Slab>,
     /// One less than a power of two. A slab id holds the slab's index in these bits, and its generation above them.
@@ -110,7 +113,10 @@ impl Pool {
         let memory = MmapRaw::from(MmapOptions::new().len(count * SLAB_BYTES).map_anon()?);
         // Huge pages spare the TLB, but the pool works without them.
         let _ = memory.advise(Advice::HugePage);
+        // SAFETY: a child finds no room in the wiped tables, and so never comes to the bytes.
+        unsafe { wipe_on_fork(&memory) };
         Ok(Self {
+            process: Process::current(),
             memory,
             slabs: Table::new(count).inspect(Table::prefer_huge_pages)?,
             index_mask: count.next_power_of_two() as u64 - 1,

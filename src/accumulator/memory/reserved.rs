@@ -46,7 +46,7 @@ impl<'a> ReservedSlabs<'a> {
 
     #[inline]
     fn release(&mut self) {
-        if self.chain.bytes > 0 {
+        if self.chain.bytes > 0 && !self.pool.process.is_left_behind() {
             self.pool.give_back(std::mem::take(&mut self.chain));
             // A sender may be waiting for just these slabs.
             self.pool.doorbell.ring_lazily();

@@ -12,6 +12,7 @@ use crate::producer::message::ShardHandle;
 use crate::producer::send::Partitioning;
 use crate::producer::shard::Shard;
 use crate::runtime::clock::WallClock;
+use crate::runtime::process::Process;
 use crate::runtime::sync::{Doorbell, Mailbox, Signal};
 use crate::runtime::{MakeMachine, RuntimeError};
 
@@ -47,6 +48,7 @@ impl Assembly {
             closed: Signal::new(),
             last_commit: Mutex::default(),
             spawners: OnceLock::new(),
+            process: Process::current(),
             settings: Arc::new(settings),
             connector,
         };

@@ -158,7 +158,10 @@ impl Builder {
     /// Checks the settings, allocates `buffer.memory` and starts the threads. No broker is contacted yet.
     pub fn build(self) -> Result<Producer, Error> {
         let (producer, shards) = self.start_control()?;
-        start_shards(shards)?;
+        let spawners = shards.iter().map(UnstartedShard::spawner).collect();
+        if start_shards(shards)? {
+            let _ = producer.shared.spawners.set(spawners);
+        }
         Ok(producer)
     }
 
@@ -168,12 +171,7 @@ impl Builder {
         let runtime = Runtime::new(&self.settings.runtime)?;
         let Assembly { producer, control, shards } =
             Assembly::new(self, runtime.id, &runtime.doorbells(), WallClock::now(), fastrand::Rng::new())?;
-        let shards = runtime.start(control, shards)?;
-        // Without io_uring glommio cannot run.
-        if producer.io_driver() == IoDriver::IoUring {
-            let _ = producer.shared.spawners.set(shards.iter().map(UnstartedShard::spawner).collect());
-        }
-        Ok((producer, shards))
+        Ok((producer, runtime.start(control, shards)?))
     }
 }
 

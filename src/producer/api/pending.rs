@@ -6,14 +6,26 @@ use std::task::{Context, Poll};
 
 use crate::producer::error::Error;
 use crate::runtime::context;
+use crate::runtime::process::Process;
 
 /// The result of an operation that has already begun. `.await` it under any runtime, or [`wait`](Self::wait) for it.
 #[must_use = "the operation goes on, but only this tells whether it worked"]
-pub struct Pending<T>(Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>);
+pub struct Pending<T> {
+    future: Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>,
+    /// The one whose threads give the result.
+    process: Process,
+}
 
 impl<T> Pending<T> {
     pub(crate) fn new(future: impl Future<Output = Result<T, Error>> + Send + 'static) -> Self {
-        Self(Box::pin(future))
+        Self::from_threads_of(Process::current(), future)
+    }
+
+    pub(crate) fn from_threads_of(
+        process: Process,
+        future: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Self {
+        Self { future: Box::pin(future), process }
     }
 
     /// Blocks this thread until the result is there. On a shard's thread it fails with [`Error::WouldDeadlock`].
@@ -26,7 +38,10 @@ impl<T> Future for Pending<T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.as_mut().poll(cx)
+        if self.process.is_left_behind() {
+            return Poll::Ready(Err(Error::Forked));
+        }
+        self.future.as_mut().poll(cx)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::producer::metrics::Metrics;
 use crate::producer::send::Partitioning;
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::is_topic_name;
+use crate::runtime::process::Process;
 use crate::runtime::sync::{Listener, Mailbox, Signal};
 use crate::runtime::{IoDriver, Spawner};
 
@@ -26,11 +27,17 @@ pub(super) struct ProducerShared {
     pub closed: Arc<Signal<Result<(), Error>>>,
     /// The outcome of the newest commit. Only the user's threads lock it.
     pub last_commit: Mutex<Option<Listener<Result<(), Error>>>>,
-    /// One for each shard, if they can have executors.
+    /// One for each shard, if all use io_uring, without which glommio cannot run.
     pub spawners: OnceLock<Vec<Spawner>>,
+    pub process: Process,
 }
 
 impl ProducerShared {
+    /// For a result that the producer's threads give, and for which a forked child would wait for ever.
+    pub fn pending<T>(&self, future: impl Future<Output = Result<T, Error>> + Send + 'static) -> Pending<T> {
+        Pending::from_threads_of(self.process, future)
+    }
+
     pub fn ask_shards<T>(&self, message: impl Fn(Promise<T>) -> ToShard) -> Vec<Listener<Result<T, Error>>> {
         let ask = |shard: &Arc<ShardHandle>| {
             let (promise, answer) = Promise::new();
@@ -76,7 +83,7 @@ impl Producer {
         let (promise, answer) = Promise::new();
         self.shared.control.post(ToControl::OpenTopic(name.into(), promise));
         let shared = self.shared.clone();
-        Pending::new(async move { Ok(Topic::new(answer.value().await?, shared)) })
+        self.shared.pending(async move { Ok(Topic::new(answer.value().await?, shared)) })
     }
 
     /// Sends all records that were accepted before this call without lingering, and waits for their outcomes.
@@ -85,7 +92,7 @@ impl Producer {
     /// said so, to whoever called that. So where several tasks flush, each should use [`Topic::flush`].
     pub fn flush(&self) -> Pending<()> {
         let answers = self.shared.ask_shards(ToShard::Flush);
-        Pending::new(async move {
+        self.shared.pending(async move {
             let mut failures = Failures::default();
             for answer in answers {
                 failures.merge(answer.value().await?);
@@ -102,7 +109,7 @@ impl Producer {
     /// confirmed neither in time.
     pub fn close(&self, timeout: Duration) -> Pending<()> {
         self.shared.control.post(ToControl::Close(timeout.min(DURATION_MAX)));
-        Pending::new(Listener::new(self.shared.closed.clone()).value())
+        self.shared.pending(Listener::new(self.shared.closed.clone()).value())
     }
 
     /// Changes the user and password of PLAIN or SCRAM. Connections that are open stay so, and every authentication
@@ -129,9 +136,9 @@ impl Producer {
         self.shared.shards.len()
     }
 
-    /// The driver that the shards use: never [`IoDriver::Auto`].
+    /// The driver that the shards use: never [`IoDriver::Auto`], and epoll if any of them has fallen back to that.
     pub fn io_driver(&self) -> IoDriver {
-        self.shared.settings.runtime.io_driver
+        self.shared.spawners.get().map_or(IoDriver::Epoll, |_| IoDriver::IoUring)
     }
 }
 

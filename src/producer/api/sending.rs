@@ -112,6 +112,9 @@ impl<'t, 'a, K, V> WaitingRecord<'t, 'a, K, V> {
             (self.topic, self.record.as_ref().expect("polled after completion"));
         self.topic.admit(self.transaction)?;
         loop {
+            if (self.request.is_some() || self.description.is_some()) && producer.process.is_left_behind() {
+                return Poll::Ready(Err(Error::Forked.into()));
+            }
             if let Some(description) = &mut self.description {
                 _ = ready!(description.poll(cx));
             }

@@ -21,13 +21,12 @@ impl Producer {
         F: Future + 'static,
         F::Output: Send + 'static,
     {
-        const NO_EXECUTOR: &str = "the shards have no executors, which need io_uring and 512 KiB of RLIMIT_MEMLOCK";
-        let spawner = self.shared.spawners.get().ok_or(NO_EXECUTOR);
+        let spawner = self.shared.spawners.get().ok_or("the shards use epoll, and executors need io_uring");
         let spawner = spawner.and_then(|spawners| spawners.get(shard).ok_or("there is no such shard"));
         let task = spawner.map(|spawner| spawner.spawn(make_future));
-        Pending::new(async move {
+        self.shared.pending(async move {
             task.map_err(|reason| Error::NoExecutor { shard, reason })?.await.map_err(|error| match error {
-                TaskError::NoExecutor => Error::NoExecutor { shard, reason: NO_EXECUTOR },
+                TaskError::NoExecutor(reason) => Error::NoExecutor { shard, reason },
                 TaskError::Stopped => Error::Closed,
                 TaskError::Crashed => Error::Crashed,
             })
@@ -45,6 +44,7 @@ impl Builder {
         }
         self.settings.runtime.io_driver = IoDriver::IoUring;
         let (producer, shards) = self.start_control()?;
+        let _ = producer.shared.spawners.set(shards.iter().map(UnstartedShard::spawner).collect());
         Ok((producer, shards.into_iter().map(HostedShard).collect()))
     }
 }

@@ -35,7 +35,7 @@ impl Topic {
         let answers = self.producer.ask_shards(|promise| ToShard::FlushTopic(self.shared.number, promise));
         let told = self.told.since.get_or_init(|| Arc::new(self.told.at_first.into())).clone();
         let (told_before, name) = (told.load(Relaxed), self.shared.name.clone());
-        Pending::new(async move {
+        self.producer.pending(async move {
             let mut failures = Vec::new();
             for answer in answers {
                 failures.extend(answer.value().await?.filter(|failure| failure.failed_records > told_before));

@@ -69,7 +69,7 @@ impl Producer {
     /// [`Recovery::OutcomeUnknown`]. It waits for as long as the producer keeps asking, and works after a close too.
     pub fn last_commit(&self) -> Pending<()> {
         match self.shared.last_commit.lock().unwrap_or_else(PoisonError::into_inner).clone() {
-            Some(outcome) => pending(outcome),
+            Some(outcome) => pending(&self.shared, outcome),
             None => Pending::new(std::future::ready(Err(Error::Misuse("last_commit() needs an earlier commit()")))),
         }
     }
@@ -148,7 +148,7 @@ impl Transaction {
     fn ask(&self, event: impl FnOnce(TransactionStatus, Promise<()>) -> TransactionEvent) -> Pending<()> {
         let (promise, answer) = Promise::new();
         self.shared.control.post(ToControl::Transaction(event(self.status.clone(), promise)));
-        pending(answer)
+        pending(&self.shared, answer)
     }
 
     /// Aborts, and says so in `error`, if the settings call for that.
@@ -162,8 +162,8 @@ impl Transaction {
     }
 }
 
-fn pending(answer: Listener<Result<(), Error>>) -> Pending<()> {
-    Pending::new(async move {
+fn pending(producer: &ProducerShared, answer: Listener<Result<(), Error>>) -> Pending<()> {
+    producer.pending(async move {
         answer.value().await.map_err(|error| match error {
             Error::Closed => Recovery::GiveUp.because(error),
             error => error,

@@ -13,8 +13,8 @@ pub use recovery::Recovery;
 use crate::client::settings::ConfigError;
 use crate::client::{ClientError, ConnectionError};
 use crate::protocol::ErrorCode;
-use crate::runtime::RuntimeError;
 use crate::runtime::sync::BrokenPromise;
+use crate::runtime::{RuntimeError, limit_behind};
 
 /// Why an operation failed. Each message names the cause, and the setting if there is one to change.
 ///
@@ -25,15 +25,17 @@ pub enum Error {
     /// A setting is out of range, or contradicts another.
     #[error(transparent)]
     Config(Arc<ConfigError>),
-    /// A shard cannot be pinned to this core.
-    #[error("cores names core {core}, which is offline or outside this process's cpuset")]
+    /// A thread cannot be pinned to this core.
+    #[error("{setting} names core {core}, which is offline or outside this process's cpuset")]
     #[non_exhaustive]
     CoreUnavailable {
         /// The core that was asked for.
         core: usize,
+        /// The setting that names it.
+        setting: &'static str,
     },
     /// The operating system refused something that the producer needs.
-    #[error("cannot {action}: {cause}")]
+    #[error("cannot {action}: {cause}{}", limit_behind(action, cause))]
     #[non_exhaustive]
     System {
         /// What the producer tried to do.
@@ -163,6 +165,9 @@ pub enum Error {
     /// One of the producer's threads or tasks ended before its work did.
     #[error("a thread or task of the producer ended before its work did")]
     Crashed,
+    /// The producer was built before a `fork`, and this is the child.
+    #[error("the producer's threads stayed in the parent of this forked process: build another one here")]
+    Forked,
 }
 
 impl Error {
@@ -224,7 +229,7 @@ impl From<RuntimeError> for Error {
     fn from(error: RuntimeError) -> Self {
         match error {
             RuntimeError::System(action, cause) => Self::System { action, cause: Arc::new(cause) },
-            RuntimeError::CoreUnavailable(core) => Self::CoreUnavailable { core },
+            RuntimeError::CoreUnavailable(setting, core) => Self::CoreUnavailable { core, setting },
             RuntimeError::Crashed => Self::Crashed,
         }
     }

@@ -233,6 +233,10 @@ impl Routed<'_> {
         ready: Option<&[u8]>,
         value: &dyn Serializer,
     ) -> Result<T, Refused> {
+        // In a forked child no batch has room, so every record comes this way.
+        if self.router.topic.queues[0].pool().process.is_left_behind() {
+            return Err(Error::Forked.into());
+        }
         let mut written = None;
         self.router.place(self.choice, self.request(), &mut |partition, request| {
             let pool = self.router.topic.queues[partition].pool();

@@ -51,6 +51,9 @@ impl Future for Delivery {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { batch, partition, index, timestamp } = self.get_mut();
         loop {
+            if batch.is_left_behind() {
+                return Poll::Ready(Err(DeliveryError::new(Error::Forked, true)));
+            }
             let outcomes = &**ready!(batch.poll(cx));
             match BatchOutcomes::signal_for(outcomes, *index) {
                 Some(later) => *batch = Listener::new(later.clone()),

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
 
-use super::{Event, Frame, Io, IoDriver, Progress, RuntimeError, RuntimeSettings, SocketId};
+pub(super) use uring::probe as probe_ring;
+
+use super::{Event, Frame, Io, IoDriver, Progress, RuntimeError, RuntimeSettings, SocketId, limit_behind};
 
 /// The most that one read takes from a socket.
 const RECEIVE_BYTES: usize = 32 << 10;
@@ -49,23 +51,32 @@ pub(super) trait Driver {
     }
 }
 
-/// Turns `Auto` into one of the other two.
+/// Turns `Auto` into `Epoll` if there is no io_uring. If it stays, each shard tries for a ring of its own.
 pub(crate) fn choose_driver(wanted: IoDriver) -> Result<IoDriver, RuntimeError> {
     if wanted == IoDriver::Epoll {
         return Ok(IoDriver::Epoll);
     }
-    match uring::probe() {
-        Ok(()) => Ok(IoDriver::IoUring),
+    match probe_ring() {
+        Ok(()) => Ok(wanted),
         Err(cause) if wanted == IoDriver::Auto => {
-            tracing::warn!(
-                "io_uring is not available ({cause}), so the shards use epoll. It needs Linux 5.11, \
-                 kernel.io_uring_disabled=0, and a seccomp profile that allows io_uring_setup, io_uring_enter and \
-                 io_uring_register, which Docker's default does not. Set io.driver=epoll to silence this."
-            );
+            warn_of_epoll("the shards", &cause);
             Ok(IoDriver::Epoll)
         }
         Err(cause) => Err(RuntimeError::System("use io_uring, which io.driver demands", cause)),
     }
+}
+
+pub(super) fn warn_of_epoll(shards: &str, cause: &io::Error) {
+    let advice = match limit_behind("make an io_uring", cause) {
+        "" => {
+            ". It needs Linux 5.11, kernel.io_uring_disabled=0, and a seccomp profile that allows io_uring_setup, \
+             io_uring_enter and io_uring_register, which Docker's default does not"
+        }
+        limit => limit,
+    };
+    tracing::warn!(
+        "io_uring is not available ({cause}), so {shards} use epoll{advice}. Set io.driver=epoll to silence this."
+    );
 }
 
 /// Only the calling thread may use the driver. A write to `eventfd` ends its wait.
@@ -100,8 +111,24 @@ pub(super) fn progress_of(socket: &Socket) -> Option<Progress> {
 /// Makes the close a reset, so that a request which we have given up is not delivered much later.
 fn discard_on_close(socket: &Socket) {
     let _ = socket.set_linger(Some(Duration::ZERO));
+    // A close does nothing while a forked child has the socket too. Connecting to no address resets it at once.
+    let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
+    // SAFETY: the address is valid for its length, and is only read during the call.
+    unsafe { libc::connect(socket.as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) };
 }
 
 fn hung_up() -> io::Error {
     io::Error::new(io::ErrorKind::UnexpectedEof, "the other side closed it")
+}
+
+#[cfg(test)]
+#[test]
+fn a_socket_that_is_given_up_is_reset_although_a_child_holds_it() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let ours = Socket::from(std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+    let (mut theirs, _childs) = (listener.accept().unwrap().0, ours.try_clone().unwrap());
+    discard_on_close(&ours);
+    drop(ours);
+    theirs.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    assert_eq!(io::Read::read(&mut theirs, &mut [0]).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
 }

@@ -1,20 +1,23 @@
 //! A value that is set once, and that any number of futures can wait for.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use atomic_waker::AtomicWaker;
 
 use super::Inbox;
+use crate::runtime::process::Process;
 
 pub(crate) struct Signal<T> {
     value: OnceLock<T>,
     wakers: Inbox<Arc<AtomicWaker>>,
+    process: Process,
 }
 
 impl<T> Signal<T> {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { value: OnceLock::new(), wakers: Inbox::new() })
+        Arc::new(Self { value: OnceLock::new(), wakers: Inbox::new(), process: Process::current() })
     }
 
     pub fn get(&self) -> Option<&T> {
@@ -23,8 +26,14 @@ impl<T> Signal<T> {
 
     /// The first value wins.
     pub fn set(&self, value: T) {
-        if self.value.set(value).is_ok() {
-            self.wakers.close().iter().for_each(|waker| waker.wake());
+        if self.value.set(value).is_err() {
+            return;
+        }
+        for waker in self.wakers.close() {
+            // This is the one place where our threads run, or drop, a user's waker.
+            if catch_unwind(AssertUnwindSafe(|| waker.wake())).is_err() {
+                tracing::error!("a waker panicked, so its task may not hear of its result");
+            }
         }
     }
 }
@@ -42,6 +51,11 @@ impl<T> Listener<T> {
 
     pub fn get(&self) -> Option<&T> {
         self.signal.get()
+    }
+
+    /// Whether this is a forked child, in which the value will never come.
+    pub fn is_left_behind(&self) -> bool {
+        self.signal.process.is_left_behind() && self.get().is_none()
     }
 
     pub fn poll(&mut self, cx: &Context<'_>) -> Poll<&T> {

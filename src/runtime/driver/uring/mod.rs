@@ -17,7 +17,7 @@ use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use socket2::{SockAddr, Socket};
 
-pub(super) use ring::probe;
+pub(in crate::runtime) use ring::probe;
 use ring::{Operation, Ring};
 use transfer::Transfer;
 

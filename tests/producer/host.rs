@@ -1,0 +1,123 @@
+//! What a producer leaves alone in the process that hosts it: its cores, its descriptors, and its figures of load.
+
+use std::fs;
+
+use kafring::{Builder, Error, IoDriver, Producer, Record};
+use rustix::process::getpid;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use super::alone::{in_own_process, open_descriptors, status_of_threads};
+use super::support::{PATIENCE, Rig, eventually, on_both_drivers};
+
+on_both_drivers!(idle_shards_do_not_count_as_waiting_for_io, building_and_closing_leaves_no_descriptor_or_thread);
+
+/// It opens no topic, and so connects to nothing.
+fn unconnected() -> Builder {
+    Producer::builder("127.0.0.1:9092").resident_memory(false)
+}
+
+fn idle_shards_do_not_count_as_waiting_for_io(driver: IoDriver) {
+    // The kernel shows only the machine's total, so these must outnumber all else that waits on it.
+    const SHARDS: usize = 32;
+    let waiting_for_io = || -> usize {
+        let figures = fs::read_to_string("/proc/stat").unwrap();
+        figures.lines().find_map(|line| line.strip_prefix("procs_blocked ")).unwrap().parse().unwrap()
+    };
+    in_own_process(|| {
+        let _producer = unconnected().io_driver(driver).shards(SHARDS).build().unwrap();
+        eventually(|| status_of_threads("kafring-shard", "State") == ["S (sleeping)"; SHARDS]);
+        eventually(|| waiting_for_io() < SHARDS / 2);
+    });
+}
+
+fn building_and_closing_leaves_no_descriptor_or_thread(driver: IoDriver) {
+    in_own_process(|| {
+        let before = open_descriptors();
+        let rig = Rig::new(driver, 1, 2);
+        for round in 0..10 {
+            let (producer, topic) = rig.open(|b| b.shards(2).buffer_memory(1 << 20));
+            topic.try_send(Record::new("shared")).unwrap();
+            topic.writer().try_send(Record::new("exclusive")).unwrap();
+            if round % 2 == 0 {
+                producer.close(PATIENCE).wait().unwrap();
+            }
+            rig.builder().shards(2).cores([0, 4095]).build().unwrap_err();
+        }
+        eventually(|| rig.broker.counts().records == 20);
+        drop(rig);
+        eventually(|| open_descriptors() == before && status_of_threads("kafring-", "Name").is_empty());
+    });
+}
+
+/// Two of the process's cores, or the same one twice.
+fn first_and_last_core() -> (usize, usize) {
+    let set = sched_getaffinity(None).unwrap();
+    let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| set.is_set(core)).collect();
+    (cores[0], cores[cores.len() - 1])
+}
+
+/// Whether each thread of that name may run on `core`.
+fn may_run_on(name: &str, core: usize) -> Vec<bool> {
+    let includes = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        (first.parse().unwrap()..=last.parse().unwrap()).contains(&core)
+    };
+    status_of_threads(name, "Cpus_allowed_list").iter().map(|list| list.split(',').any(includes)).collect()
+}
+
+#[test]
+fn no_thread_stays_on_the_core_of_a_pinned_caller_or_main_thread() {
+    in_own_process(|| {
+        let ((pinned, other), mut set) = (first_and_last_core(), CpuSet::new());
+        set.set(pinned);
+        [Some(getpid()), None].into_iter().for_each(|thread| sched_setaffinity(thread, &set).unwrap());
+        let _producer = unconnected().build().unwrap();
+        assert_eq!(may_run_on("kafring-", pinned), [pinned == other; 2]);
+        assert_eq!(may_run_on("kafring-", other), [true; 2]);
+    });
+}
+
+#[test]
+fn the_control_thread_keeps_off_the_shards_cores() {
+    in_own_process(|| {
+        let (shards, other) = first_and_last_core();
+        let _producer = unconnected().cores([shards]).build().unwrap();
+        assert_eq!(may_run_on("kafring-control", shards), [shards == other]);
+    });
+}
+
+#[test]
+fn control_cores_places_the_control_thread_and_blocking_work() {
+    in_own_process(|| {
+        let ((other, named), (sender, placed)) = (first_and_last_core(), std::sync::mpsc::channel());
+        let provider = move || {
+            let _ = sender.send(sched_getaffinity(None).map(|set| (set.count(), set.is_set(named))));
+            Err("no token".into())
+        };
+        let rig = Rig::new(IoDriver::Auto, 1, 1);
+        let builder = rig.builder().control_cores([named]).sasl(kafring::Sasl::oauth_bearer(provider));
+        // A probe has no control thread, and starts its blocking work from the caller's.
+        builder.probe().unwrap();
+        assert_eq!(placed.try_iter().last(), Some(Ok((1, true))));
+
+        let producer = builder.build().unwrap();
+        let _opening = producer.topic("events");
+        assert_eq!(placed.recv_timeout(PATIENCE), Ok(Ok((1, true))));
+        assert_eq!(may_run_on("kafring-control", other), [other == named]);
+    });
+}
+
+#[test]
+fn a_control_core_that_is_not_there_is_named_with_its_setting() {
+    let error = unconnected().control_cores([first_and_last_core().0, 4095]).build().unwrap_err();
+    assert!(matches!(error, Error::CoreUnavailable { core: 4095, setting: "control.cores", .. }), "{error}");
+}
+
+/// `scripts/test kernels` runs this on both sides of that version.
+#[test]
+fn shards_choose_the_ring_from_linux_5_11_on() {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map(|number| number.parse().unwrap()).collect();
+    let expected = if version < vec![5, 11] { IoDriver::Epoll } else { IoDriver::IoUring };
+    assert_eq!(unconnected().build().unwrap().io_driver(), expected);
+}
