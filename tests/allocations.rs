@@ -103,15 +103,22 @@ fn a_warm_shard_does_not_allocate() {
             let b = b.io_driver(driver).compression(compression).batch_size(8_000).buffer_memory(256 << 10);
             b.on_delivery(move |_| seen.store(ALLOCATIONS.get(), Ordering::Relaxed))
         });
-        // Queues grow until they have seen their longest, so the first rounds may allocate. Later ones must not.
-        let round_allocates = || {
-            let (before, batches) = (on_shard.load(Ordering::Relaxed), producer.metrics().total().batches);
-            while producer.metrics().total().batches < batches + 200 {
-                (0..500u32).for_each(|n| _ = topic.try_send(Record::new([7; 300]).key(n)));
+        let allocations_in = |batches| {
+            let (before, end) = (on_shard.load(Ordering::Relaxed), producer.metrics().total().batches + batches);
+            while producer.metrics().total().batches < end {
+                (0..100u32).for_each(|n| _ = topic.try_send(Record::new([7; 300]).key(n)));
+                std::thread::yield_now();
             }
-            on_shard.load(Ordering::Relaxed) > before
+            on_shard.load(Ordering::Relaxed) - before
         };
-        assert!(round_allocates(), "the counter does not count");
-        assert!((0..10).any(|_| !round_allocates()), "{driver:?} with {compression:?}");
+        assert!(allocations_in(100) > 0, "the counter does not count");
+        // A queue grows whenever it is longer than ever before, which on a busy machine can happen late. But that ends,
+        // and then the shard must get through 2,000 batches on end: sixty times what its memory holds.
+        let mut quiet_rounds = 0;
+        let has_settled = (0..200).any(|_| {
+            quiet_rounds = if allocations_in(100) == 0 { quiet_rounds + 1 } else { 0 };
+            quiet_rounds == 20
+        });
+        assert!(has_settled, "{driver:?} with {compression:?}");
     }
 }

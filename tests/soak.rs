@@ -3,21 +3,69 @@
 //!
 //! `KAFRING_SOAK_SECONDS=600 cargo test --test soak -- --nocapture` runs it for ten minutes, and prints the samples.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use kafring::broker::{Api, Broker, Fault};
 use kafring::{Compression, IoDriver, Producer, Record, Topic};
 
+mod waiting;
+
 const NODES: u32 = 3;
 const PARTITIONS: u32 = 12;
 const SAMPLES: u32 = 10;
 
-/// Resident KiB, and open descriptors.
-fn usage() -> (usize, usize) {
+/// The bytes that are allocated now, except by the broker's threads. Unlike the resident size, it shows a small leak.
+static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+/// Each block gets one more byte, which says whether it has been counted.
+fn with_mark(layout: Layout) -> Layout {
+    Layout::from_size_align(layout.size() + 1, layout.align()).unwrap()
+}
+
+// SAFETY: the system's allocator does the work, and the mark lies outside what the caller may use.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let mut thread = [0u8; 16];
+        // SAFETY: a thread's name has at most 16 bytes, and the block has room for the mark.
+        unsafe {
+            libc::prctl(libc::PR_GET_NAME, thread.as_mut_ptr());
+            let (block, counts) = (System.alloc(with_mark(layout)), !thread.starts_with(b"kafring-broker"));
+            if !block.is_null() {
+                block.add(layout.size()).write(counts.into());
+                HEAP_BYTES.fetch_add(usize::from(counts) * layout.size(), Ordering::Relaxed);
+            }
+            block
+        }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: `alloc` made the block with this layout, and wrote its mark.
+        unsafe {
+            HEAP_BYTES.fetch_sub(usize::from(block.add(layout.size()).read()) * layout.size(), Ordering::Relaxed);
+            System.dealloc(block, with_mark(layout));
+        }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[derive(Clone, Copy, Debug)]
+struct Usage {
+    heap_bytes: usize,
+    resident_bytes: usize,
+    descriptors: usize,
+}
+
+fn usage() -> Usage {
     let pages: usize = fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap();
-    (pages * 4, fs::read_dir("/proc/self/fd").unwrap().count())
+    let descriptors = fs::read_dir("/proc/self/fd").unwrap().count();
+    Usage { heap_bytes: HEAP_BYTES.load(Ordering::Relaxed), resident_bytes: pages * 4096, descriptors }
 }
 
 /// About 20,000 records a second, tracked and not. Returns how many were accepted.
@@ -50,7 +98,8 @@ fn do_harm(broker: &Broker, rng: &mut fastrand::Rng) {
 
 #[test]
 fn memory_and_descriptors_stay_flat() {
-    let length = Duration::from_secs(env::var("KAFRING_SOAK_SECONDS").map_or(8, |seconds| seconds.parse().unwrap()));
+    let length = Duration::from_secs(env::var("KAFRING_SOAK_SECONDS").map_or(30, |seconds| seconds.parse().unwrap()));
+    let at_start = usage();
     let broker =
         Broker::builder().nodes(NODES).default_partitions(PARTITIONS).discard(true).check_crc(true).start().unwrap();
     let producers =
@@ -60,28 +109,42 @@ fn memory_and_descriptors_stay_flat() {
         });
     let topics = producers.each_ref().map(|producer| producer.topic("events").wait().unwrap());
 
-    let (stop, start, mut rng) = (AtomicBool::new(false), Instant::now(), fastrand::Rng::with_seed(2));
-    let (samples, accepted): (Vec<_>, u64) = thread::scope(|scope| {
-        let senders = topics.each_ref().map(|topic| scope.spawn(|| send(topic, &stop)));
-        let sample = |number| {
-            while start.elapsed() < length * number / SAMPLES {
+    let (mut rng, mut accepted) = (fastrand::Rng::with_seed(2), 0);
+    // Each sample is taken at rest, when all that a record or a request has needed must have been given back.
+    let samples = [(); SAMPLES as usize].map(|()| {
+        let (stop, start) = (AtomicBool::new(false), Instant::now());
+        thread::scope(|scope| {
+            let senders = topics.each_ref().map(|topic| scope.spawn(|| send(topic, &stop)));
+            while start.elapsed() < length / SAMPLES {
                 do_harm(&broker, &mut rng);
             }
-            usage()
-        };
-        let samples = (1..=SAMPLES).map(sample).collect();
-        stop.store(true, Ordering::Relaxed);
-        (samples, senders.map(|sender| sender.join().unwrap()).iter().sum())
+            stop.store(true, Ordering::Relaxed);
+            accepted += senders.map(|sender| sender.join().unwrap()).iter().sum::<u64>();
+        });
+        for producer in &producers {
+            producer.flush().wait().unwrap();
+            waiting::eventually(|| producer.metrics().total().buffer_bytes_used == 0);
+        }
+        usage()
     });
     producers.iter().for_each(|producer| producer.close(Duration::from_secs(60)).wait().unwrap());
     let retries: u64 = producers.iter().map(|producer| producer.metrics().total().retries).sum();
-    println!("{accepted} records, {retries} retries; (KiB, descriptors): {samples:?}");
+    println!("{accepted} records, {retries} retries");
+    samples.iter().for_each(|sample| println!("{sample:?}"));
     assert!(retries > 0 && broker.counts().records == accepted, "{:?}", broker.counts());
 
-    // Faults make both figures swing, so compare the low points of the end with the high points of the beginning.
-    let (early, late) = (&samples[..4], &samples[7..]);
-    let growth = |figure: fn(&(usize, usize)) -> usize| {
-        late.iter().map(figure).min().unwrap().saturating_sub(early.iter().map(figure).max().unwrap())
+    // A buffer grows now and then to a size that it keeps, but a leak adds to the heap between any two samples.
+    let mut steps: Vec<_> = samples.windows(2).map(|two| two[1].heap_bytes.saturating_sub(two[0].heap_bytes)).collect();
+    steps.sort_unstable();
+    assert!(steps[steps.len() / 2] < 16 << 10, "the heap grows steadily");
+    // A connection may be down at any sample, so compare the high points of the two halves.
+    let (early, late) = samples.split_at(samples.len() / 2);
+    let growth = |figure: fn(&Usage) -> usize| {
+        late.iter().map(figure).max().unwrap().saturating_sub(early.iter().map(figure).max().unwrap())
     };
-    assert!(growth(|sample| sample.0) < 6 << 10 && growth(|sample| sample.1) <= 12);
+    assert!(growth(|usage| usage.resident_bytes) < 6 << 20 && growth(|usage| usage.descriptors) <= 8);
+
+    drop((topics, producers, broker));
+    waiting::eventually(|| usage().descriptors == at_start.descriptors);
+    waiting::eventually(|| usage().heap_bytes < at_start.heap_bytes + (16 << 10));
 }

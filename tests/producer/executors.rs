@@ -1,11 +1,13 @@
 //! Tasks on the shards' executors, and shards on the user's.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Wake};
 use std::time::Duration;
 
 use kafring::glommio::{self, LocalExecutorBuilder};
-use kafring::{Error, IoDriver, Record};
+use kafring::{Error, IoDriver, Pending, Producer, Record};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::support::{PATIENCE, Rig, TOPIC, numbered};
@@ -150,24 +152,50 @@ fn the_bridge_loses_no_wake_up_beside_an_idle_or_a_greedy_task() {
     }
 }
 
+/// Asks for a flush whenever the last is answered. That happens on the shard's thread, so the shard always has work.
+struct EndlessFlushes {
+    producer: Producer,
+    last: Mutex<Option<Pending<()>>>,
+    count: AtomicU64,
+}
+
+impl Wake for EndlessFlushes {
+    fn wake(self: Arc<Self>) {
+        let mut flush = self.producer.flush();
+        if Pin::new(&mut flush).poll(&mut Context::from_waker(&self.clone().into())).is_pending() {
+            self.count.fetch_add(1, Ordering::Relaxed);
+            *self.last.lock().unwrap() = Some(flush);
+        }
+    }
+}
+
 #[test]
-fn a_shard_under_load_leaves_time_for_its_neighbours() {
-    let (rig, stop) = (Rig::new(IoDriver::IoUring, 1, 1), AtomicBool::new(false));
-    let (producer, topic) = rig.open(|b| b.compression(kafring::Compression::Gzip).buffer_memory(1 << 20));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !stop.load(Ordering::Relaxed) {
-                topic.send(Record::new([7; 10_000])).wait().unwrap();
-            }
-        });
-        let ticks = producer.spawn(0, || async {
-            for _ in 0..100 {
+fn a_shard_that_never_runs_out_of_work_takes_turns_with_its_neighbours() {
+    let rig = Rig::new(IoDriver::IoUring, 1, 1);
+    let (producer, _topic) = rig.open(|b| b);
+    let load = Arc::new(EndlessFlushes { producer: producer.clone(), last: Mutex::default(), count: 0.into() });
+    let (sender, sleeps) = std::sync::mpsc::channel();
+    let _neighbour = producer.spawn(0, move || async move {
+        load.clone().wake();
+        let mut sleeps = Vec::new();
+        for _ in 0..50 {
+            let flushes = load.count.load(Ordering::Relaxed);
+            while load.count.load(Ordering::Relaxed) == flushes {
                 glommio::timer::sleep(Duration::from_millis(1)).await;
             }
-        });
-        let ticked = ticks.wait();
-        stop.store(true, Ordering::Relaxed);
-        ticked.unwrap();
-        super::support::eventually(|| producer.metrics().total().records_delivered > 0);
+            sleeps.push(load.producer.metrics().total().wakeups);
+        }
+        load.last.lock().unwrap().take();
+        sender.send(sleeps).unwrap();
     });
+    let sleeps = sleeps.recv_timeout(PATIENCE).expect("one of the two got no time");
+    assert_eq!(sleeps[0], sleeps[49], "the shard slept, which leaves time in any case");
+}
+
+#[test]
+fn blocking_work_of_a_task_runs_off_the_shards_core() {
+    let (rig, cores) = (Rig::new(IoDriver::IoUring, 1, 1), allowed_cores());
+    let (producer, _) = rig.open(|b| b.cores([cores[0]]).control_cores([cores[cores.len() - 1]]));
+    let ran_on = producer.spawn(0, || glommio::executor().spawn_blocking(allowed_cores)).wait().unwrap();
+    assert_eq!(ran_on, [cores[cores.len() - 1]]);
 }
