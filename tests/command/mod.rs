@@ -4,6 +4,7 @@ pub mod support;
 
 mod broker;
 mod doctor;
+mod doctor_machine;
 mod firehose;
 mod produce;
 mod produce_failures;

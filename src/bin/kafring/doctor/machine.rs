@@ -1,46 +1,56 @@
 //! Checks of the machine. Each takes the facts as arguments, so that the unhappy cases can be tested anywhere.
 
+use std::collections::BTreeSet;
 use std::{fs, io};
 
 use anyhow::Result;
 use indicatif::HumanBytes;
 use io_uring::{IoUring, Probe, opcode};
-use kafring::Builder;
+use kafring::{Builder, Error, IoDriver};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
+use super::quota::cpu_limit;
+use super::trial::{Started, start_shards};
 use super::{Check, Status};
 use crate::cores::{cpuset, list};
 use crate::settings::{cores_in_effect, in_effect, number_in_effect};
 
 /// The first whose rings can wait with a timeout.
 const KERNEL_MIN: (u32, u32) = (5, 11);
-/// glommio refuses to start below the first, and locks the second for each executor.
+/// glommio refuses to start below the first. The second is for an executor's three rings, each with 64 KiB of
+/// buffers, and for the shard's own.
 const LOCKED_BYTES_MIN: u64 = 512 << 10;
-const LOCKED_BYTES_PER_SHARD: u64 = 64 << 10;
+const LOCKED_BYTES_PER_SHARD: u64 = 256 << 10;
 
-pub fn check(builder: &Builder) -> Result<[Check; 5]> {
+pub fn check(builder: &Builder) -> Result<Vec<Check>> {
     let shards = number_in_effect(builder, "shards")?;
     let restrictions = Restrictions {
         is_disabled: numbers_in("/proc/sys/kernel/io_uring_disabled").first().is_some_and(|&level| level > 0),
         has_seccomp: fs::read_to_string("/proc/self/status").is_ok_and(|status| status.contains("Seccomp:\t2")),
-    };
-    let quota = match numbers_in("/sys/fs/cgroup/cpu.max")[..] {
-        [time, period] => Some(time as f64 / period as f64),
-        _ => None,
     };
     let socket_limits = SocketLimits {
         tuned_max: numbers_in("/proc/sys/net/ipv4/tcp_wmem").last().copied(),
         settable_max: numbers_in("/proc/sys/net/core/wmem_max").last().copied(),
     };
     let send_buffer = number_in_effect(builder, "send.buffer.bytes").ok();
-    Ok([
+    // First, while the rings of the trial do not yet count against the limits.
+    let (ring, driver) = (probe_ring(), in_effect(builder, "io.driver"));
+    let expects_ring = ring.is_ok() && driver.as_deref() != Some("epoll");
+    let is_ring_missing = ring.is_err() && driver.as_deref() == Some("io_uring");
+    let started = start_shards(builder);
+    let lacks_something = started.as_ref().map_or(true, |started| started.executors.is_err());
+    let mut checks = vec![
         kernel(&rustix::system::uname().release().to_string_lossy()),
-        io_uring(probe_ring(), restrictions, in_effect(builder, "io.driver").as_deref() == Some("io_uring")),
-        locked_memory(getrlimit(Resource::Memlock).current, shards as u64),
-        cores(&cpuset(), quota, &cores_in_effect(builder)?, shards),
+        io_uring(ring, restrictions, driver.as_deref() == Some("io_uring")),
+        locked_memory(getrlimit(Resource::Memlock).current, shards as u64, expects_ring && lacks_something),
+        cores(&cpuset(), cpu_limit(), &cores_in_effect(builder)?, shards, started.as_ref().err()),
         socket_buffers(socket_limits, send_buffer, number_in_effect(builder, "max.request.size")?),
-    ])
+    ];
+    if !is_ring_missing && !matches!(started, Err(Error::CoreUnavailable { .. })) {
+        checks.push(trial(started, shards, expects_ring));
+    }
+    Ok(checks)
 }
 
 /// Empty if there is no such file, as on an older kernel.
@@ -87,6 +97,7 @@ fn io_uring(ring: io::Result<bool>, restrictions: Restrictions, is_demanded: boo
     };
     let advice = match Errno::from_io_error(&error) {
         Some(Errno::NOMEM) => "raise the limit on locked memory",
+        Some(Errno::MFILE) => "raise the limit on open files",
         Some(Errno::PERM) if restrictions.is_disabled => "run sysctl -w kernel.io_uring_disabled=0",
         Some(Errno::PERM | Errno::NOSYS) if restrictions.has_seccomp => {
             "allow io_uring_setup, io_uring_enter and io_uring_register in the seccomp profile; Docker's default forbids them"
@@ -101,12 +112,13 @@ fn io_uring(ring: io::Result<bool>, restrictions: Restrictions, is_demanded: boo
     Check { subject, finding, status }
 }
 
-fn locked_memory(limit: Option<u64>, shards: u64) -> Check {
+/// What counts against the limit depends on the kernel and the user, so only the trial can say that it `matters`.
+fn locked_memory(limit: Option<u64>, shards: u64, matters: bool) -> Check {
     let needed = LOCKED_BYTES_MIN.max(shards * LOCKED_BYTES_PER_SHARD);
     let roomy = (2 * needed).max(8 << 20);
-    let status = match limit.is_some_and(|limit| limit < needed) {
+    let status = match matters && limit.is_some_and(|limit| limit < needed) {
         true => Status::Warning(format!(
-            "glommio's executors need {}: run ulimit -l {}, or set LimitMEMLOCK={roomy} in systemd or \
+            "the shards' rings and executors need {}: run ulimit -l {}, or set LimitMEMLOCK={roomy} in systemd or \
              --ulimit memlock={roomy} in Docker",
             HumanBytes(needed),
             roomy >> 10
@@ -117,12 +129,15 @@ fn locked_memory(limit: Option<u64>, shards: u64) -> Check {
     Check { subject: "locked memory".into(), finding, status }
 }
 
-/// `quota` is how many cores' worth of time the cgroup may use.
-fn cores(cpuset: &[usize], quota: Option<f64>, chosen: &[usize], shards: usize) -> Check {
-    let status = if let Some(core) = chosen.iter().find(|core| !cpuset.contains(core)) {
-        Status::Failure(format!("the setting cores names {core}; choose among these, or widen the cpuset"))
-    } else if shards > cpuset.len() {
-        Status::Warning(format!("{shards} shards would share cores; set shards={}, or widen the cpuset", cpuset.len()))
+/// `quota` is how many cores' worth of time the cgroup may use. A chosen core may lie outside `cpuset`, as an isolated
+/// one does, so only a `refusal` to start there fails.
+fn cores(cpuset: &[usize], quota: Option<f64>, chosen: &[usize], shards: usize, refusal: Option<&Error>) -> Check {
+    let usable = BTreeSet::from_iter(if chosen.is_empty() { cpuset } else { chosen }).len();
+    let status = if let Some(Error::CoreUnavailable { core, setting, .. }) = refusal {
+        Status::Failure(format!("the setting {setting} names {core}; choose among these, or widen the cpuset"))
+    } else if shards > usable {
+        let remedy = if chosen.is_empty() { "widen the cpuset" } else { "name more cores" };
+        Status::Warning(format!("{shards} shards would share cores; set shards={usable}, or {remedy}"))
     } else if quota.is_some_and(|quota| quota < shards as f64) {
         Status::Warning(format!("a throttled shard stalls all its partitions; raise the CPU limit to {shards} or more"))
     } else {
@@ -130,6 +145,22 @@ fn cores(cpuset: &[usize], quota: Option<f64>, chosen: &[usize], shards: usize) 
     };
     let quota = quota.map_or(String::new(), |quota| format!(", with a CPU limit of {quota:.2}"));
     Check { subject: "cpuset".into(), finding: format!("{}{quota}", list(cpuset)), status }
+}
+
+fn trial(started: Result<Started, Error>, shards: usize, expects_ring: bool) -> Check {
+    let (finding, status) = match started {
+        Err(error) => ("cannot start".into(), Status::Failure(error.to_string())),
+        Ok(Started { driver: IoDriver::IoUring, executors }) => (
+            format!("{shards} started on io_uring"),
+            executors.map_or_else(|error| Status::Warning(error.to_string()), |()| Status::Ok),
+        ),
+        Ok(_) if expects_ring => (
+            format!("{shards} started, but not all got a ring, so some run on epoll"),
+            Status::Warning("raise the limits on locked memory (ulimit -l) and open files (ulimit -n)".into()),
+        ),
+        Ok(_) => (format!("{shards} started on epoll"), Status::Ok),
+    };
+    Check { subject: "shards".into(), finding, status }
 }
 
 /// How large a send buffer may become by the kernel's own tuning, and by request.
@@ -197,11 +228,15 @@ mod tests {
 
     #[test]
     fn limits_are_judged_against_the_settings() {
-        assert_says(locked_memory(Some(1 << 20), 2), "ok", "1.00 MiB");
-        assert_says(locked_memory(Some(64 << 10), 1), "WARN", "ulimit -l 8192");
-        assert_says(cores(&[0, 1], None, &[1, 2], 2), "FAIL", "names 2");
-        assert_says(cores(&[0, 1], None, &[], 3), "WARN", "shards=2");
-        assert_says(cores(&[0, 1], Some(0.5), &[], 1), "WARN", "CPU limit of 0.50");
+        assert_says(locked_memory(Some(1 << 20), 4, true), "ok", "1.00 MiB");
+        assert_says(locked_memory(Some(1 << 20), 5, true), "WARN", "need 1.25 MiB");
+        assert_says(locked_memory(Some(64 << 10), 1, true), "WARN", "ulimit -l 8192");
+        assert_says(locked_memory(Some(64 << 10), 1, false), "ok", "64.00 KiB");
+        assert_says(cores(&[0], None, &[1, 2], 2, None), "ok", "0");
+        assert_says(cores(&[0, 1], None, &[], 3, None), "WARN", "shards=2");
+        assert_says(cores(&[0, 1], None, &[1], 2, None), "WARN", "name more cores");
+        assert_says(cores(&[0, 1], Some(0.5), &[], 1, None), "WARN", "CPU limit of 0.50");
+        assert_says(trial(Ok(Started { driver: IoDriver::Epoll, executors: Ok(()) }), 2, true), "WARN", "not all");
 
         let limits = SocketLimits { tuned_max: Some(4 << 20), settable_max: Some(212_992) };
         assert_says(socket_buffers(limits, None, 1 << 20), "ok", "4.00 MiB");

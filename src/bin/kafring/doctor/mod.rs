@@ -2,6 +2,8 @@
 
 mod cluster;
 mod machine;
+mod quota;
+mod trial;
 
 use std::fmt::{self, Display};
 
