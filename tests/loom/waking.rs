@@ -7,8 +7,8 @@ use loom::sync::atomic::{AtomicBool, AtomicU32};
 use loom::sync::{Mutex, Notify};
 
 use crate::accumulator::SLAB_BYTES;
-use crate::accumulator::{Account, Grant};
-use crate::rig::{model, rig, sorted};
+use crate::accumulator::{Account, Appender, Grant, PartitionQueue, Pool, Queues, ReservedSlabs};
+use crate::rig::{model, request, rig, sorted};
 use crate::runtime::sync::{Doorbell, Inbox, WakeOn};
 
 #[test]
@@ -140,5 +140,24 @@ fn a_sender_that_goes_on_after_its_wake_up_does_not_mark_a_later_sleep_as_ended(
         // One call ends this sleep, and those who ring after it make none.
         (0..2).for_each(|_| doorbell.ring());
         assert_eq!(calls.load(Relaxed), 2);
+    });
+}
+
+#[test]
+fn a_refused_sender_has_woken_the_shard_wherever_another_is_stopped() {
+    model(3, || {
+        // Not loom's, so that it says what has happened, and not what a thread may see.
+        let has_been_woken = Arc::new(std::sync::atomic::AtomicBool::new(false));
+        let woken = has_been_woken.clone();
+        let doorbell = Arc::new(Doorbell::new(move || woken.store(true, Relaxed)));
+        let (pool, queues) = (Arc::new(Pool::new(SLAB_BYTES, doorbell.clone()).unwrap()), Arc::new(Queues::default()));
+        queues.extend(vec![PartitionQueue::new(pool.clone(), 0, 200, true)]);
+        assert!(doorbell.try_sleep(WakeOn::UrgentWork));
+        let be_refused = move || {
+            assert!((&*queues).claim(0, request(1, 2 * SLAB_BYTES).1, ReservedSlabs::none(&pool)).is_err());
+            assert!(has_been_woken.load(Relaxed));
+        };
+        loom::thread::spawn(be_refused.clone());
+        be_refused();
     });
 }

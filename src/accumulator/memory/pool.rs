@@ -87,6 +87,8 @@ struct Pressure {
     is_shared: AtomicBool,
     /// The accounts whose open batches should leave at once, because a sender has been refused.
     starved: AtomicU64,
+    /// Those of them for which the doorbell has been rung. Until then their sender may be stopped, so others ring too.
+    reported: AtomicU64,
 }
 
 /// Nothing of it is backed by memory until it is first used, or [made resident](Self::make_resident).
@@ -182,6 +184,7 @@ impl Pool {
 
     pub fn clear_starved(&self) {
         self.pressure.starved.store(0, Relaxed);
+        self.pressure.reported.store(0, Relaxed);
     }
 }
 
@@ -268,9 +271,10 @@ impl Pool {
         let may_take = self.pressure.awaited.load(Relaxed) & account.bit() == 0;
         let chain = may_take.then(|| self.take(needed, wanted, account)).flatten();
         let in_the_way = if chain.is_none() { self.accounts_in_the_way(needed, account) } else { 0 };
-        if in_the_way != 0 && in_the_way & !self.starved() != 0 {
+        if in_the_way != 0 && in_the_way & !(self.starved() & self.pressure.reported.load(Relaxed)) != 0 {
             self.pressure.starved.fetch_or(in_the_way, Relaxed);
             self.doorbell.ring();
+            self.pressure.reported.fetch_or(in_the_way, Relaxed);
         }
         chain
     }
