@@ -56,7 +56,8 @@ pub(crate) fn choose_driver(wanted: IoDriver) -> Result<IoDriver, RuntimeError> 
     if wanted == IoDriver::Epoll {
         return Ok(IoDriver::Epoll);
     }
-    match probe_ring() {
+    // Later releases of 5.10 carry a newer io_uring as a backport. That is used only if it is asked for.
+    match if wanted == IoDriver::Auto { check_kernel().and_then(|()| probe_ring()) } else { probe_ring() } {
         Ok(()) => Ok(wanted),
         Err(cause) if wanted == IoDriver::Auto => {
             warn_of_epoll("the shards", &cause);
@@ -64,6 +65,13 @@ pub(crate) fn choose_driver(wanted: IoDriver) -> Result<IoDriver, RuntimeError> 
         }
         Err(cause) => Err(RuntimeError::System("use io_uring, which io.driver demands", cause)),
     }
+}
+
+fn check_kernel() -> io::Result<()> {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let version = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    if version.lt([5u32, 11]) { Err(io::Error::other(format!("this is Linux {release}"))) } else { Ok(()) }
 }
 
 pub(super) fn warn_of_epoll(shards: &str, cause: &io::Error) {

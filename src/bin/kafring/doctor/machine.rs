@@ -36,13 +36,15 @@ pub fn check(builder: &Builder) -> Result<Vec<Check>> {
     let send_buffer = number_in_effect(builder, "send.buffer.bytes").ok();
     // First, while the rings of the trial do not yet count against the limits.
     let (ring, driver) = (probe_ring(), in_effect(builder, "io.driver"));
-    let expects_ring = ring.is_ok() && driver.as_deref() != Some("epoll");
-    let is_ring_missing = ring.is_err() && driver.as_deref() == Some("io_uring");
+    let (is_demanded, is_automatic) = (driver.as_deref() == Some("io_uring"), driver.as_deref() == Some("auto"));
+    let kernel = kernel(&rustix::system::uname().release().to_string_lossy());
+    let expects_ring = ring.is_ok() && (is_demanded || is_automatic && kernel.status == Status::Ok);
+    let is_ring_missing = ring.is_err() && is_demanded;
     let started = start_shards(builder);
     let lacks_something = started.as_ref().map_or(true, |started| started.executors.is_err());
     let mut checks = vec![
-        kernel(&rustix::system::uname().release().to_string_lossy()),
-        io_uring(ring, restrictions, driver.as_deref() == Some("io_uring")),
+        kernel,
+        io_uring(ring, restrictions, is_demanded),
         locked_memory(getrlimit(Resource::Memlock).current, shards as u64, expects_ring && lacks_something),
         cores(&cpuset(), cpu_limit(), &cores_in_effect(builder)?, shards, started.as_ref().err()),
         socket_buffers(socket_limits, send_buffer, number_in_effect(builder, "max.request.size")?),
@@ -63,7 +65,7 @@ fn kernel(release: &str) -> Check {
     let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
     let (major, minor) = KERNEL_MIN;
     let status = match version < KERNEL_MIN {
-        true => Status::Warning(format!("use Linux {major}.{minor} or later; before that, shards run on epoll")),
+        true => Status::Warning(format!("use Linux {major}.{minor} or later; before that, shards choose epoll")),
         false => Status::Ok,
     };
     Check { subject: "kernel".into(), finding: format!("Linux {release}"), status }
