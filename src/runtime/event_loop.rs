@@ -159,6 +159,21 @@ mod tests {
         }
     }
 
+    /// Here, as in a probe, the thread that starts the work is not on those cores itself.
+    #[test]
+    fn blocking_work_runs_on_the_control_cores() {
+        let placement = Placement::around_this_thread();
+        let core = placement.of_control(&RuntimeSettings::default()).numbers[0];
+        let settings = RuntimeSettings { control_cores: vec![core], ..Default::default() };
+        let mut event_loop = EventLoop::new(control_setup(&settings, &placement).unwrap()).unwrap();
+        let (sender, cores) = std::sync::mpsc::channel();
+        let work = move || Box::new(sender.send(rustix::thread::sched_getaffinity(None).unwrap())) as _;
+        event_loop.turn(&mut Script(Some(Action::Run(Box::new(work)))));
+        event_loop.setup.blocking.start_posted();
+        let cores = cores.recv().unwrap();
+        assert!(cores.count() == 1 && cores.is_set(core));
+    }
+
     #[test]
     fn a_machine_gets_another_turn_after_an_abort_has_freed_its_payloads_on_epoll() {
         let (listener, bytes) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(vec![0; 32 << 20]));

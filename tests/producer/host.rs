@@ -87,23 +87,11 @@ fn the_control_thread_keeps_off_the_shards_cores() {
 }
 
 #[test]
-fn control_cores_places_the_control_thread_and_blocking_work() {
+fn control_cores_places_the_control_thread_even_on_a_shards_core() {
     in_own_process(|| {
-        let ((other, named), (sender, placed)) = (first_and_last_core(), std::sync::mpsc::channel());
-        let provider = move || {
-            let _ = sender.send(sched_getaffinity(None).map(|set| (set.count(), set.is_set(named))));
-            Err("no token".into())
-        };
-        let rig = Rig::new(IoDriver::Auto, 1, 1);
-        let builder = rig.builder().control_cores([named]).sasl(kafring::Sasl::oauth_bearer(provider));
-        // A probe has no control thread, and starts its blocking work from the caller's.
-        builder.probe().unwrap();
-        assert_eq!(placed.try_iter().last(), Some(Ok((1, true))));
-
-        let producer = builder.build().unwrap();
-        let _opening = producer.topic("events");
-        assert_eq!(placed.recv_timeout(PATIENCE), Ok(Ok((1, true))));
-        assert_eq!(may_run_on("kafring-control", other), [other == named]);
+        let (other, named) = first_and_last_core();
+        let _producer = unconnected().cores([named]).control_cores([named]).build().unwrap();
+        assert_eq!([named, other].map(|core| may_run_on("kafring-control", core)), [[true], [other == named]]);
     });
 }
 
