@@ -62,8 +62,7 @@ pub(super) fn make(setup: &LoopSetup) -> Result<LocalExecutor, &'static str> {
     let elsewhere = elsewhere.ok().filter(|cores| !cores.is_empty());
     let builder = LocalExecutorBuilder::new(Placement::Unbound)
         .blocking_thread_pool_placement(elsewhere.map_or(PoolPlacement::Unbound(1), |it| PoolPlacement::Fenced(1, it)))
-        .io_memory(IO_MEMORY_BYTES)
-        .preempt_timer(TIME_SLICE);
+        .io_memory(IO_MEMORY_BYTES);
     // It may panic all the same, and by now the shard has records to answer for.
     catch_unwind(AssertUnwindSafe(|| builder.make())).or(Err(REFUSED))?.map_err(|error| explain(error.into()))
 }
@@ -71,7 +70,8 @@ pub(super) fn make(setup: &LoopSetup) -> Result<LocalExecutor, &'static str> {
 impl UnstartedShard {
     /// Runs the shard on the caller's executor, until its machine has finished and its tasks have ended.
     pub async fn run_hosted(self) -> Result<(), RuntimeError> {
-        let (served, tasks) = serve_in_own_queue(self.start()?, Vec::new()).await;
+        let queue = glommio::executor().current_task_queue();
+        let (served, tasks) = serve_in_own_queue(self.start()?, queue, Vec::new()).await;
         join(tasks).await;
         served
     }
@@ -80,7 +80,9 @@ impl UnstartedShard {
 /// Runs a shard and its tasks on an executor that we made. Its thread counts as the shard's until the last task ends.
 pub(super) async fn run_beside(shard: RunningShard, first_tasks: Vec<Task>) {
     let id = shard.id;
-    let (_, tasks) = serve_in_own_queue(shard, first_tasks).await;
+    // The slice is set here and not for the executor, whose first poll must not be preempted: it has no timer yet.
+    let queue = glommio::executor().create_task_queue(Shares::default(), Latency::Matters(TIME_SLICE), "kafring-tasks");
+    let (_, tasks) = serve_in_own_queue(shard, queue, first_tasks).await;
     let _on_shard = OnShard::enter(id);
     join(tasks).await;
 }
@@ -94,10 +96,11 @@ async fn join(tasks: Vec<StartedTask>) {
 /// The shard gets a task queue of its own. Returns how it ended, and the tasks that are left.
 async fn serve_in_own_queue(
     shard: RunningShard,
+    queue_for_tasks: TaskQueueHandle,
     first_tasks: Vec<Task>,
 ) -> (Result<(), RuntimeError>, Vec<StartedTask>) {
     let executor = glommio::executor();
-    let mut tasks = Tasks { queue: executor.current_task_queue(), started: Vec::new() };
+    let mut tasks = Tasks { queue: queue_for_tasks, started: Vec::new() };
     let queue = executor.create_task_queue(Shares::default(), Latency::Matters(TIME_SLICE), "kafring");
     let serve = async move {
         tasks.start(first_tasks);
@@ -105,8 +108,17 @@ async fn serve_in_own_queue(
         (served.map_err(RuntimeError::system("wait for the sockets")), tasks.started)
     };
     match glommio::spawn_local_into(serve, queue) {
-        Ok(task) => task.await,
+        Ok(task) => task.or(keep_timers()).await,
         Err(_) => (Err(RuntimeError::Crashed), Vec::new()),
+    }
+}
+
+/// For when the shard has no timer of its own: before its first turn, and while it yields. See [`SLEEP_LIMITS`].
+async fn keep_timers<T>() -> T {
+    let mut pause = SLEEP_LIMITS.0;
+    loop {
+        Timer::new(pause).or(Timer::new(4 * pause)).or(Timer::new(pause + 4 * SLEEP_LIMITS.1)).await;
+        pause = SLEEP_LIMITS.1.min(2 * pause);
     }
 }
 
