@@ -90,6 +90,42 @@ use_rust() {
     fi
 }
 
+# Switches to a release of Rust that has the standard library's source.
+use_rust_with_source() {
+    if has micromamba; then
+        from_conda "rust-$1-source" --no-deps "rust=$1" "rust-std-$(uname -m)-unknown-linux-gnu=$1" "rust-src=$1"
+        PATH=$cache/rust-$1-source/bin:$PATH
+    else
+        use_rust "$1"
+        rustup component add rust-src
+    fi
+}
+
+# Unpacks packages of a Debian release for x86-64 into a new folder. apt keeps its lists apart from the system's.
+# Usage: unpack_from_debian RELEASE FOLDER PACKAGE..., or with --dependency-of PACKAGE for what that stands for.
+unpack_from_debian() (
+    keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+    scripts/install $keyring:debian-archive-keyring
+    mkdir --parents "$cache"
+    work=$(mktemp --directory --tmpdir="$cache")
+    trap 'rm -r "$work"' EXIT
+    cd "$work"
+    mkdir --parents lists/partial
+    echo "deb [arch=amd64 signed-by=$keyring] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} $1 main" >sources.list
+    apart=(-o Dir::Etc::sourcelist="$work/sources.list" -o Dir::Etc::sourceparts=- -o Dir::State::lists="$work/lists"
+        -o Dir::State::status=/dev/null -o Dir::Cache="$work" -o APT::Sandbox::User="$(id --user --name)")
+    apt-get -qq "${apart[@]}" update --error-on=any
+    packages=("${@:3}")
+    if [[ $3 == --dependency-of ]]; then
+        mapfile -t packages < <(apt-cache "${apart[@]}" depends "$4" | sed --quiet 's/^ *Depends: //p')
+    fi
+    apt-get -qq "${apart[@]}" download "${packages[@]}"
+    for package in *.deb; do
+        dpkg --extract "$package" root
+    done
+    mv root "$2"
+)
+
 # Sets `workspace` to the flags that select every package. Cargo builds a dependency anew for each set of features, so
 # all steps that can use the same flags do.
 use_workspace() {

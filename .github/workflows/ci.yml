@@ -33,7 +33,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        suite: [old-kafka, soak, simulation, features, peers, oldest-rust, glibc, musl, aarch64, audit]
+        suite: [old-kafka, soak, simulation, features, peers, oldest-rust, glibc, musl, aarch64, kernels, sanitizers, audit]
     env:
       CARGO_INCREMENTAL: 0
     steps:
