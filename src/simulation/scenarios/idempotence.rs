@@ -183,3 +183,11 @@ fn the_batches_behind_a_refused_one_go_again_at_once() {
         assert!(scene.deliver(0, 4) < ms(20));
     });
 }
+
+#[test]
+fn a_producer_id_is_asked_for_with_a_backoff_and_its_refusal_is_named() {
+    let mut world = World::new(&Plan::default().with(|it| it.max_block(10 * SECOND)), fastrand::Rng::with_seed(1));
+    world.inject(ClusterFault::Request(Api::InitProducerId, Fault::Error(14), usize::MAX));
+    assert_eq!(world.open(ORDERS).unwrap_err().code(), Some(crate::ErrorCode::COORDINATOR_LOAD_IN_PROGRESS));
+    assert!((8..20).contains(&world.cluster.request_count(Api::InitProducerId)));
+}

@@ -138,3 +138,30 @@ fn a_record_fits_if_it_would_in_java() {
         assert!(matches!(scene.refusal(larger), Some(Error::RecordTooLarge { setting: "max.request.size", .. })));
     });
 }
+
+#[test]
+fn a_refused_try_send_ends_the_linger() {
+    let topics = vec![(ORDERS, crate::broker::TopicConfig::new(40))];
+    Plan { topics, nodes: 1, ..small_buffer() }.with(|producer| producer.linger(5 * SECOND)).play(|scene| {
+        (0..).find(|nth| {
+            let number = scene.produce(kilobyte_to(nth % 40));
+            scene.refusal(number).is_some()
+        });
+        scene.run_for(ms(20));
+        assert_eq!(scene.bytes_in_use(), 0);
+        assert!(scene.deliver(0, 1) > 4 * SECOND, "and then it lingers again");
+    });
+}
+
+#[test]
+fn records_without_a_key_favour_partitions_with_a_short_backlog() {
+    Plan::default().with(|producer| producer.batch_size(0)).play(|scene| {
+        scene.inject(ClusterFault::Pause(0, 5 * SECOND));
+        for _ in 0..300 {
+            scene.produce(RecordSpec { partition: None, has_key: false, ..RecordSpec::to(ORDERS, 0) });
+            scene.run_for(ms(5));
+        }
+        scene.settle();
+        assert!(scene.numbers_in(0).len() < 40, "{}", scene.numbers_in(0).len());
+    });
+}

@@ -1,5 +1,9 @@
 //! Batches and requests from the real accumulator and encoder, read back by `kafka-protocol`.
 
+mod limits;
+mod small_rig;
+mod writers;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

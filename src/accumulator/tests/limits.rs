@@ -1,0 +1,134 @@
+//! How large batches get, and who may have how much of the pool.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes};
+
+use super::small_rig::*;
+use crate::accumulator::*;
+
+/// With the four bytes around its content.
+const RECORD_BYTES: usize = 50;
+
+#[test]
+fn a_batch_ends_at_its_limit_and_a_sender_who_may_not_open_the_next_is_told_so() {
+    fn check(rig: &mut SmallRig, appender: &mut impl Appender) {
+        let pool = rig.pool.clone();
+        let mut send = |may_open| {
+            let request = ClaimRequest { may_open, ..request(RECORD_BYTES - 4) };
+            appender.claim(0, request, ReservedSlabs::none(&pool)).and_then(Claim::commit)
+        };
+        assert_eq!(send(false), Err(ClaimError::WouldOpen));
+        (0..8).for_each(|_| send(true).unwrap());
+        assert_eq!(send(false), Err(ClaimError::WouldOpen));
+        assert_eq!(rig.turn(0), [4, 4]);
+    }
+    for batch_bytes in [4 * RECORD_BYTES, 5 * RECORD_BYTES - 1] {
+        let mut rig = SmallRig::new(batch_bytes);
+        let queues = rig.queues.clone();
+        check(&mut rig, &mut &*queues);
+        check(&mut rig, &mut ExclusiveWriter::new(queues));
+    }
+}
+
+#[test]
+fn a_partition_that_no_shard_serves_refuses_records() {
+    let rig = SmallRig::new(100);
+    rig.queues[0].close_unused();
+    assert_eq!(send(&mut &*rig.queues, &rig.pool, 10), Err(ClaimError::Closed));
+    assert_eq!(send(&mut ExclusiveWriter::new(rig.queues.clone()), &rig.pool, 10), Err(ClaimError::Closed));
+}
+
+#[test]
+fn a_refusal_names_the_accounts_that_are_in_the_way() {
+    let (mut rig, [ours, theirs]) = (SmallRig::new(0), [false, true].map(|it| Account::of_broker(7, it)));
+    let (pool, queues) = (rig.pool.clone(), rig.queues.clone());
+    let fill = |account| {
+        queues[0].set_account(account);
+        std::iter::from_fn(|| send(&mut &*queues, &pool, 10).ok()).count()
+    };
+    pool.set_shared(true);
+    // Twice, since all that was charged must have been refunded.
+    for _ in 0..2 {
+        assert_eq!((fill(ours), pool.starved()), (48, ours.bit()));
+        assert_eq!((fill(theirs), pool.starved()), (12, ours.bit() | theirs.bit()));
+        assert_eq!((send(&mut &*queues, &pool, 5 * SLAB_BYTES), pool.starved()), (Err(ClaimError::NoMemory), u64::MAX));
+        rig.turn(0);
+        pool.clear_starved();
+    }
+    pool.set_awaited(ours.bit());
+    assert_eq!((fill(ours), fill(theirs)), (0, 48), "nobody overtakes a sender who waits");
+}
+
+#[test]
+fn a_batch_that_changed_its_leader_is_refunded_to_both() {
+    let (mut rig, accounts) = (SmallRig::new(POOL_BYTES), [0, 1].map(|it| Account::of_broker(it, false)));
+    rig.pool.set_shared(true);
+    for account in accounts {
+        rig.queues[0].set_account(account);
+        send(&mut &*rig.queues, &rig.pool, 4 * SLAB_BYTES).unwrap();
+    }
+    rig.seal_and_take();
+    // Only an account that holds nothing may take it all.
+    assert!(accounts.iter().all(|&account| Grant::take(&rig.pool, POOL_BYTES, account).is_some()));
+}
+
+#[test]
+fn a_stall_is_limited_even_if_it_began_behind_another_and_until_its_batch_is_abandoned() {
+    let mut rig = SmallRig::new(100);
+    let (pool, queues) = (rig.pool.clone(), rig.queues.clone());
+    let (mut one, mut other) = (&*queues, &*queues);
+    let (first, second) = (claim(&mut one, &pool, 100).unwrap(), claim(&mut other, &pool, 100).unwrap());
+    let _signal = second.track();
+    send(&mut &*queues, &pool, 10).unwrap();
+    first.commit().unwrap();
+    assert_eq!(rig.turn(0), [1]);
+    assert_eq!(rig.intake.growing_since(0), Some(rig.now), "the batch behind the stall ages too");
+
+    let behind = std::iter::from_fn(|| send(&mut &*queues, &pool, 100).ok()).count();
+    assert!((28..=32).contains(&behind), "{behind}");
+    rig.turn(0);
+    assert_eq!(rig.intake.abandon(0).unwrap().records, 1);
+    send(&mut &*queues, &pool, 100).unwrap();
+}
+
+#[test]
+fn compressing_in_place_frees_slabs_but_only_where_nobody_else_reads() {
+    let mut rig = SmallRig::new(0);
+    send(&mut &*rig.queues, &rig.pool, 10 * SLAB_BYTES).unwrap();
+    rig.intake.catch_up(rig.now);
+    let mut payload = rig.intake.take(0).unwrap().1.payload;
+    let in_a_request = payload.clone();
+    assert!(!payload.shrink_to(b"small"));
+    drop(in_a_request);
+    assert!(!payload.shrink_to(&[0; 11 * SLAB_BYTES]) && payload.shrink_to(b"small"));
+    assert_eq!(rig.pool.used_bytes(), SLAB_BYTES);
+}
+
+#[test]
+fn a_value_and_a_signal_that_were_never_sent_go_with_the_pool() {
+    let (rig, value) = (SmallRig::new(POOL_BYTES), Bytes::from(vec![7; 3 * SLAB_BYTES]));
+    let mut queues = &*rig.queues;
+    let mut claim = queues.claim(0, request(value.len()), ReservedSlabs::none(&rig.pool)).unwrap();
+    claim.cursor().attach(&value);
+    let signal = claim.track();
+    claim.commit().unwrap();
+    assert!(!value.is_unique());
+    drop(rig);
+    assert!(value.is_unique() && Arc::strong_count(&signal) == 1);
+}
+
+#[test]
+fn a_cursor_takes_just_what_was_declared() {
+    let mut buffer = [0; 10];
+    let mut out = Cursor::over(&mut buffer);
+    let write = |out: &mut Cursor<'_>| {
+        out.put(&b"ab"[..]);
+        out.put_bytes(b'c', 2);
+        (out.remaining_mut(), out.write(b"too long").is_err())
+    };
+    assert_eq!(out.confine(5, write), ((1, true), 12));
+    assert_eq!((out.remaining_mut(), out.write(b"rest").unwrap()), (6, 4));
+    assert_eq!(&buffer, b"abccrest\0\0");
+}
