@@ -7,6 +7,7 @@ use bytes::{BufMut, Bytes};
 
 use super::small_rig::*;
 use crate::accumulator::*;
+use crate::protocol::batch::ShortRecord;
 
 /// With the four bytes around its content.
 const RECORD_BYTES: usize = 50;
@@ -131,4 +132,38 @@ fn a_cursor_takes_just_what_was_declared() {
     assert_eq!(out.confine(5, write), ((1, true), 12));
     assert_eq!((out.remaining_mut(), out.write(b"rest").unwrap()), (6, 4));
     assert_eq!(&buffer, b"abccrest\0\0");
+}
+
+#[test]
+fn only_a_value_that_is_longer_than_a_slab_is_attached() {
+    for (length, is_attached) in [(SLAB_BYTES, false), (SLAB_BYTES + 1, true)] {
+        let (rig, value) = (SmallRig::new(POOL_BYTES), Bytes::from(vec![7; length]));
+        let mut queues = &*rig.queues;
+        let mut claim = queues.claim(0, request(length), ReservedSlabs::none(&rig.pool)).unwrap();
+        claim.cursor().attach(&value);
+        assert_eq!(!value.is_unique(), is_attached);
+    }
+}
+
+#[test]
+fn the_short_ways_into_an_open_batch_are_taken_and_keep_its_greatest_timestamp() {
+    fn check(rig: &mut SmallRig, appender: &mut impl Appender) {
+        let record = ShortRecord::new(None, Some(b"short"), &[]).unwrap();
+        let first = request(record.content_bytes);
+        send(appender, &rig.pool, 10).unwrap();
+        for timestamp in [first.timestamp + 9, first.timestamp + 4] {
+            assert!(matches!(
+                appender.append_short(0, ClaimRequest { timestamp, ..first }, false, record),
+                Some(Ok(_))
+            ));
+        }
+        appender.claim_in_tail(0, first).unwrap().commit().unwrap();
+        rig.intake.seal_all(rig.now, rig.now);
+        let (_, sealed) = rig.intake.take(0).unwrap();
+        assert_eq!((sealed.records, sealed.timestamps.max), (4, first.timestamp + 9));
+    }
+    let mut rig = SmallRig::new(POOL_BYTES);
+    let queues = rig.queues.clone();
+    check(&mut rig, &mut &*queues);
+    check(&mut rig, &mut ExclusiveWriter::new(queues));
 }

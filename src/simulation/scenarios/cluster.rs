@@ -17,6 +17,14 @@ fn a_hint_finds_the_new_leader_at_once_and_stale_metadata_does_not_undo_it() {
         assert_eq!(scene.cluster.request_count(Api::Metadata), refreshes + 1);
         scene.deliver(0, 1);
         assert_eq!(scene.route(), [0, 2, 2]);
+
+        // A doubt in the leader ends with the next batch that it accepts.
+        scene.inject(ClusterFault::Request(Api::Metadata, Fault::Delay(ms(500)), 1));
+        scene.script(&[Fault::Error(6)]);
+        scene.deliver(0, 1);
+        scene.run_for(2 * SECOND);
+        scene.deliver(0, 1);
+        assert_eq!(scene.route()[3..], [2, 2, 2]);
     });
 }
 

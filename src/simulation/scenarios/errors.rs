@@ -136,3 +136,38 @@ fn a_refusal_names_the_size_the_setting_or_the_right_behind_it() {
     let error = world.block_on(world.producer.begin()).unwrap_err().to_string();
     assert!(error.contains("transaction.timeout.ms is 3600000; the limit is the broker's transaction.max"), "{error}");
 }
+
+#[test]
+fn retries_count_only_the_attempts_that_had_a_chance() {
+    Plan::default().with(|producer| producer.retries(2)).play(|scene| {
+        scene.script(&[Fault::Error(19); 3]);
+        scene.produce_to(0, 1);
+        assert_eq!(
+            (scene.await_failure(0).cause().code(), scene.route().len()),
+            (Some(ErrorCode::NOT_ENOUGH_REPLICAS), 3)
+        );
+        // A split is no attempt.
+        scene.script(&[Fault::Error(10), Fault::Error(19), Fault::Error(19)]);
+        scene.deliver(0, 2);
+    });
+    // Nor is it one to be behind a batch that is retried, or behind one that has failed.
+    for code in [19, 87] {
+        Plan::unbatched().with(|producer| producer.retries(1)).play(|scene| {
+            scene.deliver(0, 1);
+            let first_again = if code == 19 { &[Fault::Pass][..] } else { &[] };
+            scene.script(&[&[Fault::Error(code), Fault::Pass], first_again, &[Fault::Error(19)]].concat());
+            let numbers = scene.produce_to(0, 2);
+            scene.await_delivery(&numbers[1..]);
+        });
+    }
+}
+
+#[test]
+fn a_batch_that_may_be_written_is_not_sent_again_without_its_invalid_record() {
+    Plan::default().play(|scene| {
+        scene.inject(ClusterFault::RefuseRetry((ORDERS, 0), 87));
+        let numbers = scene.produce_to(0, 2);
+        assert!(numbers.into_iter().all(|number| scene.await_failure(number).possibly_written()));
+        assert_eq!(scene.route().len(), 2);
+    });
+}

@@ -191,3 +191,54 @@ fn a_producer_id_is_asked_for_with_a_backoff_and_its_refusal_is_named() {
     assert_eq!(world.open(ORDERS).unwrap_err().code(), Some(crate::ErrorCode::COORDINATOR_LOAD_IN_PROGRESS));
     assert!((8..20).contains(&world.cluster.request_count(Api::InitProducerId)));
 }
+
+#[test]
+fn a_topic_that_is_made_again_gets_a_new_epoch_from_sequence_zero() {
+    Plan::default().play(|scene| {
+        scene.deliver(0, 3);
+        scene.inject(ClusterFault::Remake(ORDERS, ms(0), 3));
+        scene.run_for(ms(1));
+        scene.open(ORDERS).unwrap();
+        scene.deliver(0, 1);
+        assert_eq!(scene.sequences(), [(0, 0), (1, 0)]);
+    });
+}
+
+#[test]
+fn the_rest_of_a_batch_with_an_invalid_record_goes_straight_into_a_new_epoch() {
+    let topics = vec![(ORDERS, crate::broker::TopicConfig::new(1).compacted(true))];
+    Plan { topics, ..Plan::default() }.with(|producer| producer.retries(1)).play(|scene| {
+        scene.deliver(0, 1);
+        // The refusal is no attempt of the valid record's, so it has its one retry left.
+        scene.script(&[Fault::Pass, Fault::Error(19)]);
+        scene.produce(RecordSpec { has_key: false, ..RecordSpec::to(ORDERS, 0) });
+        scene.deliver(0, 1);
+        assert_eq!(scene.sequences(), [(0, 0), (0, 1), (1, 0), (1, 0)]);
+    });
+}
+
+#[test]
+fn a_batch_that_may_be_written_is_not_divided_for_a_slow_link() {
+    Plan::default().play(|scene| {
+        scene.script(&[Fault::Hang]);
+        let numbers: Vec<_> = (0..100).map(|_| scene.produce(kilobyte_to(0))).collect();
+        scene.await_delivery(&numbers);
+        assert_eq!((scene.sequences(), scene.cluster.counts().duplicate_batches), (vec![(0, 0), (0, 0)], 1));
+    });
+}
+
+#[test]
+fn a_leader_that_is_still_loading_is_asked_again_in_the_same_epoch() {
+    Plan::default().play(|scene| {
+        // Such a leader does not know where its log starts.
+        scene.network.quirk = Some(|_, request, reply| {
+            if request.api == Api::Produce && reply[31..33] == [0, 59] {
+                reply[49..57].fill(0xff);
+            }
+            true
+        });
+        scene.script(&[Fault::DropReply, Fault::Error(59)]);
+        scene.deliver(0, 1);
+        assert_eq!(scene.sequences(), [(0, 0); 3]);
+    });
+}

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod connections;
+mod coordinators;
 mod errors;
 mod flushing;
 mod idempotence;

@@ -41,6 +41,7 @@ fn requests_shrink_to_suit_the_link_and_grow_back() {
         let before = scene.request_sizes().len();
         scene.deliver_kilobytes(750);
         assert!(scene.request_sizes()[before..].iter().all(|&size| size <= 80), "{:?}", scene.request_sizes());
+        assert!(scene.request_sizes().len() - before < 20, "{:?}", scene.request_sizes());
         scene.network.bytes_per_second = None;
         scene.deliver_kilobytes(3000);
         assert!(scene.request_sizes().iter().any(|&size| size > 500), "{:?}", scene.request_sizes());

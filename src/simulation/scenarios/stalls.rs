@@ -60,6 +60,7 @@ fn deadlines_hold_wherever_a_sender_stops_before_announcing_a_batch() {
                 world.send(&orders, RecordSpec::to(ORDERS, 0));
                 world.run_for(13 * SECOND + check::SLACK);
                 assert!(world.history.borrow().is_settled(), "{records_before} {nth}");
+                assert!((2..=3).contains(&world.producer.metrics().total().records_failed));
                 let later = world.send(&orders, RecordSpec::to(ORDERS, 0));
                 world.run_for(ms(20));
                 let outcome = world.history.borrow().records[later].outcome.clone();

@@ -30,6 +30,10 @@ pub(in crate::simulation) struct SeenBatch {
 }
 
 impl Seen {
+    pub fn mentions(&self, text: &str) -> bool {
+        self.frame.windows(text.len()).any(|bytes| bytes == text.as_bytes())
+    }
+
     pub fn batches(&self) -> Vec<SeenBatch> {
         if self.api != Api::Produce {
             return Vec::new();

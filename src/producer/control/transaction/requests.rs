@@ -173,3 +173,10 @@ fn decisive_error(codes: Vec<i16>, partitions_asked: usize) -> Result<Option<Err
     let errors = codes.into_iter().filter_map(ErrorCode::new);
     Ok(errors.min_by_key(|&code| (code == ErrorCode::OPERATION_NOT_ATTEMPTED, code.is_retriable())))
 }
+
+#[cfg(test)]
+#[test]
+fn a_lasting_error_decides_before_a_passing_one_and_that_before_one_that_only_follows() {
+    let decisive = |codes: &[i16]| decisive_error(codes.into(), codes.len()).unwrap().map(ErrorCode::number);
+    assert_eq!([&[0][..], &[55, 0, 3], &[55, 3, 29]].map(decisive), [None, Some(3), Some(29)]);
+}
