@@ -10,7 +10,9 @@ use crate::runtime::process::Process;
 
 /// The result of an operation that has already begun. `.await` it under any runtime, or [`wait`](Self::wait) for it.
 #[must_use = "the operation goes on, but only this tells whether it worked"]
-pub struct Pending<T> {
+pub struct Pending<T>(Operation<T>);
+
+struct Operation<T> {
     future: Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>,
     /// The one whose threads give the result.
     process: Process,
@@ -25,7 +27,7 @@ impl<T> Pending<T> {
         process: Process,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Self {
-        Self { future: Box::pin(future), process }
+        Self(Operation { future: Box::pin(future), process })
     }
 
     /// Blocks this thread until the result is there. On a shard's thread it fails with [`Error::WouldDeadlock`].
@@ -38,10 +40,10 @@ impl<T> Future for Pending<T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if self.process.is_left_behind() {
+        if self.0.process.is_left_behind() {
             return Poll::Ready(Err(Error::Forked));
         }
-        self.future.as_mut().poll(cx)
+        self.0.future.as_mut().poll(cx)
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Topic {
 }
 
 impl Clone for Topic {
-    fn clone(&self) -> Self {
+    fn clone(&self) -> Topic {
         Self::new(self.shared.clone(), self.producer.clone())
     }
 }
