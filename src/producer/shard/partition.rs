@@ -22,8 +22,9 @@ use crate::protocol::produce::ErrorDetail;
 use crate::protocol::{ErrorCode, Remedy};
 use crate::runtime::clock::WallClock;
 
-/// A leader forgets an idle producer after a day by default, but that can be set much lower.
-const LEADER_MEMORY: Duration = Duration::from_secs(30);
+/// A leader forgets an idle producer after a day by default. Kafka advises against setting that below the clients'
+/// delivery timeout, whose default this is.
+const LEADER_MEMORY: Duration = Duration::from_secs(120);
 /// It counts that day from the timestamps in the producer's last batch. So after records as old as this, as in a
 /// backfill, it may forget the producer at any moment.
 const BACKFILL_AGE_MILLIS: i64 = 60 * 60 * 1000;

@@ -29,6 +29,21 @@ fn the_first_batch_goes_alone_and_then_five_are_in_flight() {
 }
 
 #[test]
+fn a_batch_goes_alone_again_only_after_a_long_pause() {
+    Plan { latency: ms(20), ..Plan::unbatched() }.play(|scene| {
+        scene.deliver(0, 1);
+        for (pause, in_flight) in [(110 * SECOND, 5), (130 * SECOND, 1)] {
+            scene.run_for(pause);
+            scene.inject(ClusterFault::Slow(0, ms(400), ms(1000)));
+            let (before, numbers) = (scene.producer.metrics().total().requests, scene.produce_to(0, 5));
+            scene.run_for(ms(300));
+            assert_eq!(scene.producer.metrics().total().requests - before, in_flight);
+            scene.await_delivery(&numbers);
+        }
+    });
+}
+
+#[test]
 fn a_batch_in_doubt_stays_within_the_leaders_memory_of_five() {
     Plan::unbatched().play(|scene| {
         scene.deliver(0, 1);
