@@ -188,6 +188,10 @@ fn delivered_records_are_in_place(world: &World, plan: &Plan, history: &History,
         let log = found.unwrap_or_else(|| panic!("record {number} is not where it was delivered: {entry:?}"));
         // A leader that has forgotten the producer appends a retry again, and the receipt then names that second copy.
         let may_be_copy = history.forgotten.get(&logs[log].name).is_some_and(|&last| entry.rank <= last);
+        // Forgetting once lets a batch pass one that is in doubt, and forgetting again lets that one in behind it.
+        if may_be_copy && history.forgotten_again.contains(&logs[log].name) {
+            continue;
+        }
         let first_copy = || logs[log].records.iter().find(|stored| is_it(stored)).map(|stored| stored.offset);
         let offset = if may_be_copy { offset.and(first_copy()) } else { offset };
         places[log].extend(offset.map(|offset| (entry.spec.writer, offset, entry.rank, number)));

@@ -104,7 +104,8 @@ impl World {
             }
             ClusterFault::Forget(name @ (topic, partition), batches) => {
                 let history = &mut *self.history.borrow_mut();
-                history.forgotten.insert(name, history.last_rank);
+                let earlier = history.forgotten.insert(name, history.last_rank);
+                history.forgotten_again.extend(earlier.map(|_| name));
                 _ = self.cluster.forget_producers(topic, partition, batches);
             }
             ClusterFault::AddPartition(topic) => _ = self.cluster.add_partitions(topic, 1),

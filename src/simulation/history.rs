@@ -1,6 +1,6 @@
 //! All that the user was told, and all that happened to the logs. `check` compares the two.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -105,6 +105,7 @@ pub(super) struct History {
     pub old_logs: Vec<Log>,
     /// The last rank that had been given out when each partition's leader last forgot its producers.
     pub forgotten: BTreeMap<PartitionName, u64>,
+    pub forgotten_again: BTreeSet<PartitionName>,
     pub last_rank: u64,
 
     pub transactions: Vec<TransactionHistory>,

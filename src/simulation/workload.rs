@@ -224,12 +224,15 @@ impl<'a> Workload<'a> {
         world.run_for(ms(2000));
     }
 
-    /// With every partition at work, whatever is sent in whatever way must arrive.
-    fn see_all_arrive(&self, world: &mut World) {
-        let is_known =
-            |&(name, ref topic): &(_, Topic)| Some(topic.partition_count()) == world.cluster.partition_count(name);
+    /// With every partition at work, whatever is sent in whatever way must arrive. `proven` says how many partitions of
+    /// each topic have taken a record. One that was found later may have a dead connection that nobody has noticed.
+    fn see_all_arrive(&self, world: &mut World, proven: &[u32]) {
+        let is_at_work = |(&(name, ref topic), &proven): (&(_, Topic), &u32)| {
+            topic.partition_count() == proven && world.cluster.partition_count(name) == Some(proven)
+        };
+        let are_at_work = self.topics.iter().zip(proven).all(is_at_work);
         // A refusal can cost others their connection or their epoch.
-        if self.topics.iter().all(is_known) && !self.plan.is_compacted && self.plan.severity != Severity::Lying {
+        if are_at_work && !self.plan.is_compacted && self.plan.severity != Severity::Lying {
             let first = world.history.borrow().records.len();
             for _ in 0..8 {
                 let (topic, spec) = self.spec(world);
@@ -245,9 +248,10 @@ impl<'a> Workload<'a> {
         if world.settings.acks == Acks::None {
             world.reset_dead_sockets();
         }
-        let end = world.now() + RECOVERY;
+        let (end, mut proven) = (world.now() + RECOVERY, Vec::new());
         for &(name, ref topic) in &self.topics {
             let count = |world: &World| topic.partition_count().min(world.cluster.partition_count(name).unwrap());
+            proven.push(count(world));
             let mut unproven: Vec<_> = (0..count(world)).map(|partition| (partition, 0)).collect();
             while !unproven.is_empty() {
                 assert!(world.now() < end, "{name} has not recovered (partition, record): {unproven:?}");
@@ -262,7 +266,7 @@ impl<'a> Workload<'a> {
                 unproven.retain(|&(partition, number)| partition < count(world) && !is_in_log(partition, number));
             }
         }
-        self.see_all_arrive(world);
+        self.see_all_arrive(world, &proven);
         assert!(world.run_until(RECOVERY, |world| world.bytes_in_use() == 0), "slabs are missing");
     }
 }
