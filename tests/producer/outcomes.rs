@@ -168,7 +168,9 @@ fn a_stuck_serializer_delays_no_deadline(driver: IoDriver) {
     let stuck = Record::in_place(0, |_| {
         let [behind, elsewhere] = [0, 1].map(|p| topic.try_send_tracked(Record::new("x").partition(p)).unwrap());
         eventually(|| behind.outcome().is_some() && elsewhere.outcome().is_some());
-        assert!(elsewhere.outcome().unwrap().is_ok() && !behind.outcome().unwrap().unwrap_err().possibly_written());
+        elsewhere.outcome().unwrap().unwrap();
+        let error = behind.outcome().unwrap().unwrap_err();
+        assert!(!error.possibly_written(), "{error}");
         Ok(())
     });
     assert!(topic.try_send_tracked(stuck.partition(0)).unwrap().wait().is_err());
