@@ -9,7 +9,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("protocol", &[]),
     ("accumulator", &["runtime", "protocol"]),
     ("client", &["runtime", "protocol"]),
-    ("producer", &["runtime", "protocol", "accumulator", "client"]),
+    ("spool", &["protocol"]),
+    ("producer", &["runtime", "protocol", "accumulator", "client", "spool"]),
     ("consumer", &["runtime", "protocol", "client"]),
     ("config", &["runtime", "protocol", "client", "producer", "consumer"]),
     ("pipeline", &["producer", "consumer"]),
@@ -25,7 +26,7 @@ const PRODUCER: &[&[&str]] = &[
     &["health"],
     &["message"],
     &["send"],
-    &["shard", "control"],
+    &["shard", "control", "spooler"],
     &["api"],
 ];
 

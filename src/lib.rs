@@ -43,6 +43,12 @@ mod accumulator;
 
 mod client;
 
+#[cfg(feature = "spool")]
+pub mod spool;
+#[cfg(not(feature = "spool"))]
+#[allow(dead_code, unused_imports)]
+mod spool;
+
 mod producer;
 
 #[cfg(feature = "consumer")]
@@ -86,13 +92,13 @@ pub use producer::api::{
 pub use producer::error::{DeliveryError, Error, Recovery};
 pub use producer::health::{BrokerFault, Fault, Health, PartitionFault};
 pub use producer::message::GroupOffsets;
-pub use producer::metrics::{BrokerMetrics, Distribution, Metrics, ShardMetrics, TopicMetrics};
+pub use producer::metrics::{BrokerMetrics, Distribution, Metrics, ShardMetrics, SpoolMetrics, TopicMetrics};
 pub use producer::outcome::Receipt;
 pub use producer::partitioner::{KeyHash, Keyless, Partitioner};
 #[cfg(feature = "json")]
 pub use producer::send::Json;
 pub use producer::send::{Bounded, Delivery, InPlace, Null, Record, SendAllError, SendError, Serializer, Unsent};
-pub use producer::settings::{Priority, TopicSettings};
+pub use producer::settings::{Priority, SpoolMode, TopicSettings};
 pub use producer::shard::Report;
 pub use protocol::ErrorCode;
 pub use protocol::batch::{Compression, FailedRecord, Header};
@@ -100,3 +106,6 @@ pub use protocol::batch::{Compression, FailedRecord, Header};
 pub use protocol::fuzz::decode_any_reply;
 pub use protocol::produce::Acks;
 pub use runtime::{Idle, IoDriver};
+pub use spool::SpoolError;
+#[cfg(fuzzing)]
+pub use spool::fuzz::read_any_spool;

@@ -22,6 +22,7 @@ pages! {
     migration "../docs/migration.md"
     security "../docs/security.md"
     services "../docs/services.md"
+    spool "../docs/spool.md"
     transactions "../docs/transactions.md"
     tuning "../docs/tuning.md"
     zero_copy_batching "../docs/zero-copy-batching.md"

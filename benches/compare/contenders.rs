@@ -57,6 +57,12 @@ pub enum Contender {
     Priority,
     /// The same with linger.ms=0 for that topic
     PriorityNoLinger,
+    /// kafring with a spool for overflow
+    Overflow,
+    /// kafring with spool.mode=durable
+    Durable,
+    /// kafring sending what is in a spool of ten times its memory
+    Draining,
     Librdkafka,
     Java,
     FranzGo,
@@ -69,6 +75,8 @@ pub enum Contender {
     Bare,
     /// No client: a loop that receives and checksums a Fetch reply
     BareReceive,
+    /// No client: a loop that writes ready-made batches to files, and syncs them
+    BareDisk,
     /// No client: lz4_flex or zstd on ready-made batches
     Codec,
     /// No client: serde_json::to_writer into a reused buffer
@@ -98,6 +106,9 @@ impl Contender {
             Self::Linger1750us => "linger 1.75 ms",
             Self::Priority => "priority, linger 5 ms",
             Self::PriorityNoLinger => "priority, linger 0",
+            Self::Overflow => "kafring, overflow",
+            Self::Durable => "kafring, durable",
+            Self::Draining => "kafring, draining",
             Self::Librdkafka => "librdkafka",
             Self::Java => "Java client",
             Self::FranzGo => "franz-go",
@@ -106,13 +117,14 @@ impl Contender {
             Self::Floor => "floor",
             Self::Bare => "bare send loop",
             Self::BareReceive => "bare receive loop",
+            Self::BareDisk => "bare disk loop",
             Self::Codec => "the codec alone",
             Self::SerdeJson => "serde_json alone",
         }
     }
 
     pub fn is_floor(self) -> bool {
-        matches!(self, Self::Floor | Self::Bare | Self::BareReceive | Self::Codec | Self::SerdeJson)
+        matches!(self, Self::Floor | Self::Bare | Self::BareReceive | Self::BareDisk | Self::Codec | Self::SerdeJson)
     }
 
     pub fn is_peer(self) -> bool {
@@ -121,7 +133,7 @@ impl Contender {
 
     /// Whether its records reach the broker.
     pub fn sends(self) -> bool {
-        !matches!(self, Self::Codec | Self::SerdeJson)
+        !matches!(self, Self::BareDisk | Self::Codec | Self::SerdeJson)
     }
 
     /// The setting that makes this a variant of kafring, if one does.

@@ -42,7 +42,9 @@ pub(crate) use claim::{Appended, Appender, Claim, ClaimError, ClaimRequest};
 pub use cursor::Cursor;
 pub(crate) use exclusive::ExclusiveWriter;
 pub(crate) use intake::Intake;
-pub(crate) use memory::{Account, Grant, OutcomeSignal, Pool, RESERVATIONS_MAX, Reservations, ReservedSlabs};
+pub(crate) use memory::{
+    Account, Bottleneck, Grant, OutcomeSignal, Pool, RESERVATIONS_MAX, Reservations, ReservedSlabs,
+};
 pub(crate) use payload::Payload;
 pub(crate) use queues::{QueueRef, Queues};
 pub(crate) use sealed::{AbandonedBatch, SealedBatch, Serial, Tracking, Watermark};

@@ -11,6 +11,8 @@ use crate::protocol::batch::Timestamps;
 pub(crate) enum Serial {
     Shared(u64),
     Exclusive(u64),
+    /// It has come from the spool, and never was in the partition's accumulator.
+    Restored,
 }
 
 /// How many of a partition's first batches of each kind are meant.
@@ -18,6 +20,18 @@ pub(crate) enum Serial {
 pub(crate) struct Watermark {
     pub(super) shared: u64,
     pub(super) exclusive: u64,
+    pub(super) restored: bool,
+}
+
+impl Serial {
+    /// That of the batch so many after this one.
+    pub fn plus(self, batches: u64) -> Self {
+        match self {
+            Self::Shared(number) => Self::Shared(number + batches),
+            Self::Exclusive(number) => Self::Exclusive(number + batches),
+            Self::Restored => self,
+        }
+    }
 }
 
 impl Watermark {
@@ -25,6 +39,7 @@ impl Watermark {
         match serial {
             Serial::Shared(number) => number < self.shared,
             Serial::Exclusive(number) => number < self.exclusive,
+            Serial::Restored => self.restored,
         }
     }
 

@@ -42,7 +42,7 @@ impl ConnectionError {
             Connect(_) | SetupTimeout(_) => Kind::Unreachable,
             Lost(_) | Moved => Kind::Lost,
             RequestTimeout(_) | Silent(_) | Throttled | TooManySignIns => Kind::Unanswered,
-            OtherCluster { .. } => Kind::OtherCluster,
+            OtherCluster { .. } | NotTheSpoolsCluster { .. } => Kind::OtherCluster,
             Handshake(_) | Malformed(_) | Oversized { .. } | ExpectsTls | NoTls | ExpectsSasl { .. } => Kind::Protocol,
             NoSasl | Controller => Kind::Protocol,
             Unsupported(_) => Kind::UnsupportedVersion,
@@ -123,6 +123,11 @@ pub(crate) enum Cause {
         "it is in the cluster {found}, but this client began with {expected}; build a new one, or set metadata.cluster.check.enable=false"
     )]
     OtherCluster { expected: String, found: String },
+    #[error(
+        "it is in cluster {found}, but the batches in spool.dir are for cluster {expected}; use another directory, or \
+         set metadata.cluster.check.enable=false to send them here"
+    )]
+    NotTheSpoolsCluster { expected: String, found: String },
     #[error("it has moved to another address")]
     Moved,
     #[error("its reply is malformed: {0}")]

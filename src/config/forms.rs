@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::num::IntErrorKind;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use crate::client::settings::{DURATION_MAX, HIDDEN, Secret, SecurityProtocol, Source, TlsVersion};
 use crate::producer::partitioner::Keyless;
-use crate::producer::settings::Priority;
+use crate::producer::settings::{Priority, SpoolMode};
 use crate::protocol::produce::Acks;
 use crate::runtime::IoDriver;
 
@@ -47,6 +48,7 @@ macro_rules! form {
 pub(super) use form;
 
 form!(Text for String, "text", |text| Some(text.into()), |text| Some(text.clone()));
+form!(Directory for PathBuf, "a path", |text| Some(text.into()), |path| shown(&path.display()));
 form!(Password for Secret, "text", |text| Some(Secret::new(text)), |_| Some(HIDDEN.into()));
 form!(Count for usize, "a whole number", size, shown);
 form!(Retries for u32, "a whole number from 0 to 4294967295", number, shown);
@@ -192,6 +194,10 @@ impl Named for IoDriver {
 
 impl Named for Priority {
     const NAMES: &[(&str, Self)] = &[("normal", Self::Normal), ("high", Self::High)];
+}
+
+impl Named for SpoolMode {
+    const NAMES: &[(&str, Self)] = &[("off", Self::Off), ("overflow", Self::Overflow), ("durable", Self::Durable)];
 }
 
 impl Named for Keyless {

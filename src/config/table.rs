@@ -202,6 +202,17 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("max.block.ms", field!(Millis, max_block),
             "How long a send waits for memory."),
     ]),
+    ("Spool (kafring's own)", &[
+        setting("spool.dir", field!(Optional<Directory>, spool.directory),
+            "The directory in which batches outlast an outage and the process. One producer can use it at a time."),
+        setting("spool.max.bytes", field!(Bytes, spool.limit),
+            "The most that the batches in it may take."),
+        setting("spool.mode",
+            access!(OneOf, |settings, mode| settings.spool.mode = Some(mode), |settings| settings.spool.mode),
+            "When batches go there. Without it: `overflow`, which is when the cluster does not keep up."),
+        setting("spool.max.age.ms", field!(MillisOrNever, spool.max_age),
+            "How long after its send a spooled record fails, in place of `delivery.timeout.ms`."),
+    ]),
     ("Compression", &[
         setting("compression.type", compound::COMPRESSION,
             "The codec.").or(&["compression.codec"]),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::compound::Codec;
 use super::forms::{Bytes, Form, Millis, MillisOrNever, OneOf};
-use crate::producer::settings::{Priority, ProducerSettings, TopicSettings};
+use crate::producer::settings::{Priority, ProducerSettings, SpoolMode, TopicSettings};
 use crate::protocol::batch::Compression;
 
 pub(super) struct TopicSetting {
@@ -40,6 +40,7 @@ pub(super) static ALL: &[TopicSetting] = &[
     setting!("enable.gapless.guarantee", OneOf, bool, gapless),
     setting!("priority", OneOf, Priority, priority),
     setting!("buffer.memory.reserved", Bytes, usize, reserved_memory),
+    setting!("spool.mode", OneOf, SpoolMode, spool_mode),
 ];
 
 /// The setting and the topic that a property's name stands for.

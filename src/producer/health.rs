@@ -1,4 +1,5 @@
-//! What cannot be written to. The control thread keeps it up to date, and users read it. No shard takes this lock.
+//! What cannot be written to. The control thread and the spool's keep it up to date, and users read it. No shard takes
+//! this lock.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::producer::error::Error;
+use crate::producer::metrics::SpoolMetrics;
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::Address;
 
@@ -26,12 +28,17 @@ pub struct Health {
     pub brokers: Vec<BrokerFault>,
     /// The partitions of open topics that cannot be written to, in order.
     pub partitions: Vec<PartitionFault>,
+    /// Set if the spool has been full, or its disk has failed, within the last ten seconds.
+    pub spool: Option<Fault>,
+    /// What waits in the spool, if the producer has one. That is no fault in itself.
+    pub spooled: Option<SpoolMetrics>,
 }
 
 impl Health {
     /// Whether nothing is wrong.
     pub fn is_healthy(&self) -> bool {
-        self.cluster.is_none() && self.coordinator.is_none() && self.brokers.is_empty() && self.partitions.is_empty()
+        let has_shared_fault = self.cluster.is_some() || self.coordinator.is_some() || self.spool.is_some();
+        !has_shared_fault && self.brokers.is_empty() && self.partitions.is_empty()
     }
 }
 
@@ -39,7 +46,8 @@ impl Health {
 impl fmt::Display for Health {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const PARTITIONS_SHOWN: usize = 20;
-        let shared = [("the cluster", &self.cluster), ("the coordinator", &self.coordinator)];
+        let shared =
+            [("the cluster", &self.cluster), ("the coordinator", &self.coordinator), ("the spool", &self.spool)];
         let shared = shared.into_iter().filter_map(|(name, fault)| Some((name.to_owned(), fault.as_ref()?)));
         let brokers = self.brokers.iter().map(|it| (format!("node {}", it.node_id), &it.fault));
         let partitions = self.partitions.iter().take(PARTITIONS_SHOWN).map(|it| match it.partition {
@@ -107,7 +115,7 @@ pub struct PartitionFault {
 /// With the time at which it no longer counts, if there is one.
 pub(crate) type PassingFault = (Fault, Option<Instant>);
 
-fn lasting_at((fault, until): &PassingFault, now: Instant) -> Option<&Fault> {
+pub(crate) fn lasting_at((fault, until): &PassingFault, now: Instant) -> Option<&Fault> {
     until.is_none_or(|until| now < until).then_some(fault)
 }
 
@@ -132,6 +140,9 @@ pub(crate) struct Status {
     /// By the ids of the brokers that shards cannot reach.
     pub unreachable: BTreeMap<i32, Fault>,
     pub topics: BTreeMap<Arc<str>, TopicStatus>,
+    pub spool_fault: Option<PassingFault>,
+    /// With the time at which its oldest record was sent.
+    pub spooled: Option<(SpoolMetrics, Option<Instant>)>,
 }
 
 pub(crate) struct TopicStatus {
@@ -170,7 +181,14 @@ impl Status {
             coordinator: self.coordinator_at(now).cloned(),
             brokers: brokers.into_iter().map(listed).collect(),
             partitions,
+            spool: self.spool_fault.as_ref().and_then(|fault| lasting_at(fault, now)).cloned(),
+            spooled: self.spooled_at(now),
         }
+    }
+
+    pub fn spooled_at(&self, now: Instant) -> Option<SpoolMetrics> {
+        let (metrics, oldest) = self.spooled.clone()?;
+        Some(SpoolMetrics { oldest_record_us: oldest.map_or(0, |at| (now - at).as_micros() as u64), ..metrics })
     }
 
     pub fn coordinator_at(&self, now: Instant) -> Option<&Fault> {

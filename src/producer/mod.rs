@@ -10,6 +10,7 @@
 //! | `send` | On the user's thread: from a record to a committed claim |
 //! | `shard` | On each shard's thread: from a sealed batch to its outcome |
 //! | `control` | On the control thread: metadata, the producer id, transactions and the close |
+//! | `spooler` | On the spool's thread: the shards' writes and reads |
 //! | `api` | The public handles, which start those threads and talk to them |
 
 pub(crate) mod api;
@@ -23,4 +24,5 @@ pub(crate) mod partitioner;
 pub(crate) mod send;
 pub(crate) mod settings;
 pub(crate) mod shard;
+mod spooler;
 mod topic;

@@ -5,7 +5,7 @@
 //! has not ended. The result is exact, and needs no calibration.
 
 use std::cell::Cell;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// The processor may read its counter a little ahead of the instructions before that.
 const MARGIN_NANOS: u32 = 1_000;
@@ -43,6 +43,12 @@ impl WallClock {
 
     pub fn unix_millis_at(self, instant: Instant) -> i64 {
         self.unix_millis + instant.saturating_duration_since(self.instant).as_millis() as i64
+    }
+
+    /// A time that is more than a century off counts as one that is a century off.
+    pub fn instant_at(self, unix_millis: i64) -> Instant {
+        let distance = Duration::from_millis(unix_millis.abs_diff(self.unix_millis).min(100 * 365 * 86_400_000));
+        if unix_millis < self.unix_millis { self.instant - distance } else { self.instant + distance }
     }
 }
 

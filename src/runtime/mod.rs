@@ -40,4 +40,4 @@ pub(crate) use settings::RuntimeSettings;
 pub use settings::{Idle, IoDriver};
 pub(crate) use shard::UnstartedShard;
 pub(crate) use tasks::{Spawner, TaskError};
-pub(crate) use threads::{Runtime, run_on_this_thread, start_shards};
+pub(crate) use threads::{Runtime, Worker, run_on_this_thread, start_shards};

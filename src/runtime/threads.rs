@@ -48,14 +48,35 @@ impl Runtime {
     pub fn start(self, control: MakeMachine, shards: Vec<MakeMachine>) -> Result<Vec<UnstartedShard>, RuntimeError> {
         let shard = |(index, (setup, make))| UnstartedShard::new(ShardId { runtime: self.id, index }, setup, make);
         let shards = self.shards.into_iter().zip(shards).enumerate().map(shard).collect();
-        let set_up = move || self.control.cores.enter().and_then(|()| Ok((EventLoop::new(self.control)?, ())));
-        spawn("kafring-control".into(), set_up, move |event_loop| {
-            let mut machine = control();
-            let ended = catch_unwind(AssertUnwindSafe(|| event_loop.run_to_end(&mut *machine)));
-            machine.stop(ended.is_ok_and(|result| result.inspect_err(log_breakdown).is_ok()), Instant::now());
-        })?()?;
+        start_machine("kafring-control", self.control, control)?;
         Ok(shards)
     }
+}
+
+/// A thread on the control thread's cores, for a machine that blocks.
+pub(crate) struct Worker(LoopSetup);
+
+impl Worker {
+    pub fn new(settings: &RuntimeSettings) -> Result<Self, RuntimeError> {
+        control_setup(settings, &Placement::around_this_thread()).map(Self)
+    }
+
+    pub fn doorbell(&self) -> Arc<Doorbell> {
+        self.0.eventfd.doorbell.clone()
+    }
+
+    pub fn start(self, name: &str, machine: MakeMachine) -> Result<(), RuntimeError> {
+        start_machine(name, self.0, machine)
+    }
+}
+
+fn start_machine(name: &str, setup: LoopSetup, make: MakeMachine) -> Result<(), RuntimeError> {
+    let set_up = move || setup.cores.enter().and_then(|()| Ok((EventLoop::new(setup)?, ())));
+    spawn(name.into(), set_up, move |event_loop| {
+        let mut machine = make();
+        let ended = catch_unwind(AssertUnwindSafe(|| event_loop.run_to_end(&mut *machine)));
+        machine.stop(ended.is_ok_and(|result| result.inspect_err(log_breakdown).is_ok()), Instant::now());
+    })?()
 }
 
 /// Returns when every shard is ready, and says whether all have a ring.

@@ -155,6 +155,8 @@ fn log_holds_only_what_it_may(world: &World, plan: &Plan, history: &History, log
     // Batches that were given up can be late, unless a newer epoch of the same id shuts them out.
     let was_remade = history.old_logs.iter().any(|old| old.is_final && old.name.0 == topic);
     let is_fenced = is_idempotent && forgotten.is_none() && !was_remade && plan.first_epoch == 0;
+    // With acks=0 a topic can close while its records are under way, and open again on another connection.
+    let may_overtake = world.settings.acks == Acks::None && plan.service.closes_topics;
     for stored in &log.records {
         let number = number_of(stored.timestamp);
         let entry = &history.records[number];
@@ -169,7 +171,10 @@ fn log_holds_only_what_it_may(world: &World, plan: &Plan, history: &History, log
             plan.severity != Severity::Calm && (!is_idempotent || forgotten.is_some_and(|last| rank <= last));
         assert!(seen.insert(number) || may_repeat, "{place} is a duplicate");
         let is_in_order = last_ranks.insert(spec.writer, rank) < Some(rank);
-        assert!(is_in_order || !(is_fenced || plan.severity == Severity::Calm), "{place} is out of order");
+        assert!(
+            is_in_order || !(is_fenced || plan.severity == Severity::Calm && !may_overtake),
+            "{place} is out of order"
+        );
     }
 }
 

@@ -6,7 +6,8 @@
 //!               `--> history -----------------------> check <-------------------------------------'
 //! ```
 //!
-//! `consumers` adds the members of a group, each with threads of its own.
+//! `consumers` adds the members of a group, each with threads of its own, and `spool` a disk and a producer that
+//! crashes.
 //!
 //! A run depends on nothing but its seed. Any broken promise is a panic. `seeds` says how to replay one.
 
@@ -21,6 +22,8 @@ mod record;
 mod scenarios;
 mod seeds;
 mod service;
+#[cfg(all(feature = "consumer", feature = "spool"))]
+mod spool;
 mod transactions;
 mod user;
 mod workload;

@@ -46,7 +46,7 @@ pub(super) struct Service {
     pub token_odds: u32,
     deadlines: Vec<Option<Duration>>,
     pub opens_now: bool,
-    closes_topics: bool,
+    pub closes_topics: bool,
     /// Records can fail for their deadlines, or for others' failures, in a healthy cluster.
     pub may_fail_anyway: bool,
 }
@@ -93,6 +93,7 @@ fn random_settings(plan: &Plan, has_deadlines: bool, rng: &mut fastrand::Rng) ->
         max_block: sometimes().filter(|_| is_harsh).map(|_| producer.max_block / 2),
         priority: sometimes().map(|_| Priority::High),
         reserved_memory: sometimes().map(|_| producer.buffer_memory / 4),
+        spool_mode: None,
         gapless: Some(rng.bool() && producer.is_idempotent()),
     }
 }

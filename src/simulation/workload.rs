@@ -8,7 +8,7 @@ use super::record::{RecordSpec, number_of};
 use super::world::{Sites, World};
 use super::writers::Writers;
 use super::{check, ms, one_in, pick, seeds};
-use crate::{Acks, Topic};
+use crate::{Acks, ErrorCode, Topic};
 
 /// How long after the last fault every partition must work again. It covers a dead connection's timeouts.
 pub(super) const RECOVERY: Duration = Duration::from_secs(15);
@@ -244,8 +244,11 @@ impl<'a> Workload<'a> {
             topic.partition_count() == proven && world.cluster.partition_count(name) == Some(proven)
         };
         let are_at_work = self.topics.iter().zip(proven).all(is_at_work);
+        // With one record in each batch and one request in flight, the last waits for eight round trips.
+        let has_time = world.settings.shortest_delivery_timeout() > 25 * self.plan.latency;
         // A refusal can cost others their connection or their epoch.
         if are_at_work
+            && has_time
             && !self.plan.service.may_fail_anyway
             && !self.plan.is_compacted
             && self.plan.severity != Severity::Lying
@@ -289,7 +292,12 @@ impl<'a> Workload<'a> {
                 let is_in_log = |partition, number| {
                     world.log((name, partition)).records.iter().any(|stored| number_of(stored.timestamp) == number)
                 };
-                unproven.retain(|&(partition, number)| partition < count(world) && !is_in_log(partition, number));
+                // A garbled reply can give the producer an id that it has used before, in far higher epochs.
+                let is_fenced = |number: usize| {
+                    let code = world.history.borrow().records[number].failure().and_then(|it| it.cause().code());
+                    self.plan.severity == Severity::Lying && code == Some(ErrorCode::INVALID_PRODUCER_EPOCH)
+                };
+                unproven.retain(|&(it, number)| it < count(world) && !is_in_log(it, number) && !is_fenced(number));
             }
         }
         self.see_all_arrive(world, &proven);

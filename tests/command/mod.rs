@@ -13,5 +13,6 @@ mod produce;
 mod produce_failures;
 mod produce_formats;
 mod produce_recovery;
+mod spool;
 mod transactions;
 mod verify;

@@ -104,14 +104,13 @@ fn fields_give_the_key_the_timestamp_and_headers() {
 }
 
 #[test]
-fn a_compressed_file_is_split_by_its_name_and_one_that_is_cut_short_fails() {
+fn a_compressed_file_is_raw_without_a_format_and_one_that_is_cut_short_fails() {
     let (broker, folder, input) = (broker_with(1), tempfile::tempdir().unwrap(), numbered_lines(3));
     let (path, compressed) = (folder.path().join("app.log.gz"), gzip(input.as_bytes()));
     std::fs::write(&path, &compressed).unwrap();
-    produce(&broker, "-l").arg(&path).run().succeeds();
-    assert!(values(&broker).iter().eq(input.lines()));
+    assert_has(&produce(&broker, "-l -D none").arg(&path).run().succeeds().stderr(), &["is split as it is"]);
     produce(&broker, "").arg(&path).run().succeeds();
-    assert_eq!(records(&broker)[3].value.as_ref(), Some(&compressed));
+    assert!(records(&broker).into_iter().map(|record| record.value.unwrap()).eq([compressed.clone(), compressed]));
 
     let cut = gzip(b"id\n1\n23456");
     produce(&broker, "--format csv").feed(&cut[..cut.len() - 4]).fails_with(&["cannot read stdin"]);

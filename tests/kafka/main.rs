@@ -19,6 +19,7 @@ mod records;
 mod replication;
 mod security;
 mod service;
+mod spool;
 mod topics;
 mod transactions;
 mod ways;

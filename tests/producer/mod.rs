@@ -19,6 +19,7 @@ mod prometheus;
 mod record_tokens;
 mod sending;
 mod slow_link;
+mod spool;
 mod stress;
 mod support;
 #[cfg(feature = "oidc")]

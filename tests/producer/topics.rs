@@ -70,6 +70,18 @@ fn a_close_loses_nothing_that_was_accepted(driver: IoDriver) {
 }
 
 #[test]
+fn a_flush_after_the_close_answers_for_its_own_unassigned_records() {
+    let rig = Rig::new(kafring::IoDriver::Auto, 1, 1);
+    rig.broker.stop_node(0).unwrap();
+    let producer = rig.builder().build().unwrap();
+    let [sent_to, unused] = [TOPIC, "unused"].map(|name| producer.topic_now(name).wait().unwrap());
+    sent_to.try_send(Record::new("lost")).unwrap();
+    assert!(producer.close(Duration::ZERO).wait().is_err());
+    assert!(sent_to.flush().wait().is_err());
+    unused.flush().wait().unwrap();
+}
+
+#[test]
 fn a_topic_or_a_writer_is_flushed_alone() {
     let rig = Rig::new(IoDriver::Auto, 1, 1);
     let (producer, topic) = rig.open(|b| b.linger(LONG).delivery_timeout(20 * LONG));

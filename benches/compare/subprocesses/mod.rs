@@ -6,8 +6,9 @@ mod events;
 mod floors;
 mod producer;
 
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, io};
+use std::{env, fs, io};
 
 use clap::ValueEnum;
 use kafring::broker::Broker;
@@ -35,12 +36,21 @@ fn drive(contender: Contender) {
         Contender::Floor => floors::encode_and_send(job),
         Contender::Bare => floors::bare_loop(job),
         Contender::BareReceive => floors::bare_receive_loop(job),
+        Contender::BareDisk => floors::bare_disk_loop(job, &own_directory(contender)),
         Contender::Codec if job.pace == Pace::Read => floors::decompression_alone(job),
         Contender::Codec => floors::codec_alone(job),
         Contender::SerdeJson => floors::serde_json_alone(job),
         _ if job.pace == Pace::Read && job.commit_ms.is_none() => consumer::read(job),
         row => producer::drive(job, row),
     }
+}
+
+/// A new one among the workload's files, which the runner removes.
+fn own_directory(contender: Contender) -> PathBuf {
+    let values = env::args().find_map(|argument| argument.strip_prefix("values=").map(PathBuf::from)).unwrap();
+    let directory = values.with_file_name(format!("{contender:?}"));
+    fs::create_dir_all(&directory).unwrap();
+    directory
 }
 
 /// Each of `topics` is a name, `=` and a number of partitions. Records are discarded, unless some are to be read.

@@ -85,6 +85,7 @@ impl Workload {
             _ if !self.has_peers => false,
             Contender::Barnabas if !self.is_idempotent || matches!(self.pace, Pace::Read | Pace::TimeToRead) => false,
             _ if self.feature == Some(Feature::Tokens) => contender == Contender::Librdkafka,
+            _ if self.variants.contains(&Contender::Durable) => contender == Contender::Librdkafka,
             _ if self.destination == Destination::KafkaTls => contender == Contender::Librdkafka,
             _ => self.commit_ms.is_none() || contender == Contender::Java,
         })

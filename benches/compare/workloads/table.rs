@@ -296,6 +296,13 @@ pub const WORKLOADS: &[Workload] = &[
         ..ORDERS
     },
     Workload {
+        name: "spool-100b",
+        title: "100 B, no key, with a spool",
+        floors: &[Contender::BareDisk],
+        variants: &[Contender::Overflow, Contender::Durable, Contender::Draining],
+        ..PLAIN
+    },
+    Workload {
         name: "load-jsonl",
         title: "A file of 300 B JSON lines: with a key field, and kcat with no key",
         loads_file: true,

@@ -94,6 +94,10 @@ typedef enum {
     KAFRING_ERR_UNHEALTHY = 25,
     // No outcome waits. That is no failure, so kafring_last_error does not change.
     KAFRING_NO_OUTCOME = 26,
+    // The spool is in use, full or damaged, or its disk has failed.
+    KAFRING_ERR_SPOOL = 27,
+    // The producer has closed, and left records in its spool for the next start.
+    KAFRING_ERR_SPOOLED = 28,
 } kafring_status_t;
 
 // What to do after KAFRING_ERR_TRANSACTION.
@@ -371,6 +375,9 @@ kafring_status_t kafring_topic_send_record(kafring_topic_t *topic, const kafring
 // As kafring_producer_flush, for this topic alone. It gives KAFRING_ERR_UNDELIVERED if any record of the topic has
 // failed since this handle was made, or was last told so.
 kafring_status_t kafring_topic_flush(kafring_topic_t *topic);
+
+// As kafring_topic_flush, but a record that is safe in the spool (spool.dir) need not be delivered.
+kafring_status_t kafring_topic_sync(kafring_topic_t *topic);
 
 // Lets a partition that has stopped at a gap take records again, once all that it had accepted have their outcomes.
 kafring_status_t kafring_topic_resume(kafring_topic_t *topic, uint32_t partition);

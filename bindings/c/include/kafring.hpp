@@ -272,6 +272,7 @@ public:
     }
 
     void flush() const { check(kafring_topic_flush(handle())); }
+    void sync() const { check(kafring_topic_sync(handle())); }
     void resume(std::uint32_t partition) const { check(kafring_topic_resume(handle(), partition)); }
     void close() const { check(kafring_topic_close(handle())); }
 

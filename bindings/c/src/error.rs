@@ -69,6 +69,10 @@ pub enum kafring_status_t {
     KAFRING_ERR_UNHEALTHY = 25,
     /// No outcome waits. That is no failure, so kafring_last_error does not change.
     KAFRING_NO_OUTCOME = 26,
+    /// The spool is in use, full or damaged, or its disk has failed.
+    KAFRING_ERR_SPOOL = 27,
+    /// The producer has closed, and left records in its spool for the next start.
+    KAFRING_ERR_SPOOLED = 28,
 }
 
 /// What to do after KAFRING_ERR_TRANSACTION.
@@ -149,6 +153,8 @@ pub(crate) fn status_of(error: &Error) -> kafring_status_t {
         Error::WouldDeadlock => KAFRING_ERR_WOULD_DEADLOCK,
         Error::Forked => KAFRING_ERR_FORKED,
         Error::Crashed => KAFRING_ERR_CRASHED,
+        Error::Spool(_) => KAFRING_ERR_SPOOL,
+        Error::Spooled => KAFRING_ERR_SPOOLED,
         _ => KAFRING_ERR_INTERNAL,
     }
 }

@@ -103,6 +103,12 @@ pub unsafe extern "C" fn kafring_topic_flush(topic: *mut kafring_topic_t) -> kaf
     guard(|| finish(handle::shared(topic)?.0.flush(), Pending::wait))
 }
 
+/// As kafring_topic_flush, but a record that is safe in the spool (spool.dir) need not be delivered.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kafring_topic_sync(topic: *mut kafring_topic_t) -> kafring_status_t {
+    guard(|| finish(handle::shared(topic)?.0.sync(), Pending::wait))
+}
+
 /// Lets a partition that has stopped at a gap take records again, once all that it had accepted have their outcomes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kafring_topic_resume(topic: *mut kafring_topic_t, partition: u32) -> kafring_status_t {

@@ -181,7 +181,7 @@ impl Intake {
     /// The batches that have been taken.
     pub fn taken(&self, slot: usize) -> Watermark {
         let PartitionIntake { shared, exclusive, .. } = &self.partitions[slot];
-        Watermark { shared: shared.taken(), exclusive: exclusive.as_ref().map_or(0, |it| it.taken()) }
+        Watermark { shared: shared.taken(), exclusive: exclusive.as_ref().map_or(0, |it| it.taken()), restored: false }
     }
 
     /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell.
@@ -218,6 +218,7 @@ impl Intake {
         Watermark {
             shared: shared.seal_all(queue, false, now),
             exclusive: exclusive.as_ref().map_or(0, |it| it.next_serial()),
+            restored: true,
         }
     }
 

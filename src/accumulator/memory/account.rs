@@ -20,6 +20,14 @@ impl Account {
     }
 }
 
+/// What a partition's batches may pile up behind. Each has accounts of its own, so that it cannot crowd out the others.
+#[derive(Clone, Copy)]
+pub(crate) enum Bottleneck {
+    Leader,
+    Compression,
+    Disk,
+}
+
 /// How many slabs each reserving topic is sure of. Their accounts are the last, and nobody else is charged to those.
 #[derive(Default)]
 pub(crate) struct Reservations(Box<[u32]>);
@@ -29,14 +37,17 @@ impl Reservations {
         Self(bytes.take(RESERVATIONS_MAX).map(|bytes| (bytes / SLAB_BYTES) as u32).collect())
     }
 
-    /// `leader` counts the brokers from 0. Batches that wait to be compressed have an account of their own, so that
-    /// they cannot crowd out plain ones.
-    pub fn account(&self, reservation: Option<usize>, leader: Option<usize>, is_compressed: bool) -> Account {
+    /// `leader` counts the brokers from 0.
+    pub fn account(&self, reservation: Option<usize>, leader: Option<usize>, bottleneck: Bottleneck) -> Account {
         let common = Self::first_account(self.0.len()) + BROKER_ACCOUNTS_EACH;
         Account(match (reservation.map(Self::first_account), leader) {
             (first, None) => first.unwrap_or(0),
             (Some(first), Some(leader)) => first + 1 + leader % BROKER_ACCOUNTS_EACH,
-            (None, Some(leader)) => 1 + (2 * leader + usize::from(is_compressed)) % common,
+            (None, Some(leader)) => match bottleneck {
+                Bottleneck::Leader => 1 + 2 * leader % common,
+                Bottleneck::Compression => 1 + (2 * leader + 1) % common,
+                Bottleneck::Disk => common - leader % common,
+            },
         } as u16)
     }
 
@@ -68,7 +79,10 @@ fn no_account_is_shared_with_a_reservation() {
         let reservations = Reservations::of_bytes(std::iter::repeat_n(SLAB_BYTES, count));
         let accounts_of = |reservation| {
             let leaders = (0..100).map(Some).chain([None]);
-            let all = leaders.flat_map(|leader| [false, true].map(|it| reservations.account(reservation, leader, it)));
+            let all = leaders.flat_map(|leader| {
+                [Bottleneck::Leader, Bottleneck::Compression, Bottleneck::Disk]
+                    .map(|it| reservations.account(reservation, leader, it))
+            });
             all.fold(0, |set, account| set | account.bit())
         };
         let sets: Vec<u64> = (0..count).map(Some).chain([None]).map(accounts_of).collect();

@@ -43,8 +43,10 @@ fn a_partition_that_no_shard_serves_refuses_records() {
 
 #[test]
 fn a_refusal_names_the_accounts_that_are_in_the_way() {
-    let (mut rig, [ours, theirs]) =
-        (SmallRig::new(0), [false, true].map(|it| Reservations::default().account(None, Some(7), it)));
+    let (mut rig, [ours, theirs]) = (
+        SmallRig::new(0),
+        [Bottleneck::Leader, Bottleneck::Compression].map(|it| Reservations::default().account(None, Some(7), it)),
+    );
     let (pool, queues) = (rig.pool.clone(), rig.queues.clone());
     let fill = |account| {
         queues[0].set_account(account);
@@ -65,8 +67,10 @@ fn a_refusal_names_the_accounts_that_are_in_the_way() {
 
 #[test]
 fn a_batch_that_changed_its_leader_is_refunded_to_both() {
-    let (mut rig, accounts) =
-        (SmallRig::new(POOL_BYTES), [0, 1].map(|it| Reservations::default().account(None, Some(it), false)));
+    let (mut rig, accounts) = (
+        SmallRig::new(POOL_BYTES),
+        [0, 1].map(|it| Reservations::default().account(None, Some(it), Bottleneck::Leader)),
+    );
     rig.pool.set_shared(true);
     for account in accounts {
         rig.queues[0].set_account(account);

@@ -11,6 +11,7 @@ mod interrupt;
 mod output;
 mod produce;
 mod settings;
+mod spool;
 mod text_file;
 
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Produce(Box<produce::Args>),
     /// Print the records of topics, as kcat -C and -G do
     Consume(Box<consume::Args>),
+    /// Show the records that wait in a spool, send them, or print them
+    Spool(spool::Args),
     /// Run the embedded broker, which is for trying and testing
     Broker(broker::Args),
     /// Check this machine, and a cluster and its topics if they are given, and say what to change
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Firehose(args) => firehose::run(&args),
         Command::Produce(args) => produce::run(*args),
         Command::Consume(args) => consume::run(&args),
+        Command::Spool(args) => spool::run(&args),
         Command::Broker(args) => broker::run(&args),
         Command::Doctor(args) => doctor::run(&args),
     };

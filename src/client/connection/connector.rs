@@ -14,7 +14,7 @@ use crate::runtime::SocketId;
 pub(crate) struct Connector {
     settings: Arc<ConnectionSettings>,
     pub credentials: Credentials,
-    pub(super) cluster_id: ClusterId,
+    pub cluster_id: ClusterId,
     connections_made: Arc<AtomicU64>,
 }
 

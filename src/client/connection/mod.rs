@@ -136,7 +136,7 @@ impl Connection {
 
     /// Fails if the metadata is of another cluster than all before it.
     pub fn check_cluster(&self, metadata: &ClusterMetadata) -> Result<(), Cause> {
-        if self.channel.settings.checks_cluster { self.connector.cluster_id.check(metadata) } else { Ok(()) }
+        self.connector.cluster_id.check(metadata, self.channel.settings.checks_cluster)
     }
 
     /// Starts to connect, unless that is done or under way. During a backoff it returns when to call again.
@@ -370,7 +370,7 @@ impl Connection {
         self.sasl.advance(&mut self.channel, &mut self.rng, now, io)?;
         match self.state {
             State::Authenticating if !self.sasl.admits_requests() || self.channel.in_flight.is_writing() => {}
-            State::Authenticating if self.connector.cluster_id.is_known() => {
+            State::Authenticating if self.channel.settings.checks_cluster && self.connector.cluster_id.is_known() => {
                 self.state = State::Identifying;
                 self.channel.request(&MetadataRequest::default().with_topics(Some(Vec::new())), now, io)?;
             }

@@ -1,6 +1,7 @@
 //! The producer's settings, as typed methods.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +10,13 @@ use super::assembly::Assembly;
 use crate::client::settings::{DURATION_MAX, Sasl, Tls};
 use crate::producer::error::Error;
 use crate::producer::partitioner::{KeyHash, Keyless, Partitioner};
-use crate::producer::settings::{ProducerSettings, TopicSettings};
+use crate::producer::settings::{ProducerSettings, SpoolMode, TopicSettings};
 use crate::producer::shard::{Callback, Report};
 use crate::protocol::batch::Compression;
 use crate::protocol::produce::Acks;
 use crate::runtime::clock::WallClock;
-use crate::runtime::{Idle, IoDriver, Runtime, UnstartedShard, choose_driver, start_shards};
+use crate::runtime::{Idle, IoDriver, Runtime, UnstartedShard, Worker, choose_driver, start_shards};
+use crate::spool::Disk;
 
 /// A producer's settings. Each method names the Kafka setting that it stands for; `docs/configuration.md` has the
 /// defaults, and the rarer settings, which [`properties`](Self::properties) takes.
@@ -113,6 +115,18 @@ impl Builder {
         key_hash(hash: KeyHash) => key_hash = hash;
         /// How a record without a key picks its partition.
         keyless(choice: Keyless) => keyless = choice;
+        /// `spool.mode`: when batches go to the [spool](Self::spool).
+        spool_mode(mode: SpoolMode) => spool.mode = Some(mode);
+        /// `spool.max.age.ms`: how long after its batch's first record a spooled record fails. There is no limit unless
+        /// you set one.
+        spool_max_age(age: Duration) => spool.max_age = age.min(DURATION_MAX);
+    }
+
+    /// `spool.dir` and `spool.max.bytes`: keeps batches on disk while the cluster does not take them, and sends what an
+    /// earlier producer has left there. It needs the `spool` feature. `docs/spool.md` has the guarantees.
+    pub fn spool(mut self, directory: impl Into<PathBuf>, max_bytes: u64) -> Self {
+        (self.settings.spool.directory, self.settings.spool.limit) = (Some(directory.into()), max_bytes as usize);
+        self
     }
 
     /// Compresses one topic differently from the others.
@@ -155,7 +169,8 @@ impl Builder {
         self
     }
 
-    /// Checks the settings, allocates `buffer.memory` and starts the threads. No broker is contacted yet.
+    /// Checks the settings, allocates `buffer.memory`, opens the spool and starts the threads. No broker is contacted
+    /// yet.
     pub fn build(self) -> Result<Producer, Error> {
         let (producer, shards) = self.start_control()?;
         let spawners = shards.iter().map(UnstartedShard::spawner).collect();
@@ -169,9 +184,24 @@ impl Builder {
         self.settings.validate()?;
         self.settings.runtime.io_driver = choose_driver(self.settings.runtime.io_driver)?;
         let runtime = Runtime::new(&self.settings.runtime)?;
-        let Assembly { producer, control, shards } =
-            Assembly::new(self, runtime.id, &runtime.doorbells(), WallClock::now(), fastrand::Rng::new())?;
-        Ok((producer, runtime.start(control, shards)?))
+        let disk = self.lock_spool()?;
+        let worker = disk.as_ref().map(|_| Worker::new(&self.settings.runtime)).transpose()?;
+        let spool = disk.zip(worker.as_ref().map(Worker::doorbell));
+        let Assembly { producer, control, shards, spooler } =
+            Assembly::new(self, runtime.id, &runtime.doorbells(), spool, WallClock::now(), fastrand::Rng::new())?;
+        let shards = runtime.start(control, shards)?;
+        if let Some((worker, spooler)) = worker.zip(spooler) {
+            worker.start("kafring-spool", spooler)?;
+        }
+        Ok((producer, shards))
+    }
+
+    fn lock_spool(&self) -> Result<Option<Box<dyn Disk>>, Error> {
+        #[cfg(feature = "spool")]
+        if let Some(directory) = &self.settings.spool.directory {
+            return Ok(Some(Box::new(crate::spool::Files::lock(directory)?)));
+        }
+        Ok(None)
     }
 }
 

@@ -18,12 +18,13 @@ impl Producer {
         for (_, live) in shards.iter().flat_map(|shard| shard.broker_metrics.iter()) {
             live.add_to(brokers.entry(live.node_id).or_default());
         }
-        let mut open_topics = Vec::new();
+        let (mut open_topics, mut spool) = (Vec::new(), None);
         // In a forked child the lock may be held for good.
         if !self.shared.process.is_left_behind() {
             let status = self.shared.status.lock();
             brokers.values_mut().for_each(|broker| broker.address = status.address_of(broker.node_id));
             open_topics.extend(status.topics.values().map(|topic| topic.shared.clone()));
+            spool = status.spooled_at(now);
         }
         let mut topics = Vec::new();
         for topic in open_topics {
@@ -39,6 +40,7 @@ impl Producer {
             shards: shards.iter().map(|it| it.metrics.read(it.pool.capacity_bytes(), it.pool.used_bytes())).collect(),
             topics,
             brokers: brokers.into_values().collect(),
+            spool,
         }
     }
 

@@ -10,7 +10,7 @@ use crate::client::Connector;
 use crate::client::settings::{DURATION_MAX, Secret};
 use crate::producer::error::Error;
 use crate::producer::health::SharedStatus;
-use crate::producer::message::{Failures, Promise, ShardHandle, Shards, ToControl, ToShard};
+use crate::producer::message::{Failures, Goal, Promise, ShardHandle, Shards, ToControl, ToShard};
 use crate::producer::send::Partitioning;
 use crate::producer::settings::ProducerSettings;
 use crate::producer::topic::SharedTopic;
@@ -26,6 +26,8 @@ pub(super) struct ProducerShared {
     pub partitioning: Partitioning,
     pub control: Arc<Mailbox<ToControl>>,
     pub shards: Shards,
+    /// Those that were opened at the start, because the spool had records for them.
+    pub spooled_topics: Vec<Listener<Result<Arc<SharedTopic>, Error>>>,
     pub status: Arc<SharedStatus>,
     pub closed: Arc<Signal<Result<(), Error>>>,
     /// The outcome of the newest commit. Only the user's threads lock it.
@@ -46,6 +48,7 @@ impl ProducerShared {
     pub fn flush_shards<T: Clone + Send + Sync, M: Fn(Promise<T>) -> ToShard + Send>(
         &self,
         has_unassigned: bool,
+        opening: Vec<Listener<Result<Arc<SharedTopic>, Error>>>,
         message: M,
     ) -> impl Future<Output = Result<Vec<T>, Error>> + Send + use<T, M> {
         let shards = self.shards.clone();
@@ -59,6 +62,13 @@ impl ProducerShared {
         };
         let mut round = ask();
         async move {
+            // The first round must find the topics that the spool has records for.
+            if !opening.is_empty() {
+                for topic in opening {
+                    topic.value().await?;
+                }
+                round = ask();
+            }
             if has_unassigned {
                 // What these say is not passed on, and so is said again.
                 for answer in round {
@@ -71,6 +81,16 @@ impl ProducerShared {
                 answers.push(answer.value().await?);
             }
             Ok(answers)
+        }
+    }
+
+    /// The answer of a flush whose second round has come after a close, which has done its work.
+    pub fn flushed_by_close(&self, goal: Goal) -> impl Future<Output = Result<(), Error>> + Send + use<> {
+        let (closed, status) = (Listener::new(self.closed.clone()), self.status.clone());
+        async move {
+            let result = closed.value().await;
+            let is_spooled = status.lock().spooled.as_ref().is_some_and(|(spool, _)| spool.batches > 0);
+            if is_spooled && goal == Goal::Outcome { Err(Error::Spooled) } else { result }
         }
     }
 }
@@ -136,21 +156,34 @@ impl Producer {
     ///
     /// It fails with [`Error::Undelivered`] if any of them failed, unless an earlier flush of the producer has already
     /// said so, to whoever called that. So where several tasks flush, each should use [`Topic::flush`].
+    ///
+    /// With a [spool](Builder::spool) it waits for an earlier producer's records too, and for as long as an outage
+    /// lasts.
     pub fn flush(&self) -> Pending<()> {
-        let has_unassigned = self.shared.status.unassigned_topics.load(Ordering::Acquire) > 0;
-        let answers = self.shared.flush_shards(has_unassigned, ToShard::Flush);
-        let closed = Listener::new(self.shared.closed.clone());
+        self.flush_until(Goal::Outcome)
+    }
+
+    /// As [`flush`](Self::flush), but a record that is safe in the [spool](Builder::spool) need not be delivered. So
+    /// this works while the cluster is down. Calls that overlap share their writes to the disk.
+    pub fn sync(&self) -> Pending<()> {
+        self.flush_until(Goal::Disk)
+    }
+
+    fn flush_until(&self, goal: Goal) -> Pending<()> {
+        let opening: Vec<_> = self.shared.spooled_topics.iter().filter(|it| it.get().is_none()).cloned().collect();
+        let has_unassigned = !opening.is_empty() || self.shared.status.unassigned_topics.load(Ordering::Acquire) > 0;
+        let answers = self.shared.flush_shards(has_unassigned, opening, move |promise| ToShard::Flush(goal, promise));
+        let closed = self.shared.flushed_by_close(goal);
         self.shared.pending(async move {
             match answers.await {
-                // A close has come before the second round, and has done its work.
-                Err(Error::Closed) if has_unassigned => closed.value().await,
+                Err(Error::Closed) if has_unassigned => closed.await,
                 answers => answers?.into_iter().fold(Failures::default(), Failures::merged).into_result(),
             }
         })
     }
 
     /// Refuses new records, flushes, and stops the producer's threads. Records that have no outcome after `timeout`
-    /// fail.
+    /// fail, unless a [spool](Builder::spool) takes them: those stay there for the next start, which is no failure.
     ///
     /// It closes the producer for every clone, and fails as [`flush`](Self::flush) does. It aborts an open
     /// [`Transaction`](super::Transaction), lets a commit that is under way finish, and fails if the coordinator has

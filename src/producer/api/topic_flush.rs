@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Pending, Topic};
 use crate::producer::error::Error;
-use crate::producer::message::{Promise, ToControl, ToShard};
+use crate::producer::message::{Goal, Promise, ToControl, ToShard};
 use crate::producer::outcome::TopicFailure;
 use crate::producer::topic::SharedTopic;
 
@@ -33,11 +33,33 @@ impl Topic {
     /// An error may be about any record of the topic that was sent before the error came, even another sender's. Only a
     /// [`Delivery`](crate::Delivery) speaks of one record.
     pub fn flush(&self) -> Pending<()> {
+        self.flush_until(Goal::Outcome)
+    }
+
+    /// As [`flush`](Self::flush), but a record that is safe in the [spool](crate::Builder::spool) need not be
+    /// delivered. After `Ok`, all that this handle has sent outlasts a crash and a power cut.
+    pub fn sync(&self) -> Pending<()> {
+        self.flush_until(Goal::Disk)
+    }
+
+    fn flush_until(&self, goal: Goal) -> Pending<()> {
         let (topic, asked) = (self.shared.clone(), self.shared.clone());
-        let message = move |promise| ToShard::FlushTopic(asked.clone(), promise);
-        let answers = self.producer.flush_shards(self.partition_count() == 0, message);
+        let message = move |promise| ToShard::FlushTopic(asked.clone(), goal, promise);
+        let (has_unassigned, closed) = (self.partition_count() == 0, self.producer.flushed_by_close(goal));
+        let answers = self.producer.flush_shards(has_unassigned, Vec::new(), message);
+        let told = self.told.since.get().map_or(self.told.at_first, |told| told.load(Relaxed));
         self.tell_of(async move {
-            let failures = answers.await?.into_iter().flatten().collect();
+            let failures = match answers.await {
+                // Failures that the close tells of are not this handle's, if the topic has had none.
+                Err(Error::Closed) if has_unassigned => {
+                    return match closed.await {
+                        _ if topic.failed_records.load(Relaxed) > told => Err(Error::Closed),
+                        Ok(()) | Err(Error::Undelivered { .. }) => Ok(Vec::new()),
+                        Err(error) => Err(error),
+                    };
+                }
+                answers => answers?.into_iter().flatten().collect(),
+            };
             if topic.is_closed() { topic.closed.clone().value().await } else { Ok(failures) }
         })
     }

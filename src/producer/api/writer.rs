@@ -59,6 +59,11 @@ impl<'t> Writer<'t> {
         self.topic.flush()
     }
 
+    /// As [`Topic::sync`].
+    pub fn sync(&self) -> Pending<()> {
+        self.topic.sync()
+    }
+
     /// As [`Topic::try_send`].
     #[inline(always)]
     pub fn try_send<'a, K: Serializer, V: Serializer>(

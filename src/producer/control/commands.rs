@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Control;
 use crate::producer::error::Error;
+use crate::producer::message::spool::ToSpooler;
 use crate::producer::message::{Promise, ReleasedTopic, ToControl, ToShard, broadcast};
 use crate::producer::topic::SharedTopic;
 
@@ -64,6 +65,15 @@ impl Control {
                 self.failures.merge(failures);
                 self.is_orderly &= is_orderly;
                 // With one shard's partitions dead, the others finish their work and stop too.
+                if self.closing.is_none() {
+                    self.begin_close(self.settings.longest_delivery_timeout(), now);
+                }
+                if let Some(spooler) = self.spooler.as_ref().filter(|_| self.shards_running == 0) {
+                    spooler.post(ToSpooler::Close);
+                }
+            }
+            ToControl::SpoolerStopped { is_orderly } => {
+                (self.spooler, self.is_orderly) = (None, self.is_orderly && is_orderly);
                 if self.closing.is_none() {
                     self.begin_close(self.settings.longest_delivery_timeout(), now);
                 }

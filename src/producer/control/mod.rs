@@ -27,6 +27,7 @@ use warnings::Warnings;
 use crate::client::{Brokers, Cause, ConnectionError, MetadataRefresh, Telemetry};
 use crate::producer::error::Error;
 use crate::producer::health::SharedStatus;
+use crate::producer::message::spool::{SPOOL_CLOSE_MAX, ToSpooler};
 use crate::producer::message::{Failures, Shards, ToControl, ToShard, broadcast};
 use crate::producer::settings::ProducerSettings;
 use crate::producer::topic::RefreshRequest;
@@ -61,6 +62,8 @@ pub(crate) struct Control {
     /// The timeout of the close that is under way, and when it passes.
     closing: Option<(Duration, Instant)>,
     shards_running: usize,
+    /// Until it has stopped.
+    spooler: Option<Arc<Mailbox<ToSpooler>>>,
     /// What the shards that have stopped had to say.
     failures: Failures,
     is_orderly: bool,
@@ -80,9 +83,10 @@ impl Machine for Control {
             self.handle_message(message, now);
         }
         let close_shards_at = self.close_shards_when_assigned(now);
-        let give_up_at = self.closing.map(|(_, deadline)| deadline + CLOSE_GRACE);
+        let grace = CLOSE_GRACE + self.spooler.as_ref().map_or(Duration::ZERO, |_| SPOOL_CLOSE_MAX);
+        let give_up_at = self.closing.map(|(_, deadline)| deadline + grace);
         let is_ending = self.transactions.as_ref().is_some_and(|transactions| transactions.holds_up_close(now));
-        let is_done = self.shards_running == 0 && !is_ending;
+        let is_done = self.shards_running == 0 && self.spooler.is_none() && !is_ending;
         let deadline = self.closing.map_or(now, |(_, deadline)| deadline);
         if is_done && !self.telemetry.holds_up_close(deadline, now) || give_up_at.is_some_and(|at| at <= now) {
             self.brokers.close_all(io);
@@ -121,11 +125,12 @@ impl Machine for Control {
         self.mailbox.close();
         self.warnings.write(true, now);
         broadcast(&self.shards, || ToShard::Close(Duration::ZERO, now));
+        self.spooler.iter().for_each(|spooler| _ = spooler.post(ToSpooler::Close));
         self.monitor.note_cluster(Some(if self.closing.is_some() { Error::Closed } else { Error::Crashed }), now);
         let late = |last| self.closing.map(|(timeout, _)| Error::timed_out("the timeout of close", timeout, last));
         let ended = self.transactions.take().map(|it| it.stop(|last| late(last).unwrap_or(Error::Crashed)));
         self.closed.set(match late(None) {
-            Some(error) if self.shards_running > 0 => Err(error),
+            Some(error) if self.shards_running > 0 || self.spooler.is_some() => Err(error),
             _ if is_orderly && self.is_orderly => ended.unwrap_or(std::mem::take(&mut self.failures).into_result()),
             _ => Err(Error::Crashed),
         });
@@ -158,6 +163,7 @@ impl Control {
             producer_id: ProducerIdFetcher::new(&settings),
             closing: None,
             shards_running: shards.len(),
+            spooler: shards[0].spooler.clone(),
             failures: Failures::default(),
             is_orderly: true,
             settings,

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Release;
 use std::time::Instant;
 
 use crate::producer::error::Error;
-use crate::producer::health::{FAULT_MEMORY, Fault, SharedStatus, TopicStatus};
+use crate::producer::health::{FAULT_MEMORY, Fault, SharedStatus, TopicStatus, lasting_at};
 use crate::producer::message::MetadataUpdate;
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::ErrorCode;
@@ -82,7 +82,7 @@ impl Monitor {
         let mut status = self.status.lock();
         for (name, partition, cause) in refusals {
             let Some(TopicStatus { refusing, .. }) = status.topics.get_mut(&name) else { continue };
-            let before = refusing.remove(&partition).filter(|(_, until)| until.is_none_or(|until| now < until));
+            let before = refusing.remove(&partition).filter(|fault| lasting_at(fault, now).is_some());
             let (since, Some(cause)) = (before.map_or(now, |(fault, _)| fault.since), cause) else { continue };
             let until = (!matches!(cause, Error::PartitionStopped { .. })).then(|| now + FAULT_MEMORY);
             refusing.insert(partition, (Fault { since, cause }, until));

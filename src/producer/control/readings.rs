@@ -65,7 +65,13 @@ fn snapshot(shards: &Shards) -> Metrics {
         live.add_to(brokers.entry(live.node_id).or_default());
     }
     let shards = shards.iter().map(|it| it.metrics.read(it.pool.capacity_bytes(), it.pool.used_bytes())).collect();
-    Metrics { client_id: String::new(), shards, topics: Vec::new(), brokers: brokers.into_values().collect() }
+    Metrics {
+        spool: None,
+        client_id: String::new(),
+        shards,
+        topics: Vec::new(),
+        brokers: brokers.into_values().collect(),
+    }
 }
 
 /// The mean and the maximum, unless nothing was measured.

@@ -50,6 +50,8 @@ impl fmt::Display for Error {
                 let topics = list_topics(topics.iter());
                 write!(f, "{records} records were not delivered to {topics}; one of them was {first}")
             }
+            Self::Spool(error) => error.fmt(f),
+            Self::Spooled => f.write_str("the producer has closed, and left records in its spool for the next start"),
             Self::Transaction { recovery, cause } => write!(f, "{recovery}: {cause}"),
             Self::TransactionAborted => f.write_str("the transaction was aborted"),
             Self::Misuse(reason) => f.write_str(reason),

@@ -17,6 +17,7 @@ use crate::client::{ClientError, ConnectionError};
 use crate::protocol::ErrorCode;
 use crate::runtime::RuntimeError;
 use crate::runtime::sync::BrokenPromise;
+use crate::spool::SpoolError;
 
 /// Why an operation failed. Each message names the cause, and the setting if there is one to change.
 ///
@@ -138,6 +139,10 @@ pub enum Error {
         /// Their topics, in alphabetical order.
         topics: Arc<[Arc<str>]>,
     },
+    /// The spool cannot be opened, written or read.
+    Spool(SpoolError),
+    /// The producer has closed with the record safe in its spool. The next one that opens the spool will send it.
+    Spooled,
     /// A transaction could not begin, go on or end.
     #[non_exhaustive]
     Transaction {
@@ -214,6 +219,7 @@ impl std::error::Error for Error {
         match self {
             Self::System { cause, .. } | Self::Serialize { cause } => Some(&**cause),
             Self::Connection(error) => error.source(),
+            Self::Spool(error) => error.source(),
             Self::Undelivered { first, .. } => Some(first),
             _ => Some(self.wrapped()?),
         }
@@ -229,6 +235,12 @@ impl From<ConfigError> for Error {
 impl From<ConnectionError> for Error {
     fn from(error: ConnectionError) -> Self {
         Self::Connection(Arc::new(error))
+    }
+}
+
+impl From<SpoolError> for Error {
+    fn from(error: SpoolError) -> Self {
+        Self::Spool(error)
     }
 }
 

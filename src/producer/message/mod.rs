@@ -2,6 +2,7 @@
 
 mod failures;
 mod offsets;
+pub(crate) mod spool;
 pub(crate) mod transaction;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use failures::{FailedBatch, Failures};
 pub use offsets::GroupOffsets;
+use spool::{SpoolReply, ToSpooler};
 use transaction::{TransactionCommand, TransactionEvent};
 
 use crate::accumulator::{Grant, Pool};
@@ -34,7 +36,8 @@ pub(crate) struct ShardHandle {
     pub metrics: LiveMetrics,
     pub broker_metrics: boxcar::Vec<Arc<LiveBrokerMetrics>>,
     pub backlogs: Backlogs,
-    /// This and the next are the same for all of a producer's shards.
+    /// This and the next two are the same for all of a producer's shards.
+    pub spooler: Option<Arc<Mailbox<ToSpooler>>>,
     pub outcomes: Arc<OutcomeQueue>,
     pub has_warned_of_memory: Arc<AtomicBool>,
 }
@@ -58,8 +61,9 @@ pub(crate) enum ToShard {
     /// Connect to all leaders, to see whether that works. These brokers are thought to be out of reach.
     CheckConnections(Vec<i32>),
     WaitForMemory(MemoryRequest),
-    Flush(Promise<Failures>),
-    FlushTopic(Arc<SharedTopic>, Promise<Option<TopicFailure>>),
+    Spool(SpoolReply),
+    Flush(Goal, Promise<Failures>),
+    FlushTopic(Arc<SharedTopic>, Goal, Promise<Option<TopicFailure>>),
     /// For the partition's own shard.
     Resume(Arc<SharedTopic>, u32, Promise<()>),
     /// By the topic's [number](SharedTopic::number).
@@ -69,6 +73,14 @@ pub(crate) enum ToShard {
     Transaction(TransactionCommand),
     /// The timeout, and when it passes.
     Close(Duration, Instant),
+}
+
+/// What a flush waits for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Goal {
+    Outcome,
+    /// Or an outcome, if that comes first.
+    Disk,
 }
 
 pub(crate) enum ToControl {
@@ -99,6 +111,9 @@ pub(crate) enum ToControl {
     Close(Duration),
     ShardStopped {
         failures: Failures,
+        is_orderly: bool,
+    },
+    SpoolerStopped {
         is_orderly: bool,
     },
 }

@@ -7,6 +7,7 @@ mod group;
 #[cfg(feature = "metrics")]
 mod publish;
 mod shard;
+mod spool;
 mod topic;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +17,7 @@ pub(crate) use broker::LiveBrokerMetrics;
 pub use distribution::Distribution;
 pub use shard::ShardMetrics;
 pub(crate) use shard::{Backlogs, LiveMetrics};
+pub use spool::SpoolMetrics;
 pub(crate) use topic::LiveTopicMetrics;
 pub use topic::TopicMetrics;
 
@@ -52,6 +54,8 @@ pub struct Metrics {
     pub topics: Vec<TopicMetrics>,
     /// One for each broker that the cluster has named, by id.
     pub brokers: Vec<BrokerMetrics>,
+    /// If the producer has a spool.
+    pub spool: Option<SpoolMetrics>,
 }
 
 impl Metrics {
@@ -79,6 +83,9 @@ impl Metrics {
                 broker.subtract(before);
                 errors::subtract(&mut broker.errors, &before.errors);
             }
+        }
+        if let Some((spool, before)) = interval.spool.as_mut().zip(earlier.spool.as_ref()) {
+            spool.damaged = spool.damaged.saturating_sub(before.damaged);
         }
         interval
     }

@@ -19,6 +19,7 @@ impl Metrics {
     /// | [`ShardMetrics`](super::ShardMetrics) | `kafring_FIELD` | `shard` |
     /// | [`TopicMetrics`](super::TopicMetrics) | `kafring_topic_FIELD` | `topic` |
     /// | [`BrokerMetrics`](super::BrokerMetrics) | `kafring_broker_FIELD` | `broker` |
+    /// | [`SpoolMetrics`](super::SpoolMetrics) | `kafring_spool_FIELD` | |
     ///
     /// So give each producer in a process its own `client.id`. Counters end in `_total`, and errors have a `code`. A
     /// distribution becomes a gauge for each `quantile` since the start, and the counters `_sum` and `_count`.
@@ -32,10 +33,9 @@ impl Metrics {
     }
 
     fn publish_with_quantiles_of(&self, interval: &Self) {
-        let series = |prefix, label, value: String| Series {
-            prefix,
-            labels: vec![Label::new("client_id", self.client_id.clone()), Label::new(label, value)],
-        };
+        let client_id = Label::new("client_id", self.client_id.clone());
+        let series =
+            |prefix, label, value: String| Series { prefix, labels: vec![client_id.clone(), Label::new(label, value)] };
         for (number, (shard, recent)) in self.shards.iter().zip(&interval.shards).enumerate() {
             let series = series("kafring", "shard", number.to_string());
             series.set_all(shard.counters(), shard.distributions(), recent.distributions());
@@ -59,6 +59,15 @@ impl Metrics {
             series.set_all(broker.counters(), broker.distributions(), recent.distributions());
             series.set_errors(&broker.errors);
             series.set_gauge("oldest_record_us", OLDEST_RECORD, broker.oldest_record_us);
+        }
+        if let Some(spool) = &self.spool {
+            let series = Series { prefix: "kafring_spool", labels: vec![client_id] };
+            series.set_gauge("bytes", "The size of the spool's segments.", spool.bytes);
+            series.set_gauge("bytes_limit", "spool.max.bytes.", spool.bytes_limit);
+            series.set_gauge("batches", "Spooled batches that have no outcome yet.", spool.batches);
+            series.set_gauge("records", "Spooled records that have no outcome yet.", spool.records);
+            series.set_gauge("oldest_record_us", OLDEST_RECORD, spool.oldest_record_us);
+            series.set_counter("damaged_total", "Damaged batches, or stretches of them.", spool.damaged);
         }
     }
 }

@@ -23,6 +23,10 @@ group! {
         records_delivered,
         /// Records that were accepted and then not delivered.
         records_failed,
+        /// Records that were written to the spool.
+        records_spooled,
+        /// Spooled records that were acknowledged, and may have been in the log before.
+        records_possibly_repeated,
         /// Batches that were acknowledged.
         batches,
         /// Produce requests that were sent.

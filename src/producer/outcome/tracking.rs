@@ -38,6 +38,10 @@ impl BatchOutcomes {
         Self { rest, ..Self::default() }
     }
 
+    pub fn of_all(outcome: BatchOutcome) -> Self {
+        Self { parts: vec![(None, outcome)], ..Self::default() }
+    }
+
     /// `indexes` are sorted; `None` stands for all.
     pub fn add(&mut self, indexes: Option<&[u32]>, outcome: BatchOutcome) {
         self.parts.push((indexes.map(Box::from), outcome));

@@ -13,7 +13,7 @@ use crate::accumulator::{ClaimError, ExclusiveWriter};
 use crate::producer::error::Error;
 use crate::producer::outcome::RecordPlace;
 use crate::producer::topic::{Admission, SharedTopic, UNASSIGNED, Unassigned};
-use crate::protocol::batch::FailedRecord;
+use crate::protocol::batch::{FailedRecord, unassigned_prefix};
 
 /// Such records can fill three quarters of the memory, and each is moved through what is left.
 const SIZE_DIVISOR: usize = 5;
@@ -50,7 +50,7 @@ fn append_to<T: Acceptance>(
         return Err(topic.invalid_partition(UNASSIGNED, 0).into());
     }
 
-    let prefix = Unassigned::key_prefix(named, routed.fields.key.is_some());
+    let prefix = unassigned_prefix(named, routed.fields.key.is_some());
     let (mut on_stack, key) =
         (ArrayVec::<u8, STACK_KEY_BYTES>::from_iter(prefix), routed.fields.key.unwrap_or_default());
     let key = if on_stack.try_extend_from_slice(key).is_ok() { &on_stack[..] } else { &[&prefix, key].concat() };
@@ -97,7 +97,7 @@ impl<'a> Assigner<'a> {
         }
     }
 
-    fn choose(&mut self, held: &FailedRecord) -> Result<u32, Error> {
+    pub fn choose(&mut self, held: &FailedRecord) -> Result<u32, Error> {
         let (router, partitions) = (self.router, self.partitions);
         let choose = AssertUnwindSafe(|| router.choose_among(partitions, held.partition, held.key.as_deref()));
         let mut turns = (0..partitions).map(|_| router.topic.keyless.take_turn(partitions));

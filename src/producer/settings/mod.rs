@@ -1,11 +1,14 @@
 //! Every setting of one producer, with its default.
 
+mod spool;
 mod topic;
 mod validate;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use spool::SpoolMode;
+use spool::SpoolSettings;
 pub(crate) use topic::{Linger, TopicPolicy};
 pub use topic::{Priority, TopicSettings};
 
@@ -45,6 +48,7 @@ pub(crate) struct ProducerSettings {
     pub compression: Compression,
     pub key_hash: KeyHash,
     pub keyless: Keyless,
+    pub spool: SpoolSettings,
 
     pub topics: BTreeMap<String, TopicSettings>,
     pub qualifiers: Qualifiers,
@@ -86,6 +90,7 @@ impl ProducerSettings {
             compression: Compression::default(),
             key_hash: KeyHash::default(),
             keyless: Keyless::default(),
+            spool: SpoolSettings::default(),
             topics: BTreeMap::new(),
             qualifiers: Qualifiers {
                 gzip: Compression::Gzip,

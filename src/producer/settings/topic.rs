@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::ProducerSettings;
+use super::{ProducerSettings, SpoolMode};
 use crate::client::settings::DURATION_MAX;
 use crate::protocol::batch::Compression;
 
@@ -41,6 +41,7 @@ pub struct TopicSettings {
     pub(crate) gapless: Option<bool>,
     pub(crate) priority: Option<Priority>,
     pub(crate) reserved_memory: Option<usize>,
+    pub(crate) spool_mode: Option<SpoolMode>,
 }
 
 macro_rules! setters {
@@ -85,6 +86,8 @@ impl TopicSettings {
         /// `buffer.memory.reserved`: a part of `buffer.memory` that other topics cannot take. Like the whole, it is
         /// divided among the shards. The topic may use more. Eight topics can reserve, and three quarters in all.
         reserved_memory(bytes: usize) => bytes;
+        /// As [`Builder::spool_mode`](crate::Builder::spool_mode).
+        spool_mode(mode: SpoolMode) => mode;
     }
 }
 
@@ -107,6 +110,7 @@ pub(crate) struct TopicPolicy {
     pub max_block: Duration,
     pub is_gapless: bool,
     pub priority: Priority,
+    pub spool_mode: SpoolMode,
     /// Its place among [`ProducerSettings::reservations`].
     pub reservation: Option<usize>,
 }
@@ -128,6 +132,7 @@ impl ProducerSettings {
             // A failure ends a transaction, which leaves no gap either.
             is_gapless: own.gapless.unwrap_or(self.is_gapless) && self.transactional_id.is_none(),
             priority: own.priority.unwrap_or_default(),
+            spool_mode: own.spool_mode.unwrap_or(self.spool_mode()),
             reservation: self.reservations().position(|(name, _)| name == topic),
         }
     }

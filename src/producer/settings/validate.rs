@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{IDEMPOTENT_WINDOW, Linger, ProducerSettings, TopicPolicy};
+use super::{IDEMPOTENT_WINDOW, Linger, ProducerSettings, SpoolMode, TopicPolicy};
 use crate::accumulator::RESERVATIONS_MAX;
 use crate::client::settings::{ConfigError, check_durations, shortened, within};
 use crate::protocol::batch::Compression;
@@ -72,10 +72,14 @@ impl ProducerSettings {
         let contradiction = |setting, other, reason: String| {
             Err(ConfigError::Contradiction { setting, other, reason: reason + &of_topic })
         };
-        let TopicPolicy { linger, delivery_timeout, is_gapless, .. } = self.policy_of(topic);
+        let TopicPolicy { linger, delivery_timeout, is_gapless, spool_mode, .. } = self.policy_of(topic);
         if matches!(linger, Linger::Fixed(linger) if delivery_timeout <= linger) {
             let reason = format!("a batch would expire after {delivery_timeout:?}, while it still lingers");
             return contradiction("delivery.timeout.ms", "linger.ms", reason);
+        }
+        if is_gapless && spool_mode != SpoolMode::Off {
+            let reason = "a partition that has stopped would go on at the next start".into();
+            return contradiction("enable.gapless.guarantee", "spool.mode", reason);
         }
         if is_gapless && !self.is_idempotent() {
             let (other, reason) = self.why_not_idempotent();
@@ -84,7 +88,7 @@ impl ProducerSettings {
         Ok(())
     }
 
-    fn why_not_idempotent(&self) -> (&'static str, &'static str) {
+    pub(super) fn why_not_idempotent(&self) -> (&'static str, &'static str) {
         self.obstacle_to_idempotence().unwrap_or(("enable.idempotence", "it is turned off"))
     }
 
@@ -113,6 +117,7 @@ impl ProducerSettings {
         }
         [""].into_iter().chain(self.topics.keys().map(String::as_str)).try_for_each(|topic| self.check_topic(topic))?;
         self.check_reservations()?;
+        self.check_spool()?;
         if self.runtime.shard_count() < self.runtime.cores.len() {
             let reason = format!("{} shards cannot use {} cores", self.runtime.shard_count(), self.runtime.cores.len());
             return contradiction("shards", "cores", reason);

@@ -1,12 +1,13 @@
 //! Moves the records in a topic's unassigned partition to their real ones, a batch in each turn, and then closes it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
 use super::Shard;
 use super::batch::Batch;
-use super::partition::Contents;
+use super::partition::{Contents, Context, Partition};
 use super::partitions::Partitions;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::ToControl;
@@ -40,6 +41,12 @@ impl Assignment {
     fn advance(&mut self, partitions: &mut Partitions, rules: &Partitioning, now: Instant) -> bool {
         let (slot, Some(unassigned)) = (self.slot, &self.topic.unassigned) else { return true };
         let (count, is_closing) = (unassigned.described.load(Acquire), unassigned.admission() == Admission::Closing);
+        // Stored records are moved within the spool, and go first.
+        if !partitions[slot].is_settled()
+            || count == 0 && partitions[slot].spooled.as_ref().is_some_and(|it| it.awaits_partitions)
+        {
+            return false;
+        }
         partitions.intake.seal(slot, now);
         partitions.take_sealed(slot, now);
         if count > 0 && !partitions[slot].batches.is_empty() {
@@ -54,10 +61,29 @@ impl Assignment {
         // While it is stopped, the records that follow a failed one must not reach their partitions either.
         let may_close = partitions[slot].batches.is_empty() && (is_closing || partitions[slot].stopped_by.is_none());
         let has_closed = may_close && partitions.intake.close_if_empty(slot);
+        partitions[slot].spooled.iter_mut().for_each(|spooled| spooled.awaits_partitions &= !has_closed);
         if has_closed && !is_closing {
             self.topic.reveal_partitions();
         }
         has_closed
+    }
+}
+
+/// The positions of a batch's records that no partition takes, by their causes.
+#[derive(Default)]
+pub(super) struct Misplaced(BTreeMap<String, (Error, Vec<u32>)>);
+
+impl Misplaced {
+    pub fn add(&mut self, position: u32, cause: Error) {
+        self.0.entry(cause.to_string()).or_insert((cause, Vec::new())).1.push(position);
+    }
+
+    pub fn fail(self, batch: &Batch, partition: &Partition, context: &mut Context) {
+        for (cause, positions) in self.0.into_values() {
+            if let Some(failed) = batch.select(|it| positions.binary_search(&it).is_ok(), &mut context.scratch) {
+                partition.complete(Contents::Batch(failed), Err(DeliveryError::new(cause, false)), context);
+            }
+        }
     }
 }
 
@@ -66,11 +92,9 @@ fn move_batch(slot: usize, mut assigner: Assigner<'_>, partitions: &mut Partitio
     let (name, is_gapless) = (partitions.topic_of(slot).name.clone(), partitions.topic_of(slot).policy.is_gapless);
     let (partition, context) = partitions.with_context(slot);
     let Some(batch) = partition.batches.pop_front() else { return true };
-    let mut deadlines = vec![None; batch.records as usize];
-    batch.for_each_tag(|position, tag| deadlines[position as usize] = tag.deadline());
-    let (mut moved, mut failures) = (0, Vec::<(Error, Vec<u32>)>::new());
+    let (mut moved, mut failures) = (0, Misplaced::default());
     let mut gap = None;
-    for (record, deadline) in batch.copy_records(&name, UNASSIGNED).iter().zip(deadlines) {
+    for (record, deadline) in batch.copy_records(&name, UNASSIGNED).iter().zip(batch.deadlines()) {
         match assigner.assign(record, deadline, batch.is_tracked()) {
             Ok(place) => place.into_iter().for_each(|place| batch.record_move(moved, place)),
             Err(Refused::NoMemory { .. }) => break,
@@ -78,18 +102,11 @@ fn move_batch(slot: usize, mut assigner: Assigner<'_>, partitions: &mut Partitio
                 gap = Some(error);
                 break;
             }
-            Err(Refused::Error(error)) => match failures.iter_mut().find(|it| it.0.to_string() == error.to_string()) {
-                Some((_, positions)) => positions.push(moved),
-                None => failures.push((error, vec![moved])),
-            },
+            Err(Refused::Error(error)) => failures.add(moved, error),
         }
         moved += 1;
     }
-    for (cause, positions) in failures {
-        let failed = batch.select(|it| positions.binary_search(&it).is_ok(), &mut context.scratch);
-        let outcome = Err(DeliveryError::new(cause, false));
-        failed.into_iter().for_each(|it| partition.complete(Contents::Batch(it), outcome.clone(), context));
-    }
+    failures.fail(&batch, partition, context);
     let rest = match moved {
         0 => Some(batch),
         _ => batch.select(|it| it >= moved, &mut context.scratch).inspect(Batch::tell_early),
@@ -116,7 +133,9 @@ impl Shard {
         }
         let mut assignments = std::mem::take(&mut self.assignments);
         assignments.retain_mut(|assignment| {
-            if !assignment.is_due(now) {
+            // The partitions are closed by now, and the spool keeps what the next producer can move.
+            let is_too_late = self.closing.is_some() && self.partitions[assignment.slot].spooled.is_some();
+            if !assignment.is_due(now) || is_too_late {
                 return true;
             }
             let is_done = assignment.advance(&mut self.partitions, &self.partitioning, now);

@@ -20,6 +20,7 @@ impl Shard {
             ToShard::WarmUp(topic) => return self.connections.warm_up(topic, &self.partitions, now, io),
             ToShard::CheckConnections(unreachable) => return self.connections.check(&unreachable, &self.partitions),
             ToShard::ClusterOutage(error) => return self.control.outage = Some(error),
+            ToShard::Spool(reply) => return self.handle_spool_reply(reply, now),
             ToShard::WaitForMemory(_) if self.closing.is_some() => return,
             ToShard::WaitForMemory(request) => return self.waiters.add(request, now),
             ToShard::Transaction(TransactionCommand::PartitionsAdded(added)) => {
@@ -47,14 +48,16 @@ impl Shard {
                 self.resuming.push((topic, partition, promise));
             }
             ToShard::ProducerId(id) => _ = self.control.set_producer_id(id),
-            ToShard::Flush(promise) => {
+            ToShard::Flush(goal, promise) => {
                 let watermarks = self.partitions.intake.seal_all(unnoticed_since, now);
-                self.reporter.flushes.begin(Watermarks::new(watermarks), promise);
+                self.store_for(goal, &watermarks);
+                self.reporter.flushes.begin(Watermarks::new(watermarks), goal, promise);
             }
-            ToShard::FlushTopic(topic, promise) => {
+            ToShard::FlushTopic(topic, goal, promise) => {
                 let Some(known) = self.partitions.topics.find(&topic) else { return promise.keep(Ok(None)) };
                 let watermarks = self.partitions.intake.seal_some(&known.all_slots(), unnoticed_since, now);
-                self.reporter.flushes.begin_of_topic(topic.number, Watermarks::new(watermarks), promise);
+                self.store_for(goal, &watermarks);
+                self.reporter.flushes.begin_of_topic(topic.number, Watermarks::new(watermarks), goal, promise);
             }
             ToShard::Metadata(update) => {
                 self.control.note_metadata();
@@ -88,7 +91,10 @@ impl Shard {
         if self.partitions.topics.get(topic.number).is_none() {
             self.partitions.topics.add(topic.clone(), self.timers.add_topic(&topic.policy));
         }
-        partitions.iter().for_each(|&partition| self.partitions.add(topic.number, partition));
+        for &partition in partitions {
+            let slot = self.partitions.add(topic.number, partition);
+            self.attach_to_spool(slot);
+        }
         if let Some(slot) = self.partitions.topics[topic.number].unassigned_slot.filter(|_| partitions == [UNASSIGNED])
         {
             self.assignments.push(Assignment::new(topic, slot));
@@ -134,20 +140,21 @@ impl Shard {
     pub(super) fn release_topics(&mut self) {
         for (number, mut ends) in std::mem::take(&mut self.closing_topics) {
             let partitions = &self.partitions;
+            let slots = partitions.topics[number].all_slots();
             let is_idle = |&slot: &usize| partitions[slot].is_idle() && partitions.intake.is_at_rest(slot);
             if !ends.are_reached(|slot, watermark| partitions.has_reached(slot, watermark))
-                || !partitions.topics[number].all_slots().iter().all(is_idle)
+                || !slots.iter().all(is_idle)
             {
                 self.closing_topics.push((number, ends));
                 continue;
             }
-            let slots = partitions.topics[number].all_slots();
             let used = slots.iter().filter_map(|&slot| partitions[slot].producer());
             let current = used.filter(|used| self.control.producer_id().is_some_and(|current| current.id == used.id));
             let last_epoch = current.max_by_key(|producer| producer.epoch);
-            slots.into_iter().for_each(|slot| self.refusals.forget(slot));
+            slots.iter().for_each(|&slot| self.refusals.forget(slot));
             let topic = self.partitions.remove_topic(number);
             self.timers.remove_topic(&topic);
+            self.spool.forget_removed(&self.partitions);
             let (name, failure) = (topic.shared.name.clone(), self.reporter.flushes.take_topic_failure(number));
             self.control.tell(ToControl::TopicReleased(ReleasedTopic { name, failure, last_epoch }));
         }

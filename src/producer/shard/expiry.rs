@@ -73,25 +73,36 @@ impl Shard {
             return;
         }
         self.partitions.lift_restraints(slot, now);
-        if self.handle.pool.used_bytes() == 0 {
+        if self.handle.pool.used_bytes() == 0 && self.partitions[slot].is_in_memory() {
             return;
         }
         let timeout = self.partitions.topic_of(slot).policy.delivery_timeout;
         self.partitions.intake.seal_unannounced(slot, now);
         self.partitions.take_due(slot, |at| at + growing_max(timeout) <= now, now);
-        let connection = self.partitions[slot].connection;
-        let obstacle = || routing::obstacle(connection, &self.connections, &self.control, timeout, now);
+        let (connection, of_spool) = (self.partitions[slot].connection, self.spool_obstacle(slot));
+        let obstacle = || {
+            of_spool.clone().or_else(|| routing::obstacle(connection, &self.connections, &self.control, timeout, now))
+        };
         let cause = |last| Error::timed_out("delivery.timeout.ms", timeout, obstacle().or(last));
         self.partitions.fail_old(slot, |at| at + timeout <= now, cause, Unfinished::Abandon, now);
         self.report();
         self.schedule(slot, now);
-        self.timers.sweep_by(self.partitions[slot].batches.iter().map(|batch| batch.opened_at + timeout).min());
+        let unstored = self.partitions[slot].batches.iter().filter(|batch| batch.stored.is_none());
+        self.timers.sweep_by(unstored.map(|batch| batch.opened_at + timeout).min());
     }
 
+    /// Partitions that still have the spool are left to that.
     pub(super) fn fail_everything(&mut self, cause: impl Fn(Option<Error>) -> Error, waited: Duration, now: Instant) {
         for (slot, end) in self.partitions.intake.close(now, now).into_iter().enumerate() {
-            let connection = self.partitions[slot].connection;
-            let obstacle = || routing::obstacle(connection, &self.connections, &self.control, waited, now);
+            if self.partitions[slot].spooled.is_some() {
+                continue;
+            }
+            let (connection, of_spool) = (self.partitions[slot].connection, self.spool_obstacle(slot));
+            let obstacle = || {
+                of_spool
+                    .clone()
+                    .or_else(|| routing::obstacle(connection, &self.connections, &self.control, waited, now))
+            };
             self.partitions.fail_all(slot, end, |last| cause(obstacle().or(last)), now);
             self.report();
             self.handle.backlogs.set_oldest(slot, None);

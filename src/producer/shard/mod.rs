@@ -11,6 +11,7 @@
 //! | [`ShardTransaction`] | Does the transaction let this partition send? |
 //! | [`CompressionQueue`] | Which batches are too much work to compress between two looks at the sockets? |
 //! | [`BrokerConnections`] | Which partitions wait for each connection, and which requests does it carry? |
+//! | [`ShardSpool`] | Which batches must go to disk, or come back from there? |
 //! | [`Reporter`] | Who must hear of an outcome: the metrics, the callback, a flush, a `Delivery`? |
 //!
 //! The loop's longer steps have files of their own: `commands` for messages, `network` for requests and replies,
@@ -34,6 +35,7 @@ mod reporter;
 mod request;
 mod request_limit;
 mod routing;
+mod spool;
 mod timers;
 mod topics;
 mod transaction;
@@ -50,13 +52,14 @@ use control_client::ControlClient;
 use flush::Watermarks;
 #[cfg(all(test, feature = "broker"))]
 pub(crate) use partition::FIRST_SEQUENCE;
-use partition::Next;
+use partition::{Next, Partition};
 use partitions::Partitions;
 use refusals::Refusals;
 use reply::ReplyMatcher;
 pub(crate) use report::Callback;
 pub use report::Report;
 use reporter::Reporter;
+use spool::ShardSpool;
 use timers::{Deadlines, Timers};
 use transaction::ShardTransaction;
 use waiters::MemoryWaiters;
@@ -93,6 +96,7 @@ pub(crate) struct Shard {
     reporter: Reporter,
     refusals: Refusals,
     waiters: MemoryWaiters,
+    spool: ShardSpool,
     partitioning: Partitioning,
     assignments: Vec<Assignment>,
     /// The partitions that a user wants to go on.
@@ -135,6 +139,7 @@ impl Machine for Shard {
         let connections_due = self.serve_connections(now, io);
         let compression_due = self.compress(self.handle.metrics.requests.get() != requests_before, now);
         let assignments_due = self.advance_assignments(now);
+        let spool_due = self.serve_spool(now);
         self.warn_of_small_batches();
         self.connections.finish_warm_ups();
         self.waiters.serve(&self.handle, &self.partitions.intake, now);
@@ -146,9 +151,12 @@ impl Machine for Shard {
         let resumes_due = self.finish_resumes(now);
         self.transaction.report_progress(&self.partitions);
         self.tell_of_failures();
-        let is_closed = self.reporter.flushes.finish(|slot, watermark| self.partitions.has_reached(slot, watermark));
+        let is_closed = self
+            .reporter
+            .flushes
+            .finish(|slot, watermark, goal| self.partitions.has_reached_goal(slot, watermark, goal));
         self.release_topics();
-        if is_closed {
+        if is_closed && self.partitions.iter().all(Partition::is_settled) {
             self.connections.close_all(io);
             return None;
         }
@@ -156,11 +164,12 @@ impl Machine for Shard {
             connections_due,
             compression_due,
             assignments_due,
+            spool_due,
             resumes_due,
             self.deadlines.due_at(),
             self.waiters.deadline(),
             self.partitions.intake.cuts_due(self.is_short_of_memory()),
-            self.closing.map(|(_, deadline)| deadline),
+            self.closing.map(|(_, deadline)| deadline).filter(|&deadline| now < deadline || spool_due.is_none()),
         ]);
         Some(self.timers.sleep(due, self.short_accounts(), now))
     }
@@ -178,10 +187,11 @@ impl Machine for Shard {
                 self.add_partitions(topic, &partitions);
             }
         }
+        self.leave_to_spool();
         self.fail_everything(|_| Error::Crashed, Duration::ZERO, now);
         self.report_late_tokens();
         self.tell_of_failures();
-        self.reporter.flushes.finish(|_, _| true);
+        self.reporter.flushes.finish(|_, _, _| true);
         self.control.report_stop(self.reporter.flushes.take_unreported(), is_orderly);
     }
 }
@@ -207,6 +217,7 @@ impl Shard {
             replies: ReplyMatcher::new(&settings.client),
             reporter: Reporter::new(handle.clone(), on_delivery),
             waiters: MemoryWaiters::default(),
+            spool: ShardSpool::new(&settings, clock),
             refusals: Refusals::default(),
             partitioning,
             assignments: Vec::new(),
@@ -234,6 +245,7 @@ impl Shard {
         }
         self.report();
         self.partitions.publish_backlog(slot);
+        self.spool.note_change(slot, &mut self.partitions[slot]);
         let oldest = self.timers.track(slot, &mut self.partitions, now);
         self.handle.backlogs.set_oldest(slot, oldest);
         if oldest.is_none() {
@@ -245,7 +257,10 @@ impl Shard {
             None => routing::seek_leader(slot, &mut self.partitions, &mut self.control, now),
             Some(_) if self.partitions[slot].is_listed => {}
             Some(index) => {
-                if self.sendable(slot, now).is_some() {
+                // Spooled batches are made ready only once they have a connection, which opens for those who wait.
+                let needs_connection =
+                    || !self.partitions[slot].is_in_memory() && !self.connections[index].connection.is_ready();
+                if needs_connection() || self.sendable(slot, now).is_some() {
                     self.partitions[slot].is_listed = true;
                     self.connections[index].ready.push_back(slot);
                 }

@@ -98,6 +98,7 @@ impl Shard {
 
     /// The position of the batch that the partition gives to a request now.
     fn next_batch(&mut self, slot: usize, now: Instant) -> Option<usize> {
+        self.spool.note_change(slot, &mut self.partitions[slot]);
         let position = self.sendable(slot, now)?;
         // The linger's end only makes a batch due. It is sealed here, when a request can take it, so back pressure
         // makes batches grow.

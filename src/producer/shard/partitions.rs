@@ -11,7 +11,7 @@ use super::partition::{Completed, Contents, Context, Partition};
 use super::topics::{ShardTopic, ShardTopics};
 use crate::accumulator::{Intake, QueueRef, Watermark};
 use crate::producer::error::{DeliveryError, Error};
-use crate::producer::message::ShardHandle;
+use crate::producer::message::{Goal, ShardHandle};
 use crate::producer::settings::ProducerSettings;
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::produce::{ErrorDetail, PartitionReply};
@@ -60,8 +60,8 @@ impl Partitions {
         Self { intake, topics, by_slot, stalled, count: 0, context, handle }
     }
 
-    /// The topic must be among `topics`.
-    pub fn add(&mut self, number: usize, index: u32) {
+    /// The topic must be among `topics`. Returns the partition's slot.
+    pub fn add(&mut self, number: usize, index: u32) -> usize {
         let topic = &mut self.topics[number];
         let queue = match &topic.shared.unassigned {
             Some(unassigned) if index == UNASSIGNED => QueueRef { queues: unassigned.queues.clone(), partition: 0 },
@@ -77,6 +77,7 @@ impl Partitions {
         self.handle.backlogs.set_leader(slot, None);
         self.intake.add(queue);
         self.count += 1;
+        slot
     }
 
     /// Frees the slots of a closed topic whose partitions are all idle.
@@ -123,13 +124,24 @@ impl Partitions {
 
     /// Whether every batch that the watermark covers has its outcome.
     pub fn has_reached(&self, slot: usize, watermark: Watermark) -> bool {
-        self.intake.taken(slot).includes(watermark) && !self[slot].batches.iter().any(|it| watermark.covers(it.serial))
+        self.has_reached_goal(slot, watermark, Goal::Outcome)
     }
 
-    /// When the partition's first batch opened, whether it has been taken or not.
+    pub fn has_reached_goal(&self, slot: usize, watermark: Watermark, goal: Goal) -> bool {
+        self.intake.taken(slot).includes(watermark) && self[slot].has_reached(watermark, goal)
+    }
+
+    /// When the partition's first batch opened, wherever it is.
     #[inline]
     pub fn oldest(&self, slot: usize) -> Option<Instant> {
-        earliest([self.intake.oldest(slot), self[slot].batches.front().map(|batch| batch.opened_at)])
+        let evicted = self[slot].spooled.as_ref().and_then(|spooled| spooled.evicted()).map(|it| it.oldest);
+        earliest([self.intake.oldest(slot), self[slot].batches.front().map(|batch| batch.opened_at), evicted])
+    }
+
+    /// As [`Self::oldest`], among the batches that are not stored, and so can time out.
+    pub fn oldest_unstored(&self, slot: usize) -> Option<Instant> {
+        let first = self[slot].batches.get(self[slot].stored_count());
+        earliest([self.intake.oldest(slot), first.map(|batch| batch.opened_at)])
     }
 
     /// Moves the batches that senders have finished with to the partition's queue.
@@ -231,8 +243,8 @@ impl Partitions {
         }
     }
 
-    /// Fails the partition's batches that `must_fail` by the time at which they opened. `cause` is given the
-    /// partition's last error.
+    /// Fails the partition's batches that `must_fail` by the time at which they opened, unless they are stored. `cause`
+    /// is given the partition's last error.
     pub fn fail_old(
         &mut self,
         slot: usize,
@@ -247,7 +259,8 @@ impl Partitions {
             let partition = &mut self.by_slot[slot];
             let last = partition.last_error.clone();
             // Batches of different writers are not queued by age.
-            partition.fail_where(|batch| must_fail(batch.opened_at), || cause(last.clone()), &mut self.context);
+            let is_old = |batch: &Batch| batch.stored.is_none() && must_fail(batch.opened_at);
+            partition.fail_where(is_old, || cause(last.clone()), &mut self.context);
             if self.intake.taken(slot) != taken {
                 continue;
             }
@@ -286,7 +299,10 @@ impl Partitions {
             return;
         }
         for completed in self.context.completed.drain(..) {
-            let partition = &self.by_slot[completed.slot];
+            let partition = &mut self.by_slot[completed.slot];
+            if let (Some(spooled), Contents::Batch(batch)) = (&mut partition.spooled, &completed.contents) {
+                batch.number().into_iter().for_each(|number| spooled.list_through(number));
+            }
             report(completed, partition, &self.topics[partition.topic]);
         }
         if self.handle.pool.starved() != 0 {

@@ -43,6 +43,12 @@ impl Report<'_> {
         self.outcome.as_ref().map(|ack| ack.receipt(self.partition, 0, timestamp))
     }
 
+    /// Whether the records were sent again from the [spool](crate::Builder::spool) when the leader could no longer tell
+    /// if it had them. Then they may be in the log twice.
+    pub fn is_possible_repeat(&self) -> bool {
+        self.batch.is_some_and(|batch| batch.may_repeat)
+    }
+
     /// The [tokens](crate::Record::token) of the records that had one, in order, each with its
     /// [offset](Receipt::offset) if it was delivered.
     ///
@@ -55,7 +61,7 @@ impl Report<'_> {
     /// Copies of the records, in order, if they failed.
     ///
     /// Empty if they were delivered, and also if the batch timed out while a serializer was still writing in
-    /// it.
+    /// it, or was damaged in the spool.
     pub fn failed_records(&self) -> Vec<FailedRecord> {
         if self.outcome.is_err() { self.records() } else { Vec::new() }
     }

@@ -9,6 +9,7 @@ use super::flush::Flushes;
 use super::partition::{Completed, Contents};
 use super::timers::Budget;
 use super::{Callback, Report};
+use crate::accumulator::Serial;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::{FailedBatch, ShardHandle};
 use crate::producer::outcome::{BatchOutcome, BatchOutcomes, OutcomeSender, TokenAt};
@@ -47,6 +48,7 @@ impl Reporter {
         let (serial, records, batch) = match contents {
             Contents::Batch(batch) => (batch.serial, batch.records, Some(batch)),
             Contents::Abandoned(abandoned) => (abandoned.serial, abandoned.records, None),
+            &Contents::Damaged(records) => (Serial::Restored, records, None),
         };
         let has_expired = outcome.as_ref().is_err_and(|error| matches!(error.cause(), Error::Expired { .. }));
         match (outcome, batch) {
@@ -65,6 +67,7 @@ impl Reporter {
         match contents {
             Contents::Batch(batch) => self.gather_tokens(batch),
             Contents::Abandoned(abandoned) => self.set_tokens(&abandoned.tokens),
+            Contents::Damaged(_) => self.tokens.clear(),
         }
         self.tell_user(topic, partition, records, batch, outcome);
         match contents {
@@ -75,11 +78,10 @@ impl Reporter {
                 }
             }
             Contents::Abandoned(abandoned) => {
-                let mut outcomes = BatchOutcomes::default();
-                outcomes.add(None, outcome.clone());
-                abandoned.outcome.set(Box::new(outcomes));
+                abandoned.outcome.set(Box::new(BatchOutcomes::of_all(outcome.clone())));
                 self.abandonment = outcome.clone();
             }
+            Contents::Damaged(_) => {}
         }
     }
 
@@ -126,6 +128,7 @@ impl Reporter {
     fn count_delivery(&self, batch: &Batch, topic: &SharedTopic, budget: Option<&mut Budget>, now: Instant) {
         let metrics = &self.handle.metrics;
         metrics.records_delivered.add(batch.records.into());
+        metrics.records_possibly_repeated.add(if batch.may_repeat { batch.records.into() } else { 0 });
         metrics.batches.add(1);
         metrics.bytes_plain.add(batch.plain_bytes as u64);
         metrics.bytes_sent.add(batch.sent_bytes as u64);
@@ -140,7 +143,7 @@ impl Reporter {
         of_topic.bytes_plain.add(batch.plain_bytes as u64);
         of_topic.bytes_sent.add(batch.sent_bytes as u64);
         of_topic.latency_us.record_micros(now - batch.opened_at, batch.records);
-        if let Some(budget) = budget {
+        if let Some(budget) = budget.filter(|_| !batch.is_loaded()) {
             of_topic.batches_over_budget.add((!budget.is_met()).into());
             budget.note(batch.records, batch.opened_at, batch.sealed_at, now);
             of_topic.budget_linger_us.set(budget.linger().as_micros() as u64);

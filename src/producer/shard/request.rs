@@ -67,7 +67,8 @@ impl RequestBuilder {
             return true;
         }
         let (partition, context) = partitions.with_context(slot);
-        if let Some(bytes) = self.batch_bytes_max {
+        // A stored batch has been trimmed already, before its checkpoint.
+        if let Some(bytes) = self.batch_bytes_max.filter(|_| partition.batches[position].stored.is_none()) {
             partition.trim_unsent(position, bytes, &mut context.scratch);
         }
         let batch = &partition.batches[position];

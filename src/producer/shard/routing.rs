@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use super::connections::BrokerConnections;
 use super::control_client::ControlClient;
 use super::partitions::{Partitions, Unfinished};
+use crate::accumulator::Bottleneck;
 use crate::producer::error::Error;
 use crate::producer::message::ToControl;
+use crate::producer::settings::SpoolMode;
 use crate::producer::topic::UNASSIGNED;
 use crate::protocol::batch::Compression;
 use crate::protocol::{ErrorCode, Leader, TopicMetadata};
@@ -111,7 +113,12 @@ fn set_leader(slot: usize, leader: Option<Leader>, partitions: &mut Partitions, 
     }
     partition.move_to(connection);
     let (queue, is_compressed) = (partitions.intake.queue(slot), policy.compression != Compression::None);
-    queue.set_account(queue.pool().reservations.account(policy.reservation, broker, is_compressed));
+    let bottleneck = match policy.spool_mode {
+        SpoolMode::Off if is_compressed => Bottleneck::Compression,
+        SpoolMode::Off => Bottleneck::Leader,
+        _ => Bottleneck::Disk,
+    };
+    queue.set_account(queue.pool().reservations.account(policy.reservation, broker, bottleneck));
     queue.set_has_leader(connection.is_some());
     partitions.handle().backlogs.set_leader(slot, leader.map(|leader| leader.node));
 }

@@ -5,7 +5,7 @@ mod unassigned;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-pub(crate) use unassigned::{Admission, UNASSIGNED, Unassigned};
+pub(crate) use unassigned::{Admission, Unassigned};
 
 use crate::accumulator::{PartitionQueue, Queues};
 use crate::producer::error::Error;
@@ -13,6 +13,7 @@ use crate::producer::metrics::LiveTopicMetrics;
 use crate::producer::outcome::{OutcomeQueue, TopicFailure};
 use crate::producer::partitioner::KeylessPartitioner;
 use crate::producer::settings::TopicPolicy;
+pub(crate) use crate::protocol::batch::UNASSIGNED;
 use crate::runtime::sync::{Doorbell, Listener};
 
 pub(crate) struct SharedTopic {

@@ -10,13 +10,6 @@ use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::SharedTopic;
 use crate::accumulator::Queues;
-use crate::protocol::batch::FailedRecord;
-
-/// The number of that partition.
-pub(crate) const UNASSIGNED: u32 = u32::MAX;
-
-/// A record cannot say which partition it has named, so that goes in front of its key, with whether it has a key.
-const PREFIX_BYTES: usize = 5;
 
 /// Whether senders may add records. It only ever gets stricter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,20 +36,6 @@ impl Unassigned {
 
     pub fn restrict(&self, admission: Admission) {
         self.admission.fetch_max(admission as u8, Release);
-    }
-
-    pub fn key_prefix(partition: Option<u32>, has_key: bool) -> [u8; PREFIX_BYTES] {
-        let [a, b, c, d] = partition.unwrap_or(UNASSIGNED).to_le_bytes();
-        [a, b, c, d, has_key.into()]
-    }
-
-    /// Gives a record that was read from the partition its own key, and the partition that it named.
-    pub fn restore(record: &mut FailedRecord) {
-        let key = record.key.take().unwrap_or_default();
-        if let Some((&[a, b, c, d, has_key], rest)) = key.split_first_chunk::<PREFIX_BYTES>() {
-            record.partition = Some(u32::from_le_bytes([a, b, c, d])).filter(|&partition| partition != UNASSIGNED);
-            record.key = (has_key != 0).then(|| rest.to_vec());
-        }
     }
 }
 

@@ -45,7 +45,7 @@ pub(crate) struct BatchSequence {
 }
 
 impl BatchSequence {
-    const NONE: Self = Self { producer: ProducerId { id: -1, epoch: -1 }, base: -1 };
+    pub const NONE: Self = Self { producer: ProducerId { id: -1, epoch: -1 }, base: -1 };
 
     /// The sequence of the batch that follows one of `records` records. Sequences wrap from 2^31 - 1 to 0.
     pub fn after(self, records: u32) -> Self {

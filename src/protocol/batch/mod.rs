@@ -7,6 +7,7 @@ mod header;
 mod reader;
 mod record;
 mod short;
+mod unassigned;
 
 pub use codec::Compression;
 #[cfg(all(test, feature = "broker"))]
@@ -14,7 +15,8 @@ pub(crate) use codec::samples::seeded;
 pub(crate) use codec::{Codec, Compressor, DecompressError, Decompressor};
 pub(crate) use header::{BatchHeader, BatchSequence, HEADER_BYTES, ProducerId};
 pub use reader::FailedRecord;
-pub(crate) use reader::{RawRecords, Timestamps, rewrite};
+pub(crate) use reader::{RawRecord, RawRecords, Timestamps, rewrite};
 pub use record::Header;
 pub(crate) use record::{Placement, RecordFields};
 pub(crate) use short::{PutShort, ShortPlacement, ShortRecord};
+pub(crate) use unassigned::{UNASSIGNED, unassigned_prefix};

@@ -98,7 +98,7 @@ impl<'a> Iterator for RawRecords<'a> {
             let length = varint::get(&mut self.rest)?;
             let mut body = self.rest.split_off(..length as usize)?;
             if body.try_get_u8().ok()? != ABORTED {
-                let timestamp = self.base_timestamp + varint::get(&mut body)?;
+                let timestamp = self.base_timestamp.wrapping_add(varint::get(&mut body)?);
                 let index = varint::get(&mut body)? as u32;
                 return Some(RawRecord { index, timestamp, content: body });
             }
@@ -113,7 +113,7 @@ pub(crate) fn rewrite<'a>(records: impl Iterator<Item = RawRecord<'a>>, out: &mu
     let base = records.peek().map_or(0, |first| first.timestamp);
     let mut max = base;
     for (index, record) in (0..).zip(records) {
-        Placement::new(record.content.len(), index, record.timestamp - base).put(out);
+        Placement::new(record.content.len(), index, record.timestamp.wrapping_sub(base)).put(out);
         out.extend_from_slice(record.content);
         max = max.max(record.timestamp);
     }

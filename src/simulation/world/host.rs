@@ -12,7 +12,7 @@ use super::World;
 use crate::runtime::sync::Doorbell;
 use crate::runtime::{Event, Io, Machine, MakeMachine, SocketId};
 
-/// A machine that asks this often in a row to be polled at once, with nothing new to look at, is spinning.
+/// A machine that asks this often in a row to be polled at once, with nothing new to look at or to report, is spinning.
 const SPINS_MAX: u32 = 20;
 
 pub(super) struct HostDoorbell {
@@ -42,12 +42,14 @@ pub(super) struct Host {
     spins: u32,
     pub io: Io,
     pub due: Option<Duration>,
+    /// How much longer than others it takes to wake.
+    pub slowness: Duration,
 }
 
 impl Host {
     pub fn new((make_machine, bell): (MakeMachine, HostDoorbell)) -> Self {
         let (machine, due) = (Some(make_machine()), Some(Duration::ZERO));
-        Self { machine, bell, events: Vec::new(), spins: 0, io: Io::default(), due }
+        Self { machine, bell, events: Vec::new(), spins: 0, io: Io::default(), due, slowness: Duration::ZERO }
     }
 
     pub fn kill(&mut self) {
@@ -66,7 +68,7 @@ impl World {
     }
 
     pub(super) fn wake(&mut self, host: usize) {
-        let at = self.now + self.jitter();
+        let at = self.now + self.jitter() + self.hosts[host].slowness;
         let host = &mut self.hosts[host];
         host.due = host.machine.as_ref().map(|_| host.due.map_or(at, |due| due.min(at)));
     }
@@ -107,6 +109,7 @@ impl World {
         }
         while let Ok(report) = self.reports.try_recv() {
             self.trace(format_args!("{report:?}"));
+            self.hosts[index].spins = 0;
             self.history.borrow_mut().note_report(report);
             while let Some(outcome) = self.outcomes.poll() {
                 self.history.borrow_mut().note_polled(outcome);

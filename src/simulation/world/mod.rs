@@ -7,6 +7,8 @@ mod host;
 mod network;
 mod server;
 mod sites;
+#[cfg(all(feature = "consumer", feature = "spool"))]
+mod spooling;
 mod tasks;
 mod traffic;
 
@@ -96,7 +98,8 @@ impl World {
         let doorbells: Vec<_> = bells.iter().map(|bell| bell.doorbell.clone()).collect();
         let settings = builder.settings.clone();
         let clock = WallClock { instant: start, unix_millis: timestamp_of(0) + millis(plan.age_of_records) };
-        let Assembly { producer, control, shards } = Assembly::new(builder, 0, &doorbells, clock, rng.fork()).unwrap();
+        let Assembly { producer, control, shards, .. } =
+            Assembly::new(builder, 0, &doorbells, None, clock, rng.fork()).unwrap();
         Self {
             rng,
             outcomes: producer.outcomes().unwrap(),

@@ -2,6 +2,7 @@
 
 mod bursts;
 mod calls;
+mod draining;
 mod neighbour;
 #[cfg(all(feature = "glommio", target_env = "gnu"))]
 mod on_shard;
@@ -12,19 +13,23 @@ use std::time::Duration;
 use std::{env, process};
 
 use calls::{CountingRefusals, Handle, InRuns, OneByOne};
-use kafring::{Acks, Compression, Json, Priority, Producer, Properties, Record, TopicSettings};
+use kafring::{Acks, Builder, Compression, Json, Priority, Producer, Properties, Record, SpoolMode, TopicSettings};
 
-use super::{consumer, events};
+use super::{consumer, events, own_directory};
 use crate::contenders::Contender;
 use crate::driver::{self, BUDGET, Feature, Job, Pace};
 use crate::sink::NEIGHBOUR_TOPIC;
 
 const ZSTD: Compression = Compression::ZstdLevel(3);
+const SPOOL_BYTES: u64 = 1 << 30;
 const RESERVED_BYTES: usize = 1 << 20;
 
 /// `row` is kafring or one of its variants.
 pub fn drive(job: &Job, row: Contender) {
-    let producer = build(job, row);
+    if row == Contender::Draining {
+        return draining::drive(job);
+    }
+    let producer = builder(job, row, &job.bootstrap).build().unwrap();
     let topic = producer.topic(&job.topic).wait().unwrap();
     match (job.pace, job.commit_ms) {
         (Pace::Read, Some(millis)) => return consumer::copy(job, producer, &topic, Duration::from_millis(millis)),
@@ -66,9 +71,9 @@ fn drive_structs(job: &Job, mut handle: impl Handle, flush: impl Fn()) {
     });
 }
 
-fn build(job: &Job, row: Contender) -> Producer {
+fn builder(job: &Job, row: Contender, bootstrap: &str) -> Builder {
     let timing_acks = job.pace == Pace::TimeToAck;
-    let mut builder = Producer::builder(&job.bootstrap)
+    let mut builder = Producer::builder(bootstrap)
         .shards(1)
         .acks(Acks::All)
         .idempotence(job.unordered_in_flight.is_none())
@@ -105,6 +110,8 @@ fn build(job: &Job, row: Contender) -> Producer {
         (_, Some(linger)) => builder.linger(linger),
         (Contender::Priority, _) => builder.topic_settings(&job.topic, urgent),
         (Contender::PriorityNoLinger, _) => builder.topic_settings(&job.topic, urgent.linger(Duration::ZERO)),
+        (Contender::Overflow, _) => builder.spool(own_directory(row), SPOOL_BYTES),
+        (Contender::Durable, _) => builder.spool(own_directory(row), SPOOL_BYTES).spool_mode(SpoolMode::Durable),
         _ if job.feature == Some(Feature::Budget) => builder.latency_budget(BUDGET),
         _ => builder,
     };
@@ -120,5 +127,5 @@ fn build(job: &Job, row: Contender) -> Producer {
         let (name, value) = setting.split_once('=').expect("-X takes NAME=VALUE");
         settings.set(name, value);
     }
-    builder.properties(&settings).unwrap().build().unwrap()
+    builder.properties(&settings).unwrap()
 }

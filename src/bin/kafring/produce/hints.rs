@@ -55,6 +55,9 @@ fn on_first_line(args: &Args, input: usize, first: &[u8]) -> Option<String> {
         (None, Some(format)) if args.is_one_record(input) => {
             Some(format!("all of {name} is one record; for one from each of its lines, give --format {format}"))
         }
+        _ if !args.is_one_record(input) && (name.ends_with(".gz") || name.ends_with(".zst")) => {
+            Some(format!("{name} is split as it is; to send its lines, give --format or pipe it in decompressed"))
+        }
         (None, Some("csv")) => Some(format!(
             "{name} is split into lines, even within quotes, and its header is sent too; --format csv reads rows"
         )),

@@ -87,6 +87,10 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     ensure!(properties.get("bootstrap.servers").is_some(), "name the brokers with -b, or as bootstrap.servers");
+    ensure!(
+        properties.get("spool.dir").is_none(),
+        "a load answers for each line, which a spool would outlast: leave spool.dir out, and give --checkpoint to resume"
+    );
     let topic = args.topic.clone().context("name the topic with -t")?;
     let progress = Progress::new(&args, input::check_files(&args)?);
     let is_transactional = settings::is_transactional(&builder);

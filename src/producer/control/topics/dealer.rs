@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use crate::accumulator::{PartitionQueue, Pool, Queues, SLAB_BYTES};
+use crate::accumulator::{Bottleneck, PartitionQueue, Pool, Queues, SLAB_BYTES};
 use crate::producer::error::Error;
 use crate::producer::message::{Shards, ToShard};
 use crate::producer::metrics::LiveTopicMetrics;
@@ -115,7 +115,7 @@ impl Dealer {
             let (pool, slot) = (self.shards[shard].pool.clone(), self.slots[shard].take() as u32);
             let is_checksummed = policy.compression == Compression::None && partition != UNASSIGNED;
             let queue = PartitionQueue::new(pool, slot, topic.limits.batch, is_checksummed);
-            queue.set_account(queue.pool().reservations.account(policy.reservation, None, false));
+            queue.set_account(queue.pool().reservations.account(policy.reservation, None, Bottleneck::Leader));
             queue
         };
         let new: Vec<_> = partitions.map(queue).collect();

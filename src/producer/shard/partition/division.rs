@@ -54,6 +54,8 @@ impl Partition {
         while let Some(batch) = self.batches.get(position) {
             if !batch.has_expired(now) {
                 position += 1;
+            } else if batch.maybe_written && batch.stored.is_some() {
+                self.batches[position].risk_repeat_if_stored();
             } else if batch.maybe_written {
                 // It can be sent again only as it was.
                 self.fail(position, cause.clone(), context);

@@ -1,4 +1,5 @@
-//! One partition's batches, in order, and the rules that keep them so: which may go next, and what each answer means.
+//! One partition's batches, in order, and the rules that keep them so: which may go next, and what each answer means
+//! (`answers.rs`).
 //!
 //! Three rules carry the guarantees:
 //!
@@ -10,32 +11,35 @@
 //!
 //! A *gapless* partition also stops at its first failure, and fails all that is behind it. It has one batch in flight
 //! at most, so none of those can have been written.
+//!
+//! A batch that is *stored* in the spool bends rule 2: it fails only for a fault of its own, and where it cannot be
+//! resent with its sequence it gets a new one, as a possible repeat. `spooled.rs` has the rest.
 
+mod answers;
 mod division;
+mod evicted;
 mod sequence;
+mod spooled;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 #[cfg(all(test, feature = "broker"))]
 pub(crate) use sequence::FIRST_SEQUENCE;
 use sequence::Sequencer;
+pub(super) use spooled::Spooled;
 
 use super::batch::{Batch, Scratch};
 use crate::accumulator::AbandonedBatch;
 use crate::client::settings::Backoff;
 use crate::producer::error::{DeliveryError, Error};
-use crate::producer::outcome::{Acknowledgement, BatchOutcome};
-use crate::protocol::batch::{HEADER_BYTES, ProducerId};
-use crate::protocol::produce::ErrorDetail;
-use crate::protocol::{ErrorCode, Remedy};
+use crate::producer::outcome::BatchOutcome;
+use crate::protocol::ErrorCode;
+use crate::protocol::batch::{BatchSequence, ProducerId};
 use crate::runtime::clock::WallClock;
 
-/// A leader forgets an idle producer after a day by default. Kafka advises against setting that below the clients'
-/// delivery timeout, whose default this is.
-const LEADER_MEMORY: Duration = Duration::from_secs(120);
-/// It counts that day from the timestamps in the producer's last batch. So after records as old as this, as in a
+/// A leader forgets a producer a day after the timestamps in its last batch. So after records as old as this, as in a
 /// backfill, it may forget the producer at any moment.
 const BACKFILL_AGE_MILLIS: i64 = 60 * 60 * 1000;
 
@@ -63,6 +67,7 @@ pub(super) struct Partition {
     pub stopped_by: Option<Arc<Error>>,
 
     pub batches: VecDeque<Batch>,
+    pub spooled: Option<Box<Spooled>>,
     sequencer: Sequencer,
     /// Requests that carry a batch of this partition, even one that has expired since. All are on one connection.
     in_flight: usize,
@@ -72,6 +77,10 @@ pub(super) struct Partition {
     /// When the leader last refused a batch for its size, if batches have been kept smaller since.
     pub limited_at: Option<Instant>,
     pub retry_at: Option<Instant>,
+    /// Since the last batch that was accepted whole.
+    corrupt_answers: u8,
+    /// That of a batch which goes ahead of those before it, to learn whether they were written.
+    probe: Option<BatchSequence>,
     pub last_error: Option<Error>,
 }
 
@@ -100,6 +109,8 @@ pub(super) enum Contents {
     Batch(Batch),
     /// A sender is still at work in it, so its records cannot be read.
     Abandoned(AbandonedBatch),
+    /// So many records, which the spool cannot read back.
+    Damaged(u32),
 }
 
 pub(super) enum Next {
@@ -128,7 +139,7 @@ impl Partition {
 
     /// Whether no request or compression refers to it.
     pub fn is_idle(&self) -> bool {
-        self.in_flight == 0 && !self.is_compressing
+        self.in_flight == 0 && !self.is_compressing && self.is_settled()
     }
 
     /// The id and epoch that its batches are given.
@@ -165,7 +176,7 @@ impl Partition {
 
     /// `producer_id` is `None` without idempotence, and `Some(None)` until the producer has an id.
     pub fn next(&mut self, producer_id: Option<Option<ProducerId>>, now: Instant, context: &mut Context) -> Next {
-        if self.retry_at.is_some() {
+        if self.retry_at.is_some() || self.is_front_evicted() {
             return Next::Wait;
         }
         if self.in_flight > 0 {
@@ -180,10 +191,18 @@ impl Partition {
             return if may_pipeline { self.if_ready(self.in_flight) } else { Next::Wait };
         }
         let Some(producer_id) = producer_id else { return self.if_ready(0) };
+        if let Some(position) = self.probe_position() {
+            return self.if_ready(position);
+        }
+        if self.prepare_sequences(producer_id, context) { self.if_ready(0) } else { Next::NeedsProducerId }
+    }
+
+    /// Only with nothing in flight. Returns whether there are sequences to give.
+    fn prepare_sequences(&mut self, producer_id: Option<ProducerId>, context: &mut Context) -> bool {
         if self.sequencer.has_gap && !self.batches.front().is_some_and(|front| front.maybe_written) {
             self.restart_sequences(context);
         }
-        if self.sequencer.prepare(producer_id) { self.if_ready(0) } else { Next::NeedsProducerId }
+        self.sequencer.prepare(producer_id)
     }
 
     fn is_backfill(&self, position: usize, now: Instant, context: &Context) -> bool {
@@ -192,7 +211,8 @@ impl Partition {
     }
 
     fn if_ready(&self, position: usize) -> Next {
-        if position < self.batches.len() || self.has_lingered { Next::Position(position) } else { Next::Wait }
+        let is_ready = position < self.batches.len() || self.has_lingered;
+        if is_ready && self.spool_permits(position) { Next::Position(position) } else { Next::Wait }
     }
 
     pub fn mark_sent(&mut self, position: usize, request: u32, now: Instant) {
@@ -211,73 +231,6 @@ impl Partition {
         Some(position)
     }
 
-    /// `is_from_leader` is false if the partition has moved to another connection since the request was sent.
-    pub fn deliver(&mut self, position: usize, ack: Acknowledgement, is_from_leader: bool, context: &mut Context) {
-        if is_from_leader {
-            // With acks=0, a leader that refuses a batch says so only later, by hanging up.
-            self.doubts_leader &= ack.base_offset.is_none();
-            self.has_append_time = ack.log_append_time.is_some();
-            self.known_to_leader_until = (!self.is_backfill(position, ack.at, context)).then(|| ack.at + LEADER_MEMORY);
-        }
-        self.last_error = None;
-        let Some(batch) = self.batches.remove(position) else { return };
-        let is_ordered = batch.sequence.is_some();
-        self.complete(Contents::Batch(batch), Ok(ack), context);
-        // Only a leader that has lost our state lets a batch pass. To write the earlier ones now would reorder them.
-        for earlier in (0..position).rev() {
-            if is_ordered && !self.batches[earlier].maybe_written {
-                self.fail(earlier, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into(), context);
-            }
-        }
-    }
-
-    /// Decides what becomes of a batch that was answered with `code`.
-    pub fn refuse(
-        &mut self,
-        position: usize,
-        code: ErrorCode,
-        detail: &ErrorDetail,
-        now: Instant,
-        context: &mut Context,
-    ) {
-        let error = Error::Broker { code, message: detail.message.clone() };
-        self.known_to_leader_until = None;
-        let batch = &mut self.batches[position];
-        batch.maybe_written |= code.may_have_written();
-        match code.remedy() {
-            Remedy::Split if batch.records > 1 => self.halve(position, &mut context.scratch),
-            Remedy::Split => {
-                let size = format!("the record's batch takes {} bytes", HEADER_BYTES + batch.sent_bytes);
-                self.fail(position, Error::refusal(code, size), context);
-            }
-            Remedy::DropInvalidRecords if !batch.maybe_written => {
-                self.drop_invalid_records(position, &detail.invalid_records, error, context)
-            }
-            // An earlier batch has to be written first, and this attempt never had a chance.
-            Remedy::Resequence if position > 0 => batch.attempts -= 1,
-            // Nor had one behind a batch that has failed. It goes again in the next epoch, without a backoff.
-            Remedy::Resequence if self.sequencer.has_gap && !batch.maybe_written => batch.attempts -= 1,
-            // The leader is still loading its state.
-            Remedy::Resequence if code == ErrorCode::UNKNOWN_PRODUCER_ID && detail.log_start_offset < 0 => {
-                self.retry(position, error, now, context);
-            }
-            Remedy::Resequence if !batch.maybe_written => {
-                self.sequencer.has_gap = true;
-                self.retry(position, error, now, context);
-            }
-            Remedy::Retry | Remedy::Reroute => self.retry(position, error, now, context),
-            _ => self.fail(position, error, context),
-        }
-    }
-
-    /// The connection failed with `request` in flight.
-    pub fn lose(&mut self, request: u32, error: Error, now: Instant, context: &mut Context) {
-        let Some(position) = self.end_request(request) else { return };
-        self.known_to_leader_until = None;
-        self.batches[position].maybe_written = true;
-        self.retry(position, error, now, context);
-    }
-
     pub fn complete(&self, contents: Contents, outcome: BatchOutcome, context: &mut Context) {
         context.completed.push(Completed { slot: self.slot, partition: self.index, contents, outcome });
     }
@@ -285,7 +238,7 @@ impl Partition {
     fn fail(&mut self, position: usize, cause: Error, context: &mut Context) {
         let Some(batch) = self.batches.remove(position) else { return };
         self.sequencer.has_gap |= batch.sequence.is_some();
-        let error = DeliveryError::new(cause, batch.maybe_written || batch.request.is_some());
+        let error = DeliveryError::new(cause, batch.maybe_written || batch.may_repeat || batch.request.is_some());
         self.fail_at(position, Contents::Batch(batch), error, context);
     }
 
@@ -320,18 +273,10 @@ impl Partition {
         }
     }
 
-    fn retry(&mut self, position: usize, error: Error, now: Instant, context: &mut Context) {
-        let attempts = self.batches[position].attempts;
-        if attempts > context.retries {
-            return self.fail(position, error, context);
-        }
-        self.retry_at.get_or_insert_with(|| now + context.backoff.pause(attempts, &mut context.rng));
-        self.last_error = Some(error);
-    }
-
     /// Only with nothing in flight. A batch that may have been written cannot come along into the new epoch.
     fn restart_sequences(&mut self, context: &mut Context) {
         for position in (0..self.batches.len()).rev() {
+            self.batches[position].risk_repeat_if_stored();
             if self.batches[position].maybe_written {
                 let cause = self.last_error.clone().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into());
                 self.fail(position, cause, context);

@@ -91,6 +91,7 @@ impl Timers {
         let topic = &partitions.topics[partitions[slot].topic];
         let (group, timeout) = (&mut self.groups[topic.linger_group], topic.shared.policy.delivery_timeout);
         let seal_at = partitions.intake.growing_since(slot).map(|opened_at| opened_at + growing_max(timeout));
+        let timed = if partitions[slot].spooled.is_some() { partitions.oldest_unstored(slot) } else { oldest };
         let partition = &mut partitions[slot];
         if let Some(opened_at) = open_since.filter(|_| !partition.has_lingered) {
             let until = opened_at + group.linger();
@@ -100,7 +101,7 @@ impl Timers {
             }
         }
         match oldest {
-            Some(oldest) => self.sweep_by(earliest([Some(oldest + timeout), partition.retry_at, seal_at])),
+            Some(_) => self.sweep_by(earliest([timed.map(|at| at + timeout), partition.retry_at, seal_at])),
             None => partition.retry_at = None,
         }
         oldest

@@ -65,6 +65,13 @@ impl Codec {
         }
     }
 
+    /// `None` if this build does not have it.
+    pub fn numbered(number: u8) -> Option<Self> {
+        use Compression::*;
+        let mut all = [Gzip, Snappy, Lz4, Zstd].into_iter().filter_map(Self::of).chain([Self::None]);
+        all.find(|&codec| codec as u8 == number)
+    }
+
     /// Replaces `plain` with what [`Compressor::compress`] was given.
     pub fn decompress(self, mut input: &[u8], plain: &mut Vec<u8>) -> io::Result<()> {
         plain.clear();

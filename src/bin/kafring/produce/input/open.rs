@@ -28,9 +28,8 @@ pub fn open<'a>(args: &Args, input: usize, bytes_read: &'a AtomicU64) -> Result<
         Some(path) => Box::new(Counted(File::open(path)?, bytes_read)),
         None => Box::new(Counted(io::stdin().lock(), bytes_read)),
     };
-    // Raw records are any bytes, so only a name can say that they are compressed.
-    let extension = args.file(input).and_then(|path| path.extension()).unwrap_or_default();
-    if args.fields.format.is_none() && !(args.split && (extension == "gz" || extension == "zst")) {
+    // Raw records are any bytes, and go as they are.
+    if args.fields.format.is_none() {
         return Ok(stream);
     }
     let mut start = Vec::new();
@@ -43,9 +42,6 @@ pub fn open<'a>(args: &Args, input: usize, bytes_read: &'a AtomicU64) -> Result<
         [b'P', b'K', 3, 4] | [0xd0, 0xcf, 0x11, 0xe0] => bail!("it is a workbook or a zip file; save it as CSV"),
         _ => Box::new(stream),
     };
-    if args.fields.format.is_none() {
-        return Ok(stream);
-    }
     // UTF-8 passes unchecked, so that a bad byte fails its record and is not replaced.
     let encoding = args.fields.encoding.filter(|encoding| *encoding != UTF_8);
     let mut decoding = DecodeReaderBytesBuilder::new();

@@ -5,15 +5,24 @@
 //! keeps. Those records are copied into the request each time that it is sent. So dividing a batch needs no free slab,
 //! and a full pool can always drain.
 
-use std::cell::RefCell;
+mod records;
+mod stored;
+mod tracker;
+
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::accumulator::{OutcomeSignal, Payload, SealedBatch, Serial, Tag, Tracking};
-use crate::producer::outcome::{Acknowledgement, BatchOutcome, BatchOutcomes, RecordPlace};
-use crate::producer::topic::{UNASSIGNED, Unassigned};
+pub(super) use records::Charge;
+use records::Records;
+use stored::Stored;
+pub(super) use stored::Stub;
+use tracker::Tracker;
+
+use crate::accumulator::{SealedBatch, Serial, Tag};
+use crate::producer::outcome::Acknowledgement;
+use crate::producer::topic::UNASSIGNED;
 use crate::protocol::batch::{
     BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, RawRecords, Timestamps, crc, rewrite,
 };
@@ -23,7 +32,7 @@ use crate::runtime::{Frame, Spans, earliest};
 /// The shard's compressor and scratch buffers. Each grows to the size of the largest batch.
 #[derive(Default)]
 pub(super) struct Scratch {
-    compressor: Compressor,
+    pub compressor: Compressor,
     gathered: Vec<u8>,
     plain: Vec<u8>,
     rewritten: Vec<u8>,
@@ -36,27 +45,17 @@ pub(super) struct Target {
     pub transactional: bool,
 }
 
-/// Collects the outcomes of a batch's subsets, and tells the users' `Delivery`s when the last subset has gone.
-struct Tracker {
-    signal: RefCell<Arc<OutcomeSignal>>,
-    outcomes: RefCell<BatchOutcomes>,
-}
-
-impl Drop for Tracker {
-    fn drop(&mut self) {
-        self.signal.get_mut().set(Box::new(self.outcomes.take()));
-    }
-}
-
 #[derive(Clone)]
 pub(super) struct Batch {
-    payload: Payload,
+    payload: Records,
     /// How the payload is stored. `None` until compression has been tried.
     codec: Option<Codec>,
     payload_base_timestamp: i64,
     /// The indexes, within the payload, of the records that a subset keeps.
     subset: Option<Rc<[u32]>>,
     tracker: Option<Rc<Tracker>>,
+    /// From the moment that it is handed to the spool.
+    pub stored: Option<Rc<Stored>>,
 
     pub serial: Serial,
     pub records: u32,
@@ -74,27 +73,27 @@ pub(super) struct Batch {
     /// The request that carries it now.
     pub request: Option<u32>,
     pub attempts: u32,
-    /// Set by any attempt whose result is unknown, and never cleared.
+    /// Set by any attempt whose result is unknown, and kept for as long as the sequence.
     pub maybe_written: bool,
+    /// It may have been written under a sequence that it no longer has. Only a stored batch comes to that.
+    pub may_repeat: bool,
 }
 
 impl Batch {
     /// Returns `None` if every claim was aborted.
     pub fn new(serial: Serial, sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
         let SealedBatch { payload, opened_at, records, needs_rewrite, timestamps, tracking } = sealed;
-        let tracker = |Tracking { signal, rest }| {
-            Rc::new(Tracker { signal: signal.into(), outcomes: BatchOutcomes::new(rest).into() })
-        };
         let batch = Self {
             codec: None,
             payload_base_timestamp: timestamps.base,
             subset: None,
-            tracker: tracking.map(tracker),
+            tracker: tracking.map(Tracker::new),
+            stored: None,
             serial,
             records,
             plain_bytes: payload.len(),
             sent_bytes: payload.len(),
-            payload,
+            payload: Records::Slabs(payload),
             timestamps,
             opened_at,
             sealed_at: now,
@@ -104,12 +103,17 @@ impl Batch {
             request: None,
             attempts: 0,
             maybe_written: false,
+            may_repeat: false,
         };
         if !needs_rewrite {
             return Some(batch);
         }
         let committed = batch.read(&mut scratch.gathered, &mut scratch.plain).map(|record| record.index).collect();
         batch.narrow(committed, scratch)
+    }
+
+    pub fn is_subset(&self) -> bool {
+        self.subset.is_some()
     }
 
     /// A subset is compressed each time that it is sent.
@@ -197,15 +201,22 @@ impl Batch {
         self.deadline.is_some_and(|deadline| deadline <= now) && self.request.is_none()
     }
 
+    /// By position.
+    pub fn deadlines(&self) -> Vec<Option<Instant>> {
+        let mut deadlines = vec![None; self.records as usize];
+        self.for_each_tag(|position, tag| deadlines[position as usize] = tag.deadline());
+        deadlines
+    }
+
     pub fn copy_records(&self, topic: &Arc<str>, partition: u32) -> Vec<FailedRecord> {
         let (mut gathered, mut plain) = (Vec::new(), Vec::new());
         let is_kept = |index| self.subset.as_ref().is_none_or(|subset| subset.binary_search(&index).is_ok());
         let raw = self.read(&mut gathered, &mut plain).filter(|record| is_kept(record.index));
         let whole = |record| FailedRecord { topic: topic.clone(), partition: Some(partition), ..record };
         let mut records: Vec<_> = raw.filter_map(|record| record.decode()).map(whole).collect();
-        self.for_each_tag(|position, tag| records[position as usize].token = tag.token());
+        self.for_each_tag(|position, tag| _ = records.get_mut(position as usize).map(|it| it.token = tag.token()));
         if partition == UNASSIGNED {
-            records.iter_mut().for_each(Unassigned::restore);
+            records.iter_mut().for_each(FailedRecord::strip_unassigned_prefix);
         }
         records
     }
@@ -217,33 +228,6 @@ impl Batch {
         let is_echo = self.attempts > 1 && self.timestamps.max == reply.log_append_time;
         let log_append_time = known(reply.log_append_time).filter(|_| !is_echo);
         Acknowledgement { base_offset: known(reply.base_offset), log_append_time, at: now }
-    }
-
-    pub fn record_outcome(&self, outcome: &BatchOutcome) {
-        if let Some(tracker) = &self.tracker {
-            tracker.outcomes.borrow_mut().add(self.subset.as_deref(), outcome.clone());
-        }
-    }
-
-    /// Whether any of its records has a `Delivery`.
-    pub fn is_tracked(&self) -> bool {
-        self.tracker.is_some()
-    }
-
-    /// A record has been moved to another batch, and its `Delivery` must follow.
-    pub fn record_move(&self, position: u32, place: RecordPlace) {
-        self.tracker
-            .iter()
-            .for_each(|it| it.outcomes.borrow_mut().assigned.push((self.index_at(position), place.clone())));
-    }
-
-    /// Tells the `Delivery`s what has been recorded, without waiting for the other subsets.
-    pub fn tell_early(&self) {
-        if let Some(tracker) = self.tracker.as_ref().filter(|tracker| Rc::strong_count(tracker) > 1) {
-            let (mut outcomes, later) = (tracker.outcomes.take(), OutcomeSignal::new());
-            outcomes.later = Some(later.clone());
-            tracker.signal.replace(later).set(Box::new(outcomes));
-        }
     }
 
     fn index_at(&self, position: u32) -> u32 {
@@ -275,7 +259,8 @@ impl Batch {
     fn read<'a>(&'a self, gathered: &'a mut Vec<u8>, plain: &'a mut Vec<u8>) -> RawRecords<'a> {
         let mut bytes = self.payload.contiguous(0..self.payload.len(), gathered);
         if let Some(codec) = self.codec.filter(|&codec| codec != Codec::None) {
-            codec.decompress(bytes, plain).expect("we compressed these bytes ourselves");
+            // We compressed these bytes ourselves. Only an entry that was forged has fewer records than it says.
+            _ = codec.decompress(bytes, plain);
             bytes = plain;
         }
         RawRecords::new(bytes, self.payload_base_timestamp)

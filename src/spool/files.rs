@@ -1,0 +1,152 @@
+//! A spool's directory on a real file system.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::buffer::spare_capacity;
+use rustix::fs::{FlockOperation, flock};
+use rustix::io::{Errno, pread, retry_on_intr};
+
+use super::disk::Result;
+use super::{Disk, SpoolError};
+
+const OPEN_FILES_MAX: usize = 8;
+
+pub(crate) struct Files {
+    path: PathBuf,
+    /// It holds the lock. Without it the spool is only looked at, and whatever would change it does nothing.
+    locked: Option<File>,
+    open: BTreeMap<String, File>,
+    has_new_names: bool,
+}
+
+fn failure(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> SpoolError {
+    move |cause| SpoolError::Io { action, path: path.into(), cause: cause.into() }
+}
+
+impl Files {
+    /// Makes the directory if it is missing, and keeps every other producer out of it.
+    pub fn lock(path: &Path) -> Result<Self> {
+        // The process may change its directory later.
+        let path = std::path::absolute(path).map_err(failure("find", path))?;
+        let missing = path.ancestors().take_while(|it| !it.exists()).count();
+        DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(failure("make the directory", &path))?;
+        for parent in path.ancestors().skip(1).take(missing) {
+            File::open(parent).and_then(|it| it.sync_all()).map_err(failure("sync", parent))?;
+        }
+        let directory = File::open(&path).map_err(failure("open", &path))?;
+        match flock(&directory, FlockOperation::NonBlockingLockExclusive) {
+            // A process that was killed may have left names that are not synced.
+            Ok(()) => Ok(Self { path, locked: Some(directory), open: BTreeMap::new(), has_new_names: true }),
+            Err(Errno::WOULDBLOCK) => Err(SpoolError::InUse { directory: path }),
+            Err(cause) => Err(failure("lock", &path)(cause.into())),
+        }
+    }
+
+    pub fn read_only(path: &Path) -> Self {
+        Self { path: path.into(), locked: None, open: BTreeMap::new(), has_new_names: false }
+    }
+
+    fn with_file<T>(
+        &mut self,
+        action: &'static str,
+        name: &str,
+        act: impl FnOnce(&File) -> io::Result<T>,
+    ) -> Result<T> {
+        let (path, may_write) = (self.path.join(name), self.locked.is_some());
+        if !self.open.contains_key(name) {
+            let mut options = File::options();
+            let options = options.read(true).write(may_write).create(may_write && action == "write").mode(0o600);
+            let file = options.open(&path).map_err(failure(action, &path))?;
+            self.has_new_names |= action == "write";
+            if self.open.len() >= OPEN_FILES_MAX {
+                self.open.clear();
+            }
+            self.open.insert(name.into(), file);
+        }
+        act(&self.open[name]).map_err(failure(action, &path))
+    }
+
+    fn change(&mut self, action: &'static str, name: &str, act: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+        if self.locked.is_some() { self.with_file(action, name, act) } else { Ok(()) }
+    }
+}
+
+impl Disk for Files {
+    fn directory(&self) -> &Path {
+        &self.path
+    }
+
+    fn list(&mut self) -> Result<Vec<(String, u64)>> {
+        let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let mut files = Vec::new();
+        for entry in entries.map_err(failure("list", &self.path))? {
+            // An operator may have moved a segment to a larger disk, and left a link.
+            match fs::metadata(entry.path()) {
+                Ok(metadata) => files.extend(entry.file_name().into_string().map(|name| (name, metadata.len()))),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) => return Err(failure("look at", &entry.path())(cause)),
+            }
+        }
+        Ok(files)
+    }
+
+    fn read(&mut self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
+        // Somebody has removed it under us, so its bytes count as damaged.
+        if self.locked.is_some()
+            && !self.open.contains_key(name)
+            && matches!(self.path.join(name).try_exists(), Ok(false))
+        {
+            return Ok(Vec::new());
+        }
+        self.with_file("read", name, |file| {
+            let length = (range.end - range.start) as usize;
+            let mut bytes = Vec::with_capacity(length);
+            while bytes.len() < length {
+                let offset = range.start + bytes.len() as u64;
+                if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), offset))? == 0 {
+                    break;
+                }
+            }
+            bytes.truncate(length);
+            Ok(bytes)
+        })
+    }
+
+    fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.change("write", name, |file| file.write_all_at(bytes, offset))
+    }
+
+    fn truncate(&mut self, name: &str, length: u64) -> Result<()> {
+        self.change("truncate", name, |file| file.set_len(length))
+    }
+
+    fn sync(&mut self, name: &str) -> Result<()> {
+        self.change("sync", name, File::sync_data)?;
+        if let Some(directory) = self.locked.as_ref().filter(|_| self.has_new_names) {
+            directory.sync_all().map_err(failure("sync", &self.path))?;
+            self.has_new_names = false;
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &str) -> Result<()> {
+        self.open.remove(name);
+        let path = self.path.join(name);
+        match self.locked.as_ref().map(|_| fs::remove_file(&path)) {
+            Some(Err(cause)) if cause.kind() != io::ErrorKind::NotFound => Err(failure("remove", &path)(cause)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Files {
+    /// To close it would not do, while a forked child has a copy of the descriptor.
+    fn drop(&mut self) {
+        self.locked.iter().for_each(|directory| _ = flock(directory, FlockOperation::Unlock));
+    }
+}
