@@ -174,3 +174,19 @@ fn the_close_of_a_topic_fails_if_its_records_are_left_in_the_spool() {
     assert!(scene.world.block_on(closing).is_err());
     assert_eq!(scene.finish(), (5, None));
 }
+
+#[test]
+fn a_record_keeps_its_age_when_it_gets_its_partition() {
+    let plan = Plan::default();
+    let mut world = World::new(&plan, fastrand::Rng::with_seed(1));
+    let mut shipper = Shipper::new(plan.producer.clone().spool("memory", 1 << 20).spool_max_age(ms(5000)));
+    (0..3).for_each(|node| world.inject(ClusterFault::Stop(node, ms(3000))));
+    shipper.keep_running(&mut world);
+    assert!(shipper.send(&mut world, RecordSpec::to(ORDERS, 0)));
+    shipper.close(&mut world, ms(0)).unwrap().unwrap();
+    world.heal();
+    world.inject(ClusterFault::Request(Api::Produce, Fault::Error(29), 1000));
+    shipper.keep_running(&mut world);
+    world.run_for(ms(2500));
+    assert_eq!(shipper.ledger.lock().unwrap().records[0].failures.len(), 1);
+}

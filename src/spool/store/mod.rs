@@ -38,6 +38,8 @@ pub(crate) struct Store {
     /// Higher than any entry's number.
     next_number: u64,
     is_saved: bool,
+    /// Where one began that has not been undone.
+    failed_write: Option<Position>,
     damaged: u64,
 }
 
@@ -129,6 +131,6 @@ impl Store {
     /// Leaves as little as it can, and as little for the next start to read.
     pub fn close(mut self) -> Result<()> {
         self.close_segment();
-        self.save()
+        self.save().and(self.undo_failed_write())
     }
 }

@@ -52,13 +52,14 @@ impl Store {
         if all.iter().all(|entries| entries.is_empty()) {
             return Ok(());
         }
+        self.undo_failed_write()?;
         let written = all.iter_mut().try_fold(start, |position, entries| {
             self.disk.write(&name, position.offset, entries.place(position))?;
             Ok(position.plus(entries.len() as u64))
         });
         if let Err(error) = written.and_then(|_| self.disk.sync(&name)) {
-            // Their batches are going to be written again, under other numbers.
-            _ = self.disk.truncate(&name, start.offset).and_then(|()| self.disk.sync(&name));
+            self.failed_write = Some(start);
+            _ = self.undo_failed_write();
             self.segments.insert(self.active, start.offset);
             self.close_segment();
             _ = self.save();
@@ -77,6 +78,20 @@ impl Store {
         if offset >= (self.limit / SEGMENT_DIVISOR).min(SEGMENT_BYTES_MAX) {
             self.close_segment();
         }
+        Ok(())
+    }
+
+    /// Its batches are written again under other numbers, so none of it may be left by then.
+    pub(super) fn undo_failed_write(&mut self) -> Result<()> {
+        if let Some(Position { segment, offset }) = self.failed_write {
+            let name = segment::name(segment);
+            // It may never have been made, or be gone by now.
+            if self.disk.list()?.iter().any(|(file, _)| *file == name) {
+                self.disk.truncate(&name, offset)?;
+                self.disk.sync(&name)?;
+            }
+        }
+        self.failed_write = None;
         Ok(())
     }
 

@@ -4,8 +4,9 @@
 //! |---|---|
 //! | `writing` | Which batches must be stored, and one write for all partitions |
 //! | `loading` | Which batches stay in memory |
-//! | `moving` | Gives stored records their partitions, once those are known |
+//! | `moving`, `copier` | Gives stored records their partitions, once those are known |
 
+mod copier;
 mod loading;
 mod moving;
 mod writing;

@@ -1,22 +1,20 @@
 //! Gives stored records their partitions, once a broker has described their topic. The spool replaces them with copies
 //! in one step, since a move through memory could be cut short by a crash, and repeat or lose them.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Instant;
 
 use super::RETRY_AFTER;
-use crate::accumulator::OutcomeSignal;
-use crate::producer::message::spool::{Move, OwedOutcome, SpoolRequest};
+use super::copier::Copier;
+use crate::producer::message::spool::{Move, SpoolRequest};
 use crate::producer::outcome::RecordPlace;
 use crate::producer::send::Assigner;
 use crate::producer::shard::Shard;
 use crate::producer::shard::assignment::Misplaced;
 use crate::producer::shard::batch::Batch;
 use crate::producer::shard::partition::Spooled;
-use crate::producer::topic::{SharedTopic, UNASSIGNED};
-use crate::protocol::batch::{Codec, Compressor, FailedRecord, Placement, RecordFields, Timestamps, crc};
-use crate::spool::{Checkpoint, Entries, Head, PartitionId, SpoolError, StoredTag};
+use crate::producer::topic::UNASSIGNED;
+use crate::spool::{Checkpoint, SpoolError};
 
 /// The shard copies each record of a move by itself, and does nothing else meanwhile.
 const MOVE_BYTES_MAX: usize = 1 << 20;
@@ -24,59 +22,9 @@ const MOVE_BYTES_MAX: usize = 1 << 20;
 /// A move that the spool has not answered yet.
 pub(in crate::producer::shard) struct Moving {
     pub batches: Vec<Batch>,
-    /// For each of those: where its records have gone, if it is tracked, and those that no partition takes.
-    fates: Vec<(Vec<(u32, RecordPlace)>, Misplaced)>,
+    /// For each of those: where its records have gone, if it is tracked.
+    places: Vec<Vec<RecordPlace>>,
     checkpoint: Checkpoint,
-}
-
-/// Copies for one partition, which become one entry.
-struct Copies {
-    bytes: Vec<u8>,
-    records: u32,
-    tags: Vec<StoredTag>,
-    timestamps: Timestamps,
-    opened_at: i64,
-    signal: OwedOutcome,
-}
-
-impl Copies {
-    fn new(timestamp: i64, opened_at: i64) -> Self {
-        let (bytes, records, tags, signal) = Default::default();
-        Self { bytes, records, tags, timestamps: Timestamps { base: timestamp, max: timestamp }, opened_at, signal }
-    }
-
-    /// Returns the record's index, unless it does not fit beside the others.
-    fn add(&mut self, record: &FailedRecord, deadline: Option<i64>, bytes_max: usize) -> Option<u32> {
-        let (headers, value, index) = (record.borrowed_headers(), record.value.as_deref(), self.records);
-        let fields =
-            RecordFields { key: record.key.as_deref(), value_bytes: value.map(<[u8]>::len), headers: &headers };
-        let placement =
-            Placement::new(fields.content_bytes(), index, record.timestamp.wrapping_sub(self.timestamps.base));
-        if index > 0 && self.bytes.len() + placement.record_bytes() > bytes_max {
-            return None;
-        }
-        fields.put_with(value.unwrap_or_default(), placement, &mut self.bytes);
-        let has_tag = record.token.is_some() || deadline.is_some();
-        self.tags.extend(has_tag.then_some(StoredTag { index, token: record.token, deadline }));
-        (self.records, self.timestamps.max) = (index + 1, self.timestamps.max.max(record.timestamp));
-        Some(index)
-    }
-
-    fn finish(
-        self,
-        topic: &SharedTopic,
-        index: u32,
-        compressor: &mut Compressor,
-        entries: &mut Entries,
-    ) -> OwedOutcome {
-        let Self { bytes: plain, records, tags, timestamps, opened_at, signal } = self;
-        let (codec, bytes) = compressor.compress(topic.policy.compression, &plain).unwrap_or((Codec::None, &plain));
-        let (partition, plain_bytes) = (PartitionId { topic: topic.name.clone(), index }, plain.len() as u32);
-        // The spool gives it its number.
-        let head = Head { partition, number: 0, records, codec, plain_bytes, timestamps, opened_at };
-        entries.push(head, &tags, crc::append(0, bytes), |out| out.extend_from_slice(bytes));
-        signal
-    }
 }
 
 impl Shard {
@@ -99,56 +47,47 @@ impl Shard {
             return;
         };
         spooled.list_through(last);
-        let (mut assigner, compressor) =
-            (Assigner::new(&topic, &self.partitioning, count), &mut context.scratch.compressor);
-        let (mut open, mut copies, mut signals, mut fates) =
-            (BTreeMap::new(), Entries::default(), Vec::new(), Vec::new());
-        for batch in &batches {
-            let (mut places, mut misplaced) = (Vec::new(), Misplaced::default());
-            for ((position, record), deadline) in
-                (0..).zip(batch.copy_records(&topic.name, UNASSIGNED)).zip(batch.deadlines())
-            {
-                let Ok(partition) = assigner.choose(&record).map_err(|cause| misplaced.add(position, cause)) else {
-                    continue;
-                };
-                let new = || Copies::new(record.timestamp, clock.unix_millis_at(batch.opened_at));
-                let (current, deadline) =
-                    (open.entry(partition).or_insert_with(new), deadline.map(|at| clock.unix_millis_at(at)));
-                let index = loop {
-                    match current.add(&record, deadline, topic.limits.batch) {
-                        Some(index) => break index,
-                        None => signals.push(std::mem::replace(current, new()).finish(
-                            &topic,
-                            partition,
-                            compressor,
-                            &mut copies,
-                        )),
+        let (mut assigner, mut copier) = (Assigner::new(&topic, &self.partitioning, count), Copier::new(&topic, clock));
+        let mut moving = Moving { batches: Vec::new(), places: Vec::new(), checkpoint: partition.checkpoint() };
+        for batch in batches {
+            let (mut misplaced, mut kept, mut places) = (Misplaced::default(), Vec::new(), Vec::new());
+            let from = (&batch, batch.is_tracked());
+            let records = batch.copy_records(&topic.name, UNASSIGNED).into_iter().zip(batch.deadlines());
+            for (position, (record, deadline)) in (0..).zip(records) {
+                match assigner.choose(&record) {
+                    Ok(index) => {
+                        places.extend(copier.copy(&record, deadline, from, index, &mut context.scratch.compressor));
+                        kept.push(position);
                     }
-                };
-                if batch.is_tracked() {
-                    let signal = current.signal.0.get_or_insert_with(OutcomeSignal::new).clone();
-                    places.push((position, RecordPlace { signal, partition, index }));
+                    Err(cause) => misplaced.add(position, cause),
                 }
             }
-            fates.push((places, misplaced));
+            misplaced.fail(&batch, partition, context);
+            let is_whole = kept.len() == batch.records as usize;
+            let rest = if is_whole {
+                Some(batch)
+            } else {
+                batch.select(|it| kept.binary_search(&it).is_ok(), &mut context.scratch)
+            };
+            moving.places.extend(rest.as_ref().map(|_| places));
+            moving.batches.extend(rest);
         }
-        signals.extend(open.into_iter().map(|(index, last)| last.finish(&topic, index, compressor, &mut copies)));
-        drop(assigner);
-        let checkpoint = partition.checkpoint();
-        let moving = Moving { batches, fates, checkpoint: checkpoint.clone() };
+        let ((copies, signals), checkpoint) =
+            (copier.finish(&mut context.scratch.compressor), moving.checkpoint.clone());
         partition.spooled.as_mut().map(|spooled| spooled.moving.insert(moving));
-        self.ask_spool(SpoolRequest::Move(Move { slot, topic, checkpoint, copies, signals }));
+        // Before the spool forgets the records that have failed, or a crash would leave them untold.
+        self.report();
+        self.ask_spool(SpoolRequest::Move(Move { slot, topic: topic.clone(), checkpoint, copies, signals }));
     }
 
     pub(super) fn note_moved(&mut self, slot: usize, result: Result<(), SpoolError>, now: Instant) {
-        let (partition, context) = self.partitions.with_context(slot);
+        let partition = &mut self.partitions[slot];
         let Some(spooled) = &mut partition.spooled else { return };
-        let Some(Moving { batches, fates, checkpoint }) = spooled.moving.take() else { return };
+        let Some(Moving { batches, places, checkpoint }) = spooled.moving.take() else { return };
         if result.is_ok() {
             spooled.note_moved(checkpoint);
-            for (batch, (places, misplaced)) in batches.iter().zip(fates) {
-                places.into_iter().for_each(|(position, place)| batch.record_move(position, place));
-                misplaced.fail(batch, partition, context);
+            for (batch, places) in batches.iter().zip(places) {
+                (0..).zip(places).for_each(|(position, place)| batch.record_move(position, place));
             }
         } else {
             spooled.retry_at = Some(now + RETRY_AFTER);
