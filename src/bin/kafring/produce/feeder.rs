@@ -77,7 +77,7 @@ impl<'a> Feeder<'a> {
         if self.sender.is_some() {
             lock(ledger).unread.position = Position::start_of(input);
         }
-        let mut reader = input::open(args, input, *request_bytes_max, bytes_read).with_context(cannot_read)?;
+        let mut reader = input::open(args, input, *request_bytes_max, bytes_read.clone()).with_context(cannot_read)?;
         while self.wants_more() {
             if let Some(item) = reader.next_item().with_context(cannot_read)? {
                 if !self.feed(input, item)? {

@@ -71,7 +71,7 @@ struct Load {
     /// Nothing more is to be read.
     stop: AtomicBool,
     has_read_all: AtomicBool,
-    bytes_read: AtomicU64,
+    bytes_read: Arc<AtomicU64>,
     progress: Progress,
     events: mpsc::Sender<Event>,
 }
@@ -116,7 +116,7 @@ pub fn run(args: Args) -> Result<()> {
         fatal_error: OnceLock::new(),
         stop: AtomicBool::new(false),
         has_read_all: AtomicBool::new(false),
-        bytes_read: AtomicU64::new(0),
+        bytes_read: Arc::default(),
         progress,
         events,
     });

@@ -11,6 +11,7 @@ mod timestamp;
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
@@ -99,7 +100,7 @@ pub fn open<'a>(
     args: &'a Args,
     input: usize,
     request_bytes: usize,
-    bytes_read: &'a AtomicU64,
+    bytes_read: Arc<AtomicU64>,
 ) -> Result<Box<dyn Reader + 'a>> {
     let has_reject_file = args.reject.is_some();
     let bytes = if has_reject_file { request_bytes.max(KEPT_BYTES_MAX) } else { request_bytes };
@@ -119,7 +120,7 @@ pub fn open<'a>(
     let first_line = skipped.saturating_add(1);
     Ok(match format {
         Format::Csv => Box::new(csv::Table::new(stream, args, first_line, request_bytes.max(KEPT_BYTES_MAX))?),
-        Format::Jsonl => Box::new(json_lines::JsonLines::new(stream, args, first_line, limit)),
+        Format::Jsonl => Box::new(json_lines::JsonLines::new(stream, args, first_line, limit)?),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,10 +24,10 @@ pub fn check_files(args: &Args) -> Result<Option<u64>> {
     Ok((0..args.inputs().len()).map(size).collect::<Result<Vec<_>>>()?.into_iter().sum())
 }
 
-pub fn open<'a>(args: &Args, input: usize, bytes_read: &'a AtomicU64) -> Result<Box<dyn Read + 'a>> {
-    let mut stream: Box<dyn Read> = match args.file(input) {
+pub fn open(args: &Args, input: usize, bytes_read: Arc<AtomicU64>) -> Result<Box<dyn Read + Send>> {
+    let mut stream: Box<dyn Read + Send> = match args.file(input) {
         Some(path) => Box::new(Counted(File::open(path)?, bytes_read)),
-        None => Box::new(Counted(io::stdin().lock(), bytes_read)),
+        None => Box::new(Counted(io::stdin(), bytes_read)),
     };
     // Raw records are any bytes, and go as they are.
     if args.fields.format.is_none() {
@@ -35,7 +36,7 @@ pub fn open<'a>(args: &Args, input: usize, bytes_read: &'a AtomicU64) -> Result<
     let mut start = Vec::new();
     stream.by_ref().take(4).read_to_end(&mut start)?;
     let stream = Cursor::new(start.clone()).chain(stream);
-    let stream: Box<dyn Read> = match start[..] {
+    let stream: Box<dyn Read + Send> = match start[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stream)),
         // pzstd starts with a skippable frame.
         [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::new(stream)?),
@@ -49,9 +50,9 @@ pub fn open<'a>(args: &Args, input: usize, bytes_read: &'a AtomicU64) -> Result<
     Ok(Box::new(decoding.build(stream)))
 }
 
-struct Counted<'a, R>(R, &'a AtomicU64);
+struct Counted<R>(R, Arc<AtomicU64>);
 
-impl<R: Read> Read for Counted<'_, R> {
+impl<R: Read> Read for Counted<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.0.read(out).inspect(|&count| _ = self.1.fetch_add(count as u64, Relaxed))
     }

@@ -71,6 +71,10 @@ impl<'a, R: Read> Splitter<'a, R> {
         has_passed_limit.then_some(RawRecord::TooLong)
     }
 
+    pub fn buffered_bytes(&self) -> usize {
+        self.end - self.start
+    }
+
     /// Reads more. Gives `false` once there is nothing left for `next_record`.
     pub fn fill(&mut self) -> io::Result<bool> {
         if self.is_at_eof {
