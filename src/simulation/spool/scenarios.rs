@@ -190,3 +190,21 @@ fn a_record_keeps_its_age_when_it_gets_its_partition() {
     world.run_for(ms(2500));
     assert_eq!(shipper.ledger.lock().unwrap().records[0].failures.len(), 1);
 }
+
+#[test]
+fn an_earlier_producers_batch_lets_no_first_batch_be_overtaken() {
+    let mut scene = Scene::new(|builder| builder.spool_mode(SpoolMode::Durable).batch_size(0).linger(ms(0)));
+    let written = |count| move |world: &World| world.log((ORDERS, 0)).records.len() == count;
+    scene.world.inject(ClusterFault::Request(Api::Produce, Fault::DropReply, 1));
+    assert_eq!(scene.send(ORDERS, 1), 0);
+    assert!(scene.world.run_until(ms(100), written(2)));
+    scene.shipper.kill(&mut scene.world);
+    scene.stop_cluster(ms(500));
+    scene.shipper.keep_running(&mut scene.world);
+    assert_eq!(scene.send(ORDERS, 4), 0);
+    let requests = scene.world.seen.len();
+    assert!(scene.world.run_until(ms(5000), |world| world.seen[requests..].iter().any(|it| it.api == Api::Produce)));
+    scene.world.inject(ClusterFault::Request(Api::Produce, Fault::Error(19), 1));
+    scene.world.run_for(ms(2000));
+    assert_eq!(scene.finish(), (7, None));
+}

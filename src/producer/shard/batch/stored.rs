@@ -23,6 +23,8 @@ const PRODUCER_ID_EXPIRATION_MILLIS: i64 = 24 * 60 * 60 * 1000;
 pub(in crate::producer::shard) struct Stored {
     pub number: u64,
     records: u32,
+    /// Once it is; or when it was loaded.
+    safe_at: Cell<Option<Instant>>,
     pub(super) origin: Origin,
 }
 
@@ -69,7 +71,7 @@ impl Batch {
             payload_base_timestamp: timestamps.base,
             subset: None,
             tracker,
-            stored: Some(Rc::new(Stored { number, records, origin: origin.flatten() })),
+            stored: Some(Rc::new(Stored { number, records, safe_at: Some(now).into(), origin: origin.flatten() })),
             serial: stub.serial,
             records,
             plain_bytes: plain_bytes as usize,
@@ -126,7 +128,15 @@ impl Batch {
             let (head, crc) = (head(self.codec.unwrap_or(Codec::None)), self.payload.continue_crc(0));
             entries.push(head, &tags, crc, |out| self.payload.for_each_span(|span| out.extend_from_slice(span)));
         }
-        self.stored = Some(Rc::new(Stored { number, records, origin: self.subset.clone() }));
+        self.stored = Some(Rc::new(Stored { number, records, safe_at: None.into(), origin: self.subset.clone() }));
+    }
+
+    pub fn note_safe(&self, now: Instant) {
+        self.stored.iter().for_each(|stored| stored.safe_at.set(Some(now)));
+    }
+
+    pub fn safe_at(&self) -> Option<Instant> {
+        self.stored.as_ref()?.safe_at.get()
     }
 
     /// `None` unless it is stored.

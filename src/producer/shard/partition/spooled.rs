@@ -178,13 +178,14 @@ impl Partition {
     }
 
     /// Returns how many records have become safe.
-    pub fn note_written(&mut self, is_written: bool) -> u64 {
+    pub fn note_written(&mut self, is_written: bool, now: Instant) -> u64 {
         let (end, Some(spooled)) = (self.stored_count(), &mut self.spooled) else { return 0 };
         let start = self.batches.partition_point(|batch| spooled.is_safe(batch));
         (spooled.safe_before, spooled.saving) = (spooled.next_number, None);
         let mut records = 0;
         for batch in self.batches.range_mut(start..end) {
             batch.stored.take_if(|_| !is_written);
+            batch.note_safe(now);
             batch.find_deadline();
             records += u64::from(batch.records);
         }

@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use super::RETRY_AFTER;
 use crate::producer::message::spool::{Load, SpoolRequest};
+use crate::producer::settings::IDEMPOTENT_WINDOW;
 use crate::producer::shard::Shard;
-use crate::producer::shard::batch::Charge;
+use crate::producer::shard::batch::{Batch, Charge};
 use crate::producer::shard::partition::Spooled;
 use crate::spool::{Loaded, SpoolError};
 
@@ -17,7 +18,10 @@ const FRONT_BATCHES_MIN: usize = 16;
 impl Shard {
     pub(super) fn evict_or_load(&mut self, slot: usize, now: Instant) {
         let can_drain = self.can_drain(slot);
-        if self.is_behind(slot, now) || !can_drain && !self.spool.awaiting_memory.is_empty() {
+        // The time that batches have waited for the disk is not the leader's fault.
+        let first_evictable = self.partitions[slot].batches.get(if can_drain { IDEMPOTENT_WINDOW } else { 0 });
+        let is_behind = first_evictable.and_then(Batch::safe_at).is_some_and(|since| self.is_behind(slot, since, now));
+        if is_behind || !can_drain && !self.spool.awaiting_memory.is_empty() {
             self.partitions[slot].evict(can_drain);
         }
         if self.must_load(slot, now)

@@ -176,12 +176,13 @@ impl Shard {
         is_connected && partition.retry_at.is_none() || self.described_partitions(slot) > 0
     }
 
-    /// Whether senders are about to lack memory, because the partition's leader does not keep up.
-    fn is_behind(&self, slot: usize, now: Instant) -> bool {
+    /// Whether senders are about to lack memory, because the partition's leader has not taken a batch that it could have
+    /// had since then.
+    fn is_behind(&self, slot: usize, ready_since: Instant, now: Instant) -> bool {
         let (pool, partition) = (&self.handle.pool, &self.partitions[slot]);
         let is_failing = partition.connection.is_none() || partition.doubts_leader || partition.last_error.is_some();
         (2 * pool.used_bytes() > pool.capacity_bytes() || self.is_short_of_memory())
-            && self.partitions.oldest(slot).is_some_and(|at| is_failing || at + BEHIND_AFTER <= now)
+            && (is_failing || ready_since + BEHIND_AFTER <= now)
     }
 
     /// Fails the batches at the front that have passed `spool.max.age.ms`.

@@ -90,7 +90,8 @@ impl Shard {
         let Some(oldest) = self.partitions.oldest_unstored(slot) else { return false };
         // Unassigned records can go straight to their partitions, or else that one would never empty.
         let is_assignable = self.described_partitions(slot) > 0 && !has_evicted;
-        let is_late = is_overdue(oldest, &self.partitions.topic_of(slot).policy, now) || self.is_behind(slot, now);
+        let is_late = is_overdue(oldest, &self.partitions.topic_of(slot).policy, now)
+            || self.is_behind(slot, self.partitions.oldest(slot).unwrap_or(oldest), now);
         self.spool.is_leaving || !is_assignable && (is_durable || is_syncing || is_late)
     }
 
@@ -180,7 +181,7 @@ impl Shard {
         entries.clear();
         writes.buffer = entries;
         for slot in slots {
-            self.handle.metrics.records_spooled.add(self.partitions[slot].note_written(is_written));
+            self.handle.metrics.records_spooled.add(self.partitions[slot].note_written(is_written, now));
             self.schedule(slot, now);
         }
     }
