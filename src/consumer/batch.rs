@@ -63,7 +63,7 @@ impl Batch {
     pub(super) fn split_to(&mut self, count: usize) -> Self {
         let mut records = self.iter();
         let (Some(last), Some(batch)) = (records.nth(count - 1), records.batch) else { unreachable!("it was checked") };
-        let next = Position { offset: last.offset.saturating_add(1), epoch: batch.leader_epoch() };
+        let next = Position { offset: last.offset.saturating_add(1), epoch: batch.leader_epoch(), ..self.next };
         let passed = self.bytes.len() - records.following.len() - batch.len();
         let skipped = batch.payload().len() - records.current.len();
         let front = Self { len: count, next, ..self.clone() };
@@ -103,7 +103,7 @@ pub struct Records<'a> {
 }
 
 impl Records<'_> {
-    #[inline]
+    #[inline(always)]
     fn open_next_batch(&mut self) -> Option<()> {
         let batch = FetchedBatch::first_of(self.following).ok()??;
         (self.batch, self.current, self.following) = (Some(batch), batch.payload(), &self.following[batch.len()..]);
@@ -116,7 +116,8 @@ impl Records<'_> {
 impl<'a> Iterator for Records<'a> {
     type Item = Record<'a>;
 
-    #[inline]
+    // As a call, it would pass every field of the record through memory.
+    #[inline(always)]
     fn next(&mut self) -> Option<Record<'a>> {
         self.left = self.left.checked_sub(1)?;
         while self.current.is_empty() {

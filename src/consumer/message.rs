@@ -5,14 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use atomic_waker::AtomicWaker;
 use bytes::Bytes;
+use uuid::Uuid;
 
 use super::batch::Batch;
+use super::commit_metadata::CommitMetadata;
 use super::error::{Error, PartitionError};
 use super::partition::{Position, Start, TopicPartition};
 use crate::client::ConnectionError;
@@ -36,6 +38,11 @@ impl Layout {
     pub fn partition_count(&self, topic: &str) -> Option<u32> {
         Some(self.topics.get(topic)?.leaders.as_ref().ok()?.len() as u32)
     }
+
+    /// Nil if it is not known.
+    pub fn topic_id(&self, topic: &str) -> Uuid {
+        self.topics.get(topic).map_or(Uuid::nil(), |topic| topic.id)
+    }
 }
 
 /// One start of one partition.
@@ -46,14 +53,12 @@ pub(super) struct Reading {
 }
 
 pub(super) enum ToShard {
-    /// `epoch` is that of the position, if `start` is an offset. It is never [`Start::Committed`]. A position that is
-    /// resumed belongs to the topic as the shard last knew it.
+    /// `start` counts only without a `position`, and is then neither an offset nor [`Start::Committed`].
     Start {
         reading: Reading,
         partition: TopicPartition,
         start: Start,
-        epoch: i32,
-        is_resumed: bool,
+        position: Option<Position>,
     },
     Stop {
         slot: usize,
@@ -140,11 +145,19 @@ pub(super) struct UserInbox {
     pub waker: AtomicWaker,
     /// How often it has.
     pub polls: AtomicU64,
+    /// It is set by the first metadata.
+    pub commit_metadata: OnceLock<CommitMetadata>,
 }
 
 impl UserInbox {
     pub fn new() -> Self {
-        Self { notices: Inbox::new(), deliveries: Inbox::new(), waker: AtomicWaker::new(), polls: AtomicU64::new(0) }
+        let (waker, polls, commit_metadata) = Default::default();
+        Self { notices: Inbox::new(), deliveries: Inbox::new(), waker, polls, commit_metadata }
+    }
+
+    /// The text to commit with a position.
+    pub fn metadata_of(&self, position: Position) -> String {
+        self.commit_metadata.get().map(|it| it.encode(position.topic_id)).unwrap_or_default()
     }
 
     pub fn notify(&self, notice: Notice) {

@@ -31,6 +31,7 @@
 mod partition;
 
 mod batch;
+mod commit_metadata;
 mod error;
 pub(crate) mod settings;
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 /// One partition of one topic. It is cheap to clone, and prints as `orders-3`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {
@@ -57,17 +59,29 @@ pub enum Start {
     Committed,
 }
 
-/// The offset of the next record, and the leader epoch of the one before, by which a truncation shows.
+/// The offset of the next record, and what tells whether the log is still the one that it was read from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Position {
     pub offset: i64,
-    /// -1 if it is not known.
+    /// The leader epoch of the record before, or a later one, by which a truncation shows. -1 if it is not known.
     pub epoch: i32,
+    /// A topic that is deleted and made again has another. Nil if it is not known.
+    pub topic_id: Uuid,
 }
 
 impl Position {
     pub fn at(offset: i64) -> Self {
-        Self { offset, epoch: -1 }
+        Self { offset, epoch: -1, topic_id: Uuid::nil() }
+    }
+
+    /// Another offset of the same topic. The epoch vouches only for those that are no later.
+    pub fn moved_to(self, offset: i64) -> Self {
+        Self { offset, epoch: if offset <= self.offset { self.epoch } else { -1 }, ..self }
+    }
+
+    /// Whether it is known not to be in the topic with this id.
+    pub fn is_outside(self, topic_id: Uuid) -> bool {
+        self.topic_id != topic_id && !self.topic_id.is_nil() && !topic_id.is_nil()
     }
 }
 

@@ -148,7 +148,8 @@ impl ExactlyOnce {
             offsets.instance_id = self.consumer.settings.instance_id.clone();
         }
         for partition in self.starts.keys().chain(also) {
-            if let Some(next) = self.consumer.position(partition) {
+            if let Some((next, epoch, metadata)) = self.consumer.position_to_commit(partition) {
+                offsets.details.insert((partition.topic().into(), partition.partition()), (epoch, metadata));
                 offsets = offsets.offset(partition.topic(), partition.partition(), next);
             }
         }

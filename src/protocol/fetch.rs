@@ -2,12 +2,22 @@
 
 use std::ops::RangeInclusive;
 
+use uuid::Uuid;
+
 use super::{ErrorCode, Malformed, Reader};
 
-/// Later ones name topics by id, and bring a consumer nothing that it needs.
-pub(crate) const FETCH_VERSIONS: RangeInclusive<i16> = 4..=12;
+/// Later ones bring a consumer nothing that it needs.
+pub(crate) const FETCH_VERSIONS: RangeInclusive<i16> = 4..=13;
 pub(crate) const FIRST_VERSION_WITH_SESSIONS: i16 = 7;
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
+/// By name, a fetch cannot tell a topic from the one that has replaced it.
+pub(crate) const FIRST_VERSION_WITH_IDS: i16 = 13;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TopicKey<'a> {
+    Name(&'a [u8]),
+    Id(Uuid),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct AbortedTransaction {
@@ -36,11 +46,11 @@ pub(crate) struct FetchReply {
 }
 
 impl FetchReply {
-    /// Hands each partition's data to `visit`, with the name of its topic.
+    /// Hands each partition's data to `visit`, with its topic.
     pub fn decode<'a>(
         body: &'a [u8],
         version: i16,
-        mut visit: impl FnMut(&'a [u8], PartitionData<'a>),
+        mut visit: impl FnMut(TopicKey<'a>, PartitionData<'a>),
     ) -> Result<Self, Malformed> {
         let (mut reader, mut reply) = (Reader::new(body, version >= FIRST_FLEXIBLE_VERSION), Self::default());
         let _throttle = reader.i32()?;
@@ -48,7 +58,12 @@ impl FetchReply {
             (reply.error, reply.session_id) = (ErrorCode::new(reader.i16()?), reader.i32()?);
         }
         for _ in 0..reader.count()? {
-            let topic = reader.string()?;
+            let topic = match version {
+                FIRST_VERSION_WITH_IDS.. => {
+                    TopicKey::Id(Uuid::from_u64_pair(reader.i64()? as u64, reader.i64()? as u64))
+                }
+                _ => TopicKey::Name(reader.string()?),
+            };
             for _ in 0..reader.count()? {
                 let data = read_partition(&mut reader, version)?;
                 let is_cut = data.is_cut;
@@ -97,7 +112,9 @@ fn reads_what_kafka_protocol_writes_in_every_version() {
             .with_preferred_read_replica(replica.unwrap_or(-1).into())
             .with_records(Some(b"records"[..].into()));
         let topic = theirs::FetchableTopicResponse::default().with_topic(super::topic_name("t"));
-        let topics = vec![topic.with_partitions(vec![data; 2])];
+        let id = Uuid::from_u128(u128::MAX - 1);
+        let key = if version >= 13 { TopicKey::Id(id) } else { TopicKey::Name(b"t") };
+        let topics = vec![topic.with_topic_id(id).with_partitions(vec![data; 2])];
         let mut body = Vec::new();
         let response = theirs::FetchResponse::default().with_session_id(session_id).with_responses(topics);
         response.encode(&mut body, version).unwrap();
@@ -113,7 +130,7 @@ fn reads_what_kafka_protocol_writes_in_every_version() {
             is_cut: false,
         };
         let mut seen = Vec::new();
-        let reply = FetchReply::decode(&body, version, |topic, data| seen.push(topic == b"t" && data == expected));
+        let reply = FetchReply::decode(&body, version, |topic, data| seen.push(topic == key && data == expected));
         assert_eq!((reply, seen), (Ok(FetchReply { error: None, session_id }), vec![true; 2]));
         assert!((0..body.len()).all(|end| FetchReply::decode(&body[..end], version, |_, _| ()).is_err()));
     }

@@ -5,8 +5,8 @@ use kafka_protocol::messages::*;
 
 use super::batch::Decompressor;
 use super::batch::fetched::{FetchedBatch, check_records};
-use super::fetch::{FETCH_VERSIONS, FetchReply, PartitionData};
-use super::group::{Subscription, decode_assignment};
+use super::fetch::{FETCH_VERSIONS, FetchReply, PartitionData, TopicKey};
+use super::group::{Assignment, Subscription};
 use super::produce::{PRODUCE_VERSIONS, ProduceReply};
 use super::{ApiRequest, Reply};
 
@@ -40,7 +40,7 @@ pub fn decode_any_reply(input: &[u8]) -> bool {
         Ok(ApiKey::JoinGroup) => decoded::<JoinGroupRequest>(body, version)
             .is_some_and(|joined| joined.members.iter().all(|member| Subscription::decode(&member.metadata).is_ok())),
         Ok(ApiKey::SyncGroup) => decoded::<SyncGroupRequest>(body, version)
-            .is_some_and(|synced| decode_assignment(&synced.assignment).is_ok()),
+            .is_some_and(|synced| Assignment::decode(&synced.assignment).is_ok()),
         Ok(ApiKey::Heartbeat) => decode::<HeartbeatRequest>(body, version),
         Ok(ApiKey::LeaveGroup) => decode::<LeaveGroupRequest>(body, version),
         Ok(ApiKey::ConsumerGroupHeartbeat) => decode::<ConsumerGroupHeartbeatRequest>(body, version),
@@ -60,7 +60,7 @@ fn decoded<C: ApiRequest>(body: &[u8], version: i16) -> Option<C::Response> {
 /// Goes on into every batch, with no regard to its CRC, which would stop nearly all mutations.
 fn decode_fetch(body: &[u8], version: i16) -> bool {
     let (mut decompressor, mut plain) = (Decompressor::default(), vec![0; 1 << 16]);
-    let open = |_: &[u8], data: PartitionData<'_>| {
+    let open = |_: TopicKey<'_>, data: PartitionData<'_>| {
         let mut rest = data.records;
         while let Ok(Some(batch)) = FetchedBatch::first_of(rest) {
             rest = &rest[batch.len()..];

@@ -13,6 +13,7 @@ pub(crate) type PartitionsByTopic = BTreeMap<String, Vec<u32>>;
 
 const VERSION: i16 = 3;
 const NULL: i32 = -1;
+const COUNTS_MARK: &[u8] = b"kafring counts";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Subscription {
@@ -51,17 +52,43 @@ impl Subscription {
     }
 }
 
-pub(crate) fn encode_assignment(partitions: &PartitionsByTopic) -> Bytes {
-    let mut out = VERSION.to_be_bytes().to_vec();
-    put_partitions(&mut out, partitions);
-    out.put_i32(NULL);
-    out.into()
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Assignment {
+    pub partitions: PartitionsByTopic,
+    /// What a leader of ours notes in its own user data: how many partitions of each topic it has shared out.
+    pub counts: Option<BTreeMap<String, u32>>,
 }
 
-/// A member that the leader left out gets no bytes at all.
-pub(crate) fn decode_assignment(bytes: &[u8]) -> Result<PartitionsByTopic, Malformed> {
-    let reader = &mut Reader::new(bytes, false);
-    if bytes.is_empty() { Ok(PartitionsByTopic::new()) } else { reader.i16().and_then(|_| get_partitions(reader)) }
+impl Assignment {
+    pub fn encode(&self) -> Bytes {
+        let mut out = VERSION.to_be_bytes().to_vec();
+        put_partitions(&mut out, &self.partitions);
+        match &self.counts {
+            Some(counts) => {
+                let mut data = COUNTS_MARK.to_vec();
+                put_partitions(&mut data, &counts.iter().map(|(topic, &count)| (topic.clone(), vec![count])).collect());
+                out.put_i32(data.len() as i32);
+                out.extend(data);
+            }
+            None => out.put_i32(NULL),
+        }
+        out.into()
+    }
+
+    /// A member that the leader left out gets no bytes at all.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        let reader = &mut Reader::new(bytes, false);
+        let partitions = reader.i16().and_then(|_| get_partitions(reader))?;
+        let user_data = reader.count().and_then(|length| reader.take(length)).unwrap_or_default();
+        let counts =
+            user_data.strip_prefix(COUNTS_MARK).and_then(|it| get_partitions(&mut Reader::new(it, false)).ok());
+        let counts =
+            counts.map(|it| it.into_iter().filter_map(|(topic, count)| Some((topic, *count.first()?))).collect());
+        Ok(Self { partitions, counts })
+    }
 }
 
 fn put_string(out: &mut Vec<u8>, text: &str) {
@@ -110,8 +137,10 @@ fn kafka_protocol_reads_our_messages_and_we_read_older_and_newer_ones() {
         let kept = [read.topics == ours.topics, read.owned == ours.owned, read.generation == 7, read.rack.is_some()];
         assert_eq!(kept, [0, 1, 2, 3].map(|since| version >= since));
     }
-    let assignment = encode_assignment(&ours.owned);
-    let theirs = ConsumerProtocolAssignment::decode(&mut assignment.slice(2..), VERSION).unwrap();
-    assert_eq!(theirs.assigned_partitions[0].partitions, [0, 2]);
-    assert_eq!(decode_assignment(&assignment), Ok(ours.owned));
+    for counts in [None, Some([("a".into(), 3), ("b".into(), 0)].into())] {
+        let assignment = Assignment { partitions: ours.owned.clone(), counts };
+        let theirs = ConsumerProtocolAssignment::decode(&mut assignment.encode().slice(2..), VERSION).unwrap();
+        assert_eq!(theirs.assigned_partitions[0].partitions, [0, 2]);
+        assert_eq!(Assignment::decode(&assignment.encode()), Ok(assignment));
+    }
 }

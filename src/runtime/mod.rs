@@ -20,6 +20,7 @@ mod frame;
 pub(crate) mod kerberos;
 mod limits;
 mod machine;
+pub(crate) mod pending;
 mod polled;
 pub(crate) mod process;
 mod settings;

@@ -8,6 +8,7 @@ use kafring::consumer::{self, Builder};
 use kafring::{Error, ExactlyOnce, Producer, Record, Topic, Transacted};
 
 use super::groups::{KINDS, Kind};
+use super::recreated::hasty;
 use super::support::*;
 
 struct Worker(ExactlyOnce, Topic);
@@ -141,17 +142,31 @@ fn an_idle_partition_that_began_at_its_end_keeps_that_place_in_a_rebalance() {
 fn a_rewind_does_not_carry_an_offset_into_a_topic_that_was_made_again() {
     let rig = Rig::new(1, 1);
     rig.write(0, 0..5);
-    let mut worker = Worker::new(&rig, Kind::Eager, "a", |it| it);
+    let mut worker = Worker::new(&rig, Kind::Eager, "a", hasty);
     copy_the_rest(&rig, &mut [&mut worker], 0..5);
     rig.write(0, 5..10);
     let mut batches = 0..;
     let remake_and_fail = || {
         anyhow::ensure!(batches.next() == Some(0), "mine");
-        rig.broker.delete_topic(TOPIC)?;
-        rig.broker.create_topic(TOPIC, 1)?;
-        rig.write(0, 100..110);
+        rig.recreate(100..110);
         Ok(())
     };
     worker.step(PATIENCE, remake_and_fail).unwrap_err();
     copy_the_rest(&rig, &mut [&mut worker], (0..5).chain(100..110));
+}
+
+#[test]
+fn nor_does_a_transaction_whose_offsets_land_in_that_topic() {
+    let rig = Rig::new(1, 1);
+    rig.write(0, 0..5);
+    let mut worker = Worker::new(&rig, Kind::Eager, "a", hasty);
+    let recreate = || {
+        rig.recreate(100..110);
+        std::thread::sleep(MOMENT);
+        Ok(())
+    };
+    assert!(matches!(worker.step(MOMENT, recreate).unwrap(), Transacted::Committed(5)));
+    assert_eq!(rig.broker.committed_offset(GROUP, TOPIC, 0), Some(5));
+    drop(worker);
+    copy_the_rest(&rig, &mut [&mut Worker::new(&rig, Kind::Eager, "a", hasty)], (0..5).chain(100..110));
 }

@@ -22,7 +22,7 @@ fn every_codec_is_read_on_both_drivers() {
 
 #[test]
 fn every_version_of_fetch_works() {
-    for version in 4..=12 {
+    for version in 4..=13 {
         let rig = Rig::new(1, 1);
         rig.broker.cap_version(Api::Fetch, version);
         rig.write(0, 0..5);
@@ -31,6 +31,14 @@ fn every_version_of_fetch_works() {
         rig.write(0, 5..9);
         consumer.reads(5..9);
     }
+}
+
+#[test]
+fn a_broker_that_offers_to_fetch_by_id_but_gives_no_ids_is_asked_by_name() {
+    let rig = Rig::new(1, 1);
+    rig.broker.cap_version(Api::Metadata, 9);
+    rig.write(0, 0..5);
+    rig.open(|it| it).reads(0..5);
 }
 
 #[test]

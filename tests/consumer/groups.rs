@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use kafring::broker::{Api, Broker, Fault, Release};
-use kafring::consumer::{Assignor, Builder, Error, Event, GroupProtocol, OffsetReset, PartitionErrorKind, Start};
+use kafring::consumer::{Assignor, Builder, Event, GroupProtocol, OffsetReset, PartitionErrorKind, Start};
 use kafring::{Compression, Consumer, ErrorCode, GroupOffsets, Producer};
 
 use super::support::*;
@@ -30,13 +30,13 @@ impl Kind {
         consumer
     }
 
-    fn heartbeat(self) -> Api {
+    pub fn heartbeat(self) -> Api {
         if self == Self::Incremental { Api::ConsumerGroupHeartbeat } else { Api::Heartbeat }
     }
 }
 
 #[track_caller]
-fn assigned(consumer: &mut Consumer) -> usize {
+pub fn assigned(consumer: &mut Consumer) -> usize {
     match consumer.event() {
         Event::Assigned(partitions) => partitions.len(),
         other => panic!("{other:?}"),
@@ -46,7 +46,7 @@ fn assigned(consumer: &mut Consumer) -> usize {
 /// Polls all until each has that many partitions and `records` have been read, and checks that no partition ever has
 /// two owners. Gives the records' numbers, sorted, and how many partitions were revoked.
 #[track_caller]
-fn settle(members: &mut [&mut Consumer], sizes: &[usize], records: usize) -> (Vec<i64>, usize) {
+pub fn settle(members: &mut [&mut Consumer], sizes: &[usize], records: usize) -> (Vec<i64>, usize) {
     let (deadline, mut numbers, mut revoked) = (Instant::now() + PATIENCE, Vec::new(), 0);
     loop {
         for member in members.iter_mut() {
@@ -141,62 +141,14 @@ fn records_that_wait_behind_a_revocation_go_to_the_next_owner_alone() {
 }
 
 #[test]
-fn a_member_that_stops_polling_leaves_and_cannot_commit_but_one_that_waits_stays() {
-    for kind in KINDS {
-        let rig = Rig::new(1, 1);
-        let mut consumer = kind.join(&rig, |it| it.max_poll_interval(Duration::from_millis(400)).auto_commit(false));
-        assigned(&mut consumer);
-        assert!(consumer.poll(Duration::from_millis(600)).unwrap().is_none());
-        rig.write(0, 0..5);
-        consumer.reads(0..5);
-        eventually(|| rig.broker.member_count(GROUP) == 0);
-        assert!(matches!(consumer.commit().wait(), Err(Error::PartitionsLost)));
-        assert!(matches!(consumer.event(), Event::Lost(lost) if lost == [partition(0)]));
-        assigned(&mut consumer);
-        consumer.reads(0..5);
-    }
-}
-
-#[test]
-fn a_member_that_stops_polling_leaves_although_a_late_heartbeat_confirms_its_partitions() {
-    let rig = Rig::new(1, 1);
-    let mut consumer = Kind::Incremental.join(&rig, |it| it.max_poll_interval(Duration::from_millis(400)));
-    assigned(&mut consumer);
-    rig.broker.inject(Api::ConsumerGroupHeartbeat, Fault::Delay(Duration::from_millis(900)), 1);
-    eventually(|| rig.broker.member_count(GROUP) == 0);
-}
-
-#[test]
-fn partitions_are_lost_when_the_coordinator_says_so_or_cannot_be_heard() {
-    for kind in KINDS {
-        let rig = Rig::new(2, 1);
-        let mut consumer = kind.join(&rig, |it| it.session_timeout(Duration::from_millis(700)));
-        assigned(&mut consumer);
-        for fault in [Fault::Error(if kind == Kind::Incremental { 110 } else { 22 }), Fault::Hang] {
-            rig.broker.inject(kind.heartbeat(), fault, 1);
-            assert!(matches!(consumer.event(), Event::Lost(_)), "{kind:?}");
-            assigned(&mut consumer);
-        }
-    }
-}
-
-#[test]
-fn a_static_member_returns_without_a_rebalance_and_a_double_is_fenced() {
-    for kind in KINDS {
-        let rig = Rig::new(1, 2);
-        let [mut a, mut b] = ["a", "b"].map(|id| kind.join(&rig, |it| it.instance_id(id)));
-        settle(&mut [&mut a, &mut b], &[1, 1], 0);
-        let share = b.assignment();
-        b.close(PATIENCE).wait().unwrap();
-        let mut b = kind.join(&rig, |it| it.instance_id("b"));
-        assert_eq!((settle(&mut [&mut a, &mut b], &[1, 1], 0).1, b.assignment()), (0, share));
-        a.stays_quiet();
-
-        let mut double = kind.join(&rig, |it| it.instance_id("b"));
-        let loser = if kind == Kind::Incremental { &mut double } else { &mut b };
-        let error = std::iter::repeat_with(|| loser.poll(PATIENCE)).take(2).find_map(Result::err).unwrap();
-        assert!(error.to_string().contains("the same group.instance.id"), "{error}");
-    }
+fn a_commit_that_is_refused_between_the_two_joins_of_a_cooperative_rebalance_loses_nothing() {
+    let rig = Rig::new(1, 4);
+    let (written, mut a) = (write_round(&rig, 0), Kind::Cooperative.join(&rig, |it| it));
+    assert_eq!(settle(&mut [&mut a], &[4], 40).0, written);
+    rig.broker.inject(Api::OffsetCommit, Fault::Error(22), 1);
+    let mut b = Kind::Cooperative.join(&rig, |it| it);
+    assert_eq!(settle(&mut [&mut a, &mut b], &[2, 2], 20).1, 2);
+    assert_eq!(rig.broker.fault_count(Fault::Error(22)), 1);
 }
 
 #[test]

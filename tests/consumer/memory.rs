@@ -1,7 +1,7 @@
 //! The pool is a ceiling, and is shared fairly.
 
 use kafring::Compression;
-use kafring::broker::{Api, Broker};
+use kafring::broker::{Api, Broker, Fault};
 use kafring::consumer::{Event, Start};
 
 use super::support::*;
@@ -22,6 +22,17 @@ fn batches_that_are_held_stop_the_fetching_until_they_are_dropped() {
         drop(held);
         consumer.reads(given..5000);
     }
+}
+
+#[test]
+fn a_distant_broker_is_asked_for_several_mib_at_once() {
+    let rig = Rig::new(1, 5);
+    (0..5).for_each(|partition| rig.write(partition, 0..8000));
+    rig.broker.inject(Api::Fetch, Fault::Delay(MOMENT), usize::MAX);
+    let mut consumer = rig.builder().fetch_max_wait(PATIENCE).build().unwrap();
+    (0..5).for_each(|number| consumer.assign(&partition(number), Start::Offset(0)).unwrap());
+    consumer.numbers(40_000);
+    assert!(rig.broker.request_count(Api::Fetch) <= 3, "4.4 MB would take five fetches of 1 MiB");
 }
 
 #[test]

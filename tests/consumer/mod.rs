@@ -6,6 +6,8 @@ mod fetching;
 mod groups;
 mod memory;
 mod positions;
+mod recreated;
+mod sessions;
 mod settings;
 mod support;
 mod transactions;

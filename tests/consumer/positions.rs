@@ -117,27 +117,26 @@ fn without_a_reset_a_truncation_stops_the_partition() {
 }
 
 #[test]
-fn a_topic_that_is_made_again_is_not_read_from_the_old_offset() {
+fn a_truncation_is_noticed_after_a_seek_back_from_the_end_and_by_the_next_owner() {
     let rig = Rig::new(1, 1);
-    rig.write(0, 0..5);
-    let mut consumer = rig.open(|it| it);
-    consumer.reads(0..5);
-    rig.broker.delete_topic(TOPIC).unwrap();
-    consumer.stays_quiet();
-    rig.broker.create_topic(TOPIC, 1).unwrap();
-    rig.write(0, 100..120);
-    assert!(matches!(consumer.event(), Event::Reset { from: 5, to: 0, .. }));
-    consumer.reads(100..120);
+    [0..5, 5..10].into_iter().for_each(|numbers| rig.write(0, numbers));
+    let [mut sought, mut at_end, mut committer, mut next] = [(); 4].map(|()| rig.open(|it| it.group_id(GROUP)));
+    sought.reads(0..10);
+    at_end.seek(&partition(0), Start::End).unwrap();
+    poll_until(&mut at_end, |it| it.position(&partition(0)) == Some(10));
+    committer.reads(0..10);
+    committer.commit_offsets([(partition(0), 8)]).wait().unwrap();
+    [&mut sought, &mut at_end].into_iter().for_each(|it| it.pause(&partition(0)).unwrap());
+    sought.seek(&partition(0), Start::Offset(7)).unwrap();
 
-    consumer.pause(&partition(0)).unwrap();
-    rig.broker.delete_topic(TOPIC).unwrap();
-    rig.broker.create_topic(TOPIC, 1).unwrap();
-    rig.write(0, 200..230);
-    consumer.partitions(TOPIC).wait().unwrap();
-    consumer.stays_quiet();
-    consumer.resume(&partition(0)).unwrap();
-    assert!(matches!(consumer.event(), Event::Reset { from: 20, to: 0, .. }));
-    consumer.reads(200..230);
+    rig.broker.truncate(TOPIC, 0, 5).unwrap();
+    rig.write(0, 105..120);
+    next.seek(&partition(0), Start::Committed).unwrap();
+    for (mut consumer, position) in [(sought, 7), (at_end, 10), (next, 8)] {
+        consumer.resume(&partition(0)).unwrap();
+        assert!(matches!(consumer.event(), Event::Reset { from, to: 5, .. } if from == position));
+        consumer.reads(105..120);
+    }
 }
 
 #[test]

@@ -58,6 +58,13 @@ impl Rig {
         self.producer.flush().wait().unwrap();
     }
 
+    /// Deletes the topic, and makes it again with one partition and these records.
+    pub fn recreate(&self, numbers: Range<i64>) {
+        self.broker.delete_topic(TOPIC).unwrap();
+        self.broker.create_topic(TOPIC, 1).unwrap();
+        self.write(0, numbers);
+    }
+
     pub fn builder(&self) -> Builder {
         Consumer::builder(self.broker.bootstrap_servers()).fetch_max_wait(MOMENT).offset_reset(OffsetReset::Earliest)
     }

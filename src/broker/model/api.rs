@@ -90,7 +90,7 @@ impl Api {
     fn row(self) -> (ApiKey, RangeInclusive<i16>, i16) {
         match self {
             Self::Produce => (ApiKey::Produce, 3..=13, 7),
-            Self::Fetch => (ApiKey::Fetch, 4..=12, 10),
+            Self::Fetch => (ApiKey::Fetch, 4..=13, 10),
             Self::ListOffsets => (ApiKey::ListOffsets, 1..=6, 4),
             Self::Metadata => (ApiKey::Metadata, 0..=13, 7),
             Self::ApiVersions => (ApiKey::ApiVersions, 0..=4, 2),

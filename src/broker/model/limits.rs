@@ -24,6 +24,8 @@ pub(crate) const NAME_BYTES: usize = 1024;
 pub(crate) const GROUPS: usize = 100;
 /// Group offsets in one transaction. Once this many are committed, none is taken for a new partition or group.
 pub(crate) const OFFSETS: usize = 10_000;
+/// The text that is committed with one. Kafka's default `offset.metadata.max.bytes`.
+pub(crate) const OFFSET_METADATA_BYTES: usize = 4096;
 /// Groups that have had members, and the members of one.
 pub(crate) const CONSUMER_GROUPS: usize = 1000;
 pub(crate) const MEMBERS: usize = 1000;

@@ -1,6 +1,6 @@
-//! The consumer's handle: what it reads, from where, and its commits.
+//! The consumer's handle: what it reads, and from where.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::client::Connector;
 use crate::client::settings::{ConfigError, DURATION_MAX, Secret};
 use crate::consumer::error::Error;
 use crate::consumer::message::*;
-use crate::consumer::partition::{Position, Start, TopicPartition};
+use crate::consumer::partition::{Start, TopicPartition};
 use crate::consumer::settings::ConsumerSettings;
 use crate::protocol::is_topic_name;
 use crate::runtime::process::Process;
@@ -40,7 +40,7 @@ pub struct Consumer {
     pub(super) errors: VecDeque<Error>,
     /// An end that follows the batch that the last poll gave.
     pub(super) next_end: Option<(Reading, Event)>,
-    has_subscribed: bool,
+    pub(super) has_subscribed: bool,
     /// The last poll gave [`Event::Revoked`].
     pub(super) is_revoking: bool,
     pub(super) losses: u64,
@@ -153,40 +153,11 @@ impl Consumer {
         Some(slot.end?.saturating_sub(slot.position?.offset).max(0) as u64)
     }
 
-    /// Commits every partition's position. Commits take effect in the order of the calls, awaited or not.
-    pub fn commit(&self) -> Pending<()> {
-        self.commit_for_user(Ok(self.slots.offsets(|_| true)))
-    }
-
-    /// Commits the offset of the *next* record to process, for each of these partitions. While there is a subscription,
-    /// they must be this consumer's.
-    pub fn commit_offsets(&self, offsets: impl IntoIterator<Item = (TopicPartition, i64)>) -> Pending<()> {
-        let checked = offsets.into_iter().collect::<BTreeMap<_, _>>().into_iter().map(|(partition, offset)| {
-            check_partition(&partition).and(self.check_start(Start::Offset(offset)))?;
-            let position = match self.slots.find(&partition) {
-                Err(error) if self.has_subscribed => return Err(error),
-                found => found.ok().and_then(|(_, slot)| slot.position),
-            };
-            Ok((partition, position.filter(|it| it.offset == offset).unwrap_or(Position::at(offset))))
-        });
-        self.commit_for_user(checked.collect())
-    }
-
-    /// The group's offsets for those of these partitions that have one. It waits for open transactions.
-    pub fn committed(
-        &self,
-        partitions: impl IntoIterator<Item = TopicPartition>,
-    ) -> Pending<BTreeMap<TopicPartition, i64>> {
-        let partitions: Vec<_> = partitions.into_iter().collect();
-        let checked = self.check_start(Start::Committed).and(partitions.iter().try_for_each(check_partition));
-        self.ask(checked.map(|()| |promise| ToControl::FetchOffsets(partitions, promise)))
-    }
-
     /// Asks the cluster for a topic's partitions. It fails if there is no such topic.
     pub fn partitions(&self, topic: &str) -> Pending<Vec<TopicPartition>> {
         let name = Arc::<str>::from(topic);
         let count = self.ask(check_topic(topic).map(|()| |promise| ToControl::CountPartitions(name.clone(), promise)));
-        Pending::new(self.process, async move {
+        Pending::from_threads_of(self.process, async move {
             Ok((0..count.await?).map(|it| TopicPartition::new(name.clone(), it)).collect())
         })
     }
@@ -210,20 +181,7 @@ impl Consumer {
         self.ask(Ok(|promise| ToControl::Close(timeout.min(DURATION_MAX), Some(promise))))
     }
 
-    pub(super) fn post_commit(&self, offsets: Offsets, purpose: CommitPurpose) {
-        self.control.post(ToControl::Commit(Commit { offsets, losses: self.losses, purpose }));
-    }
-
-    fn commit_for_user(&self, offsets: Result<Offsets, Error>) -> Pending<()> {
-        let (offsets, losses) = (self.check_start(Start::Committed).and(offsets), self.losses);
-        self.ask(
-            offsets.map(|offsets| {
-                move |it| ToControl::Commit(Commit { offsets, losses, purpose: CommitPurpose::User(it) })
-            }),
-        )
-    }
-
-    fn ask<T: Clone + Send + Sync + 'static>(
+    pub(super) fn ask<T: Clone + Send + Sync + 'static>(
         &self,
         message: Result<impl FnOnce(Promise<T>) -> ToControl, Error>,
     ) -> Pending<T> {
@@ -232,7 +190,7 @@ impl Consumer {
             Ok(message) => _ = self.control.post(message(promise)),
             Err(error) => promise.keep(Err(error)),
         }
-        Pending::new(self.process, answer.value())
+        Pending::from_threads_of(self.process, answer.value())
     }
 
     fn set_subscription(&mut self, subscription: Subscription) -> Result<(), Error> {
@@ -258,7 +216,7 @@ impl Consumer {
         if self.has_subscribed { Err(misuse) } else { Ok(()) }
     }
 
-    fn check_start(&self, start: Start) -> Result<(), Error> {
+    pub(super) fn check_start(&self, start: Start) -> Result<(), Error> {
         match start {
             Start::Offset(..0) | Start::Time(..0) => Err(Error::Misuse("an offset or a time cannot be negative")),
             Start::Committed if self.settings.group_id.is_none() => Err(NO_GROUP),
@@ -272,7 +230,7 @@ fn check_topic(name: &str) -> Result<(), Error> {
     if is_topic_name(name) { Ok(()) } else { Err(ConfigError::invalid("a topic's name", name, allowed).into()) }
 }
 
-fn check_partition(partition: &TopicPartition) -> Result<(), Error> {
+pub(super) fn check_partition(partition: &TopicPartition) -> Result<(), Error> {
     check_topic(partition.topic())?;
     i32::try_from(partition.partition)
         .map(drop)

@@ -24,7 +24,7 @@ pub enum Event {
         /// The offset that its next record will have.
         offset: i64,
     },
-    /// A position was out of range, or its records were truncated, and `auto.offset.reset` has allowed a new one.
+    /// A position was out of range, truncated away or in a deleted topic, and `auto.offset.reset` has allowed a new one.
     #[non_exhaustive]
     Reset {
         /// The partition.

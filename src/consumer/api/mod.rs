@@ -2,13 +2,16 @@
 
 pub(crate) mod assembly;
 mod builder;
+mod committing;
 mod consumer;
 mod event;
-mod pending;
 mod polling;
 mod slots;
 
 pub use builder::Builder;
 pub use consumer::Consumer;
 pub use event::Event;
-pub use pending::Pending;
+
+use super::error::Error;
+
+crate::runtime::pending::define_pending!();

@@ -147,7 +147,10 @@ impl Consumer {
     fn start_at_committed(&mut self, reading: Reading, found: Result<Option<Position>, ErrorCode>) {
         let Some(slot) = self.slots.current(reading) else { return };
         let (kind, resume_at) = match (found, self.settings.offset_reset.start()) {
-            (Ok(Some(position)), _) => return self.slots.move_to(reading.slot, Start::Committed, Some(position)),
+            (Ok(Some(position)), _) => {
+                slot.confirm(position);
+                return self.slots.enter(reading.slot, State::Reading);
+            }
             (Ok(None), Some(start)) => return self.slots.seek(reading.slot, start),
             (Ok(None), None) => (PartitionErrorKind::NoOffset, Start::Beginning),
             (Err(code), _) => (PartitionErrorKind::Refused(code), Start::Committed),
@@ -177,11 +180,13 @@ impl Consumer {
                 (to, None, Some(Event::Reset { partition: slot.partition.clone(), from, to: to.offset }))
             }
             Delivery::Failed(error) => {
+                slot.note_failure(error.kind);
                 self.slots.enter(reading.slot, State::Failed);
                 return Some(Err(error.into()));
             }
         };
-        (slot.position, slot.end) = (Some(position), end);
+        slot.confirm(position);
+        slot.end = end;
         let Position { offset, .. } = position;
         if self.settings.reports_ends
             && end.is_some_and(|end| end <= offset)

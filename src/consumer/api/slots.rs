@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::consumer::error::Error;
+use crate::consumer::error::{Error, PartitionErrorKind};
 use crate::consumer::message::{Offsets, Reading, Shards, ToControl, ToShard};
 use crate::consumer::partition::{Position, Start, TopicPartition};
 use crate::runtime::sync::Mailbox;
@@ -26,11 +26,32 @@ pub(super) struct Slot {
     /// Where to read from while there is no position.
     start: Start,
     pub position: Option<Position>,
-    /// Whether the user has set that since the shard last heard of it.
-    has_moved: bool,
+    /// The last position that came from the cluster. An offset that the user names is taken to be in the same log.
+    confirmed: Option<Position>,
     pub end: Option<i64>,
     /// The position at which its end was last reported.
     pub reported_end: Option<i64>,
+}
+
+impl Slot {
+    pub fn position_at(&self, offset: i64) -> Position {
+        self.confirmed.map_or(Position::at(offset), |confirmed| confirmed.moved_to(offset))
+    }
+
+    pub fn confirm(&mut self, position: Position) {
+        (self.position, self.confirmed) = (Some(position), Some(position));
+    }
+
+    /// Once the user has been told that the log is another, the offsets that they name are in that one.
+    pub fn note_failure(&mut self, kind: PartitionErrorKind) {
+        match kind {
+            PartitionErrorKind::Recreated => self.confirmed = None,
+            PartitionErrorKind::OutOfRange | PartitionErrorKind::Truncated(_) => {
+                self.confirmed.iter_mut().for_each(|confirmed| confirmed.epoch = -1)
+            }
+            _ => {}
+        }
+    }
 }
 
 pub(super) struct Slots {
@@ -82,23 +103,20 @@ impl Slots {
                 serial: 0,
                 start,
                 position: None,
-                has_moved: true,
+                confirmed: None,
                 end: None,
                 reported_end: None,
             });
         }
-        (self.slots[index].state, self.slots[index].end) = (State::Reading, None);
+        let slot = &mut self.slots[index];
+        (slot.state, slot.end, slot.confirmed) = (State::Reading, None, None);
         self.seek(index, start);
     }
 
     pub fn seek(&mut self, index: usize, start: Start) {
-        let position = if let Start::Offset(offset) = start { Some(Position::at(offset)) } else { None };
-        self.move_to(index, start, position);
-    }
-
-    pub fn move_to(&mut self, index: usize, start: Start, position: Option<Position>) {
         let slot = &mut self.slots[index];
-        (slot.start, slot.position, slot.has_moved) = (start, position, true);
+        let position = if let Start::Offset(offset) = start { Some(slot.position_at(offset)) } else { None };
+        (slot.start, slot.position) = (start, position);
         if matches!(slot.state, State::Reading | State::Failed) {
             self.enter(index, State::Reading);
         }
@@ -109,15 +127,13 @@ impl Slots {
         let slot = &mut self.slots[index];
         (slot.state, slot.serial, slot.reported_end) = (state, slot.serial + 1, None);
         let reading = Reading { slot: index, serial: slot.serial };
-        let (start, epoch) = slot.position.map_or((slot.start, -1), |it| (Start::Offset(it.offset), it.epoch));
-        let message = match (state, start) {
-            (State::Reading, Start::Committed) => {
+        let message = match (state, slot.start, slot.position) {
+            (State::Reading, Start::Committed, None) => {
                 self.unlocated.push(reading);
                 ToShard::Stop { slot: index }
             }
-            (State::Reading, _) => {
-                let is_resumed = !std::mem::take(&mut slot.has_moved);
-                ToShard::Start { reading, partition: slot.partition.clone(), start, epoch, is_resumed }
+            (State::Reading, start, position) => {
+                ToShard::Start { reading, partition: slot.partition.clone(), start, position }
             }
             _ => ToShard::Stop { slot: index },
         };

@@ -7,6 +7,7 @@ use std::time::Instant;
 use uuid::Uuid;
 
 use crate::client::{Brokers, Cause, ConnectionError, MetadataRefresh};
+use crate::consumer::commit_metadata::CommitMetadata;
 use crate::consumer::error::Error;
 use crate::consumer::message::{Layout, Notice, Promise, Subscription, UserInbox};
 use crate::consumer::settings::ConsumerSettings;
@@ -98,8 +99,9 @@ impl Topics {
         self.refresh.last_asked()
     }
 
+    /// A topic that does not exist has none.
     pub fn led_counts(&self) -> BTreeMap<String, u32> {
-        self.led.iter().filter_map(|topic| Some((topic.clone(), self.layout.partition_count(topic)?))).collect()
+        self.led.iter().map(|topic| (topic.clone(), self.layout.partition_count(topic).unwrap_or(0))).collect()
     }
 
     pub fn is_newer_than(&self, request: u64) -> bool {
@@ -158,6 +160,7 @@ impl Topics {
         let Some(metadata) = self.refresh.handle_reply(reply, broker, brokers, &mut self.rng, now, io)? else {
             return Ok(None);
         };
+        self.user.commit_metadata.get_or_init(|| CommitMetadata::new(metadata.cluster_id.as_deref().unwrap_or("")));
         let topics = metadata.topics.into_iter().map(|topic| (topic.name.clone(), topic)).collect();
         let layout = Layout { request: self.refresh.last_answered(), brokers: metadata.brokers, topics };
         let former = std::mem::replace(&mut self.layout, Arc::new(layout));

@@ -106,6 +106,6 @@ impl Chunk {
 }
 
 fn after(batch: FetchedBatch<'_>, position: Position) -> Position {
-    let next = Position { offset: batch.next_offset(), epoch: batch.leader_epoch() };
+    let next = Position { offset: batch.next_offset(), epoch: batch.leader_epoch(), ..position };
     if next.offset > position.offset { next } else { position }
 }

@@ -8,6 +8,8 @@ mod partition;
 mod partitions;
 mod session;
 mod source;
+#[cfg(test)]
+mod tests;
 mod unpacker;
 
 use std::sync::Arc;
@@ -41,10 +43,13 @@ pub(super) struct Shard {
 impl Machine for Shard {
     fn handle(&mut self, socket: SocketId, event: Event<'_>, now: Instant, io: &mut Io) {
         let (index, batch_max_bytes) = (socket.connection, self.settings.batch_max_bytes);
-        let Source { connection, awaited, suspect_at, .. } = &mut self.sources[index];
+        let Source { connection, awaited, round_trip, suspect_at, .. } = &mut self.sources[index];
         let buffer_for = |announced: usize| {
-            let Some(Awaited::Fetch { reply_bytes, length, .. }) = awaited else { return self.replies.take(0) };
+            let Some(Awaited::Fetch { reply_bytes, length, sent_at, .. }) = awaited else {
+                return self.replies.take(0);
+            };
             (*length, *suspect_at) = (Some(announced), None);
+            *round_trip = round_trip.iter().copied().chain([now - *sent_at]).min();
             // Of a reply that is too large, the start is kept, which says whose batch is to blame.
             self.replies.take(if announced > *reply_bytes + batch_max_bytes { *reply_bytes } else { announced })
         };
@@ -57,8 +62,8 @@ impl Machine for Shard {
     fn poll(&mut self, now: Instant, io: &mut Io) -> Option<Sleep> {
         for message in self.mailbox.drain() {
             match message {
-                ToShard::Start { reading, partition, start, epoch, is_resumed } => {
-                    self.partitions.start(Partition::new(partition, reading, start, epoch), is_resumed)
+                ToShard::Start { reading, partition, start, position } => {
+                    self.partitions.start(Partition::new(partition, reading, start, position))
                 }
                 ToShard::Stop { slot } => self.partitions.stop(slot),
                 ToShard::Layout(layout) => self.partitions.set_layout(layout),
@@ -151,7 +156,7 @@ impl Shard {
             source.suspect_at = None;
             if source.has_lookups() {
                 source.look_up(&mut self.partitions, &self.settings, now, io)?;
-            } else if let Some(limit) = self.room_for_reply() {
+            } else if let Some(limit) = self.room_for_reply(index) {
                 self.sources[index].fetch(limit, &self.partitions, &self.settings, now, io)?;
                 self.next_source = index + 1;
             } else {
@@ -165,9 +170,10 @@ impl Shard {
     }
 
     /// How many bytes the next fetch may ask for. Idle brokers' waiting fetches leave more than half to the others.
-    fn room_for_reply(&mut self) -> Option<usize> {
+    fn room_for_reply(&mut self, index: usize) -> Option<usize> {
         let (capacity, busy) = (self.replies.capacity(), self.sources.iter().filter(|it| it.is_needed()).count());
-        let limit = self.settings.fetch_max_bytes.min(capacity / (2 * busy + 2));
+        let wanted = self.settings.fetch_max_bytes.min(self.sources[index].useful_bytes(&self.settings));
+        let limit = wanted.min(capacity / (2 * busy + 2));
         let promised: usize = self.sources.iter().map(Source::promised_bytes).sum();
         (self.replies.used() + promised + limit <= capacity).then_some(limit)
     }

@@ -19,7 +19,8 @@ use crate::protocol::{ErrorCode, Leader};
 /// As ListOffsets names them.
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
-/// A position that is newer than this many answers to Metadata is taken to be from another cluster's log.
+/// Metadata that disagrees with a position may only be stale. It is believed once this many answers in a row have,
+/// which come from more than one broker.
 const STALE_LAYOUTS_MAX: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +37,7 @@ pub(super) enum Need {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Question {
     pub node: i32,
+    pub topic_id: Uuid,
     pub leader_epoch: i32,
     pub serial: u64,
     pub need: Need,
@@ -58,11 +60,10 @@ pub(super) struct Partition {
     pub name: TopicPartition,
     pub reading: Reading,
     phase: Phase,
-    /// Of the next fetch. The user's lags behind it.
+    /// Of the next fetch. The user's lags behind it. While it is being located, it has only the topic's id.
     pub position: Position,
     /// Where it ended when the user was last told.
     pub end: Option<i64>,
-    pub topic_id: Uuid,
     leader: Option<Leader>,
     /// The highest seen, which outlasts a time without a leader.
     leader_epoch: i32,
@@ -76,11 +77,10 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    pub fn new(name: TopicPartition, reading: Reading, start: Start, epoch: i32) -> Self {
-        let (phase, position) = match start {
-            Start::Offset(offset) if epoch >= 0 => (Phase::Validating, Position { offset, epoch }),
-            Start::Offset(offset) => (Phase::Fetching, Position::at(offset)),
-            _ => (Phase::Locating { start, bound: None, lost: None }, Position::at(-1)),
+    pub fn new(name: TopicPartition, reading: Reading, start: Start, position: Option<Position>) -> Self {
+        let (phase, position) = match position {
+            Some(position) => (if position.epoch >= 0 { Phase::Validating } else { Phase::Fetching }, position),
+            None => (Phase::Locating { start, bound: None, lost: None }, Position::at(-1)),
         };
         Self {
             name,
@@ -88,7 +88,6 @@ impl Partition {
             phase,
             position,
             end: None,
-            topic_id: Uuid::nil(),
             leader: None,
             leader_epoch: -1,
             stale_layouts: 0,
@@ -121,7 +120,8 @@ impl Partition {
             Phase::Locating { .. } => Need::Offset(LATEST),
         };
         let node = self.follower.filter(|_| self.phase == Phase::Fetching).map_or(leader.node, |(node, _)| node);
-        Some(Question { node, leader_epoch: leader.epoch, serial: self.reading.serial, need })
+        let (topic_id, serial) = (self.position.topic_id, self.reading.serial);
+        Some(Question { node, topic_id, leader_epoch: leader.epoch, serial, need })
     }
 
     pub fn follow(&mut self, layout: &Layout, reset: OffsetReset) -> Option<Delivery> {
@@ -132,23 +132,17 @@ impl Partition {
             self.leader = None;
             return None;
         };
-        let known_id = std::mem::replace(&mut self.topic_id, topic.id);
-        if known_id != topic.id && !known_id.is_nil() && !topic.id.is_nil() {
-            // The topic was deleted and made again, so its offsets and epochs have started over.
-            (self.leader, self.leader_epoch) = (Some(leader), leader.epoch);
-            // Until the user has been given a new position, the old one belongs to the old topic.
-            self.topic_id = if reset == OffsetReset::None && self.offset().is_some() { known_id } else { topic.id };
-            return self.offset().and_then(|_| self.lose_position(PartitionErrorKind::Recreated, reset));
+        if self.position.is_outside(topic.id) {
+            return self.enter_new_topic(topic.id, leader, reset);
+        } else if self.position.topic_id.is_nil() {
+            self.position.topic_id = topic.id;
         }
         if (0..self.leader_epoch).contains(&leader.epoch) {
             return None;
         }
-        if (0..self.position.epoch).contains(&leader.epoch) && self.phase == Phase::Validating {
-            self.stale_layouts += 1;
-            if self.stale_layouts < STALE_LAYOUTS_MAX {
-                return None;
-            }
-            self.position.epoch = -1;
+        // In the end, the position is taken to be from another cluster's log.
+        if (0..self.position.epoch).contains(&leader.epoch) && self.phase == Phase::Validating && self.doubts_layout() {
+            return None;
         }
         if leader.epoch != self.leader_epoch || self.leader.is_none_or(|known| known != leader) {
             (self.follower, self.retry_at) = (None, None);
@@ -157,12 +151,38 @@ impl Partition {
                 self.phase = if can_differ { Phase::Validating } else { Phase::Fetching };
             }
         }
-        (self.leader, self.leader_epoch) = (Some(leader), leader.epoch);
+        (self.leader, self.leader_epoch, self.stale_layouts) = (Some(leader), leader.epoch, 0);
         None
     }
 
+    /// The topic was deleted and made again, so its offsets and epochs have started over.
+    fn enter_new_topic(&mut self, topic_id: Uuid, leader: Leader, reset: OffsetReset) -> Option<Delivery> {
+        let delivery = match &mut self.phase {
+            Phase::Locating { bound, .. } => {
+                *bound = None;
+                None
+            }
+            // Ids have no order, so it may be the layout that is of the old topic.
+            _ => {
+                self.leader = None;
+                if self.doubts_layout() {
+                    return None;
+                }
+                self.lose_position(PartitionErrorKind::Recreated, reset)
+            }
+        };
+        self.position = Position { topic_id, ..Position::at(-1) };
+        (self.leader, self.leader_epoch, self.stale_layouts, self.follower) = (Some(leader), leader.epoch, 0, None);
+        delivery
+    }
+
+    fn doubts_layout(&mut self) -> bool {
+        self.stale_layouts += 1;
+        self.stale_layouts < STALE_LAYOUTS_MAX
+    }
+
     /// Takes the answer to [`Need::Offset`], which is -1 if no record is that late.
-    pub fn locate(&mut self, answer: i64) -> Option<Delivery> {
+    pub fn locate(&mut self, Position { offset: answer, epoch, .. }: Position) -> Option<Delivery> {
         let Phase::Locating { start, bound, lost } = self.phase else { return None };
         let offset = match (start, bound) {
             (Start::Time(_) | Start::BeforeEnd(_), None) => {
@@ -173,7 +193,9 @@ impl Partition {
             (Start::BeforeEnd(count), Some(beginning)) => answer.saturating_sub_unsigned(count).max(beginning),
             _ => answer,
         };
-        (self.phase, self.position, self.end) = (Phase::Fetching, Position::at(offset), None);
+        // The end may stay the position for long. From any other start, a record soon brings its own epoch.
+        let epoch = if start == Start::End { epoch } else { -1 };
+        (self.phase, self.position, self.end) = (Phase::Fetching, Position { offset, epoch, ..self.position }, None);
         Some(match lost {
             Some(from) => Delivery::Reset { from, to: self.position },
             None => Delivery::Progress { position: self.position, end: None, _reply: Bytes::new() },
@@ -184,7 +206,8 @@ impl Partition {
     pub fn validate(&mut self, epoch_end: Option<Position>, reset: OffsetReset) -> Option<Delivery> {
         self.phase = Phase::Fetching;
         // A leader that keeps no epochs answers -1, which is no reason to give the position up.
-        let to = epoch_end.filter(|end| end.epoch >= 0 && (0..self.position.offset).contains(&end.offset))?;
+        let end = epoch_end.filter(|end| end.epoch >= 0 && (0..self.position.offset).contains(&end.offset))?;
+        let to = Position { topic_id: self.position.topic_id, ..end };
         if reset == OffsetReset::None {
             return Some(self.fail(PartitionErrorKind::Truncated(to.offset), Start::Offset(to.offset)));
         }

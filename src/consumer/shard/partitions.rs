@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ListOffsetsRequest, OffsetForLeaderEpochRequest};
+use uuid::Uuid;
 
 use super::chunk::Chunk;
 use super::partition::{Need, Partition, Question};
@@ -16,7 +17,7 @@ use crate::consumer::message::{Delivery, Layout};
 use crate::consumer::partition::{Position, Start, TopicPartition};
 use crate::consumer::settings::{ConsumerSettings, Isolation};
 use crate::protocol::batch::fetched::FetchedBatch;
-use crate::protocol::fetch::{FetchReply, PartitionData};
+use crate::protocol::fetch::{FetchReply, PartitionData, TopicKey};
 use crate::protocol::{ErrorCode, Malformed, Reply};
 
 /// An error that a partition has had this often in a row is logged, but no more than one in this time.
@@ -29,6 +30,8 @@ pub(super) struct Partitions {
     by_slot: BTreeMap<usize, Partition>,
     /// By topic and number.
     slots: HashMap<Box<[u8]>, BTreeMap<i32, usize>>,
+    /// Of the topics that have been asked about by id.
+    names: HashMap<Uuid, Arc<str>>,
     pub layout: Arc<Layout>,
     /// The slots whose question may have changed.
     changed: Vec<usize>,
@@ -42,12 +45,13 @@ pub(super) struct Partitions {
 
 impl Partitions {
     pub fn new(settings: Arc<ConsumerSettings>, unpacker: Unpacker, rng: fastrand::Rng) -> Self {
-        let (by_slot, slots, layout, changed, timers) = Default::default();
+        let (by_slot, slots, names, layout, changed, timers) = Default::default();
         Self {
             settings,
             rng,
             by_slot,
             slots,
+            names,
             layout,
             changed,
             timers,
@@ -62,12 +66,11 @@ impl Partitions {
         &self.by_slot[&slot].name
     }
 
-    pub fn start(&mut self, mut partition: Partition, is_resumed: bool) {
+    pub fn start(&mut self, mut partition: Partition) {
         let (name, slot) = (&partition.name, partition.reading.slot);
         self.slots.entry(name.topic.as_bytes().into()).or_default().insert(name.partition as i32, slot);
         if let Some(earlier) = self.by_slot.get(&slot) {
             partition.listed_at = earlier.listed_at;
-            partition.topic_id = if is_resumed { earlier.topic_id } else { partition.topic_id };
             self.unpacker.discard(slot);
         }
         self.by_slot.insert(slot, partition);
@@ -134,20 +137,20 @@ impl Partitions {
         now: Instant,
     ) -> Result<(), Malformed> {
         let mut answers = BTreeMap::new();
-        let mut note = |topic: &str, index, code, answer: Position| {
+        let mut note = |topic: &str, index, code, offset, epoch| {
+            let answer = Position { epoch, ..Position::at(offset) };
             answers.extend(self.slot_of(topic.as_bytes(), index).map(|slot| (slot, (ErrorCode::new(code), answer))));
         };
         if reply.key == ApiKey::ListOffsets {
             for topic in reply.decode::<ListOffsetsRequest>()?.topics {
                 for it in topic.partitions {
-                    note(&topic.name, it.partition_index, it.error_code, Position::at(it.offset));
+                    note(&topic.name, it.partition_index, it.error_code, it.offset, it.leader_epoch);
                 }
             }
         } else {
             for topic in reply.decode::<OffsetForLeaderEpochRequest>()?.topics {
                 for it in topic.partitions {
-                    let end = Position { offset: it.end_offset, epoch: it.leader_epoch };
-                    note(&topic.topic, it.partition, it.error_code, end);
+                    note(&topic.topic, it.partition, it.error_code, it.end_offset, it.leader_epoch);
                 }
             }
         }
@@ -159,7 +162,7 @@ impl Partitions {
                 (Some((Some(code), _)), _) => self.handle_error(slot, code, now),
                 (Some((_, end)), Need::EpochEnd(_)) => self.update(slot, |it| it.validate(Some(end), reset)),
                 (Some((_, Position { offset: ..0, .. })), Need::Offset(..0)) => self.retry(slot, now),
-                (Some((_, found)), _) => self.update(slot, |partition| partition.locate(found.offset)),
+                (Some((_, found)), _) => self.update(slot, |partition| partition.locate(found)),
             }
         }
         Ok(())
@@ -175,7 +178,11 @@ impl Partitions {
     ) -> Result<Option<ErrorCode>, Malformed> {
         let mut first_with_records = None;
         let decoded = FetchReply::decode(&reply.body, reply.version, |topic, data| {
-            let Some(slot) = self.slot_of(topic, data.index) else { return };
+            let name = match topic {
+                TopicKey::Name(name) => Some(name),
+                TopicKey::Id(id) => self.names.get(&id).map(|name| name.as_bytes()),
+            };
+            let Some(slot) = name.and_then(|name| self.slot_of(name, data.index)) else { return };
             let is_first = !data.records.is_empty() && *first_with_records.get_or_insert(slot) == slot;
             match session.asked(slot).filter(|&asked| self.by_slot[&slot].question() == Some(asked)) {
                 Some(_) if data.is_cut && is_cut && is_first => self.refuse_oversized(slot, data.records),
@@ -265,6 +272,8 @@ impl Partitions {
     fn follow_layout(&mut self, slot: usize) {
         let (layout, reset) = (self.layout.clone(), self.settings.offset_reset);
         self.update(slot, |partition| partition.follow(&layout, reset));
+        let Partition { name, position, .. } = &self.by_slot[&slot];
+        self.names.entry(position.topic_id).or_insert_with(|| name.topic.clone());
     }
 
     fn update(&mut self, slot: usize, change: impl FnOnce(&mut Partition) -> Option<Delivery>) {

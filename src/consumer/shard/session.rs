@@ -19,13 +19,17 @@ pub(super) struct FetchSession {
     changed: BTreeSet<usize>,
     /// A broker fills a reply in the order of the request, so a full request starts after the slot that last led.
     first_slot: usize,
+    /// How many of those that are wanted have no topic id.
+    without_id: usize,
+    /// A session has either ids or names.
+    has_ids: bool,
 }
 
 pub(super) struct FetchPlan {
     pub id: i32,
     pub epoch: i32,
     pub listed: Vec<(usize, Question)>,
-    pub forgotten: Vec<usize>,
+    pub forgotten: Vec<(usize, Question)>,
     /// Whether it has a partition whose end we have yet to hear.
     pub has_newcomer: bool,
 }
@@ -37,8 +41,14 @@ impl FetchSession {
             None => self.wanted.remove(&slot),
         };
         if before != question {
+            let lacks_id = |it: Option<Question>| usize::from(it.is_some_and(|it| it.topic_id.is_nil()));
+            self.without_id = self.without_id + lacks_id(question) - lacks_id(before);
             self.changed.insert(slot);
         }
+    }
+
+    pub fn knows_all_ids(&self) -> bool {
+        self.without_id == 0
     }
 
     pub fn slots(&self) -> impl ExactSizeIterator<Item = usize> {
@@ -50,17 +60,20 @@ impl FetchSession {
         self.sent.get(&slot).copied()
     }
 
-    pub fn plan(&mut self) -> FetchPlan {
+    pub fn plan(&mut self, has_ids: bool) -> FetchPlan {
+        if std::mem::replace(&mut self.has_ids, has_ids) != has_ids {
+            self.restart();
+        }
         let (mut listed, mut forgotten, mut has_newcomer) = (Vec::new(), Vec::new(), false);
         for slot in std::mem::take(&mut self.changed) {
             let Some(&question) = self.wanted.get(&slot) else {
-                forgotten.extend(self.sent.remove(&slot).map(|_| slot));
+                forgotten.extend(self.sent.remove_entry(&slot));
                 continue;
             };
             let before = self.sent.insert(slot, question);
             has_newcomer |= before.is_none_or(|before| before.serial != question.serial);
-            if before.is_some_and(|before| before.serial != question.serial) {
-                // The broker would not repeat where an idle partition ends.
+            if before.is_some_and(|before| (before.serial, before.topic_id) != (question.serial, question.topic_id)) {
+                // The broker would not repeat where an idle partition ends, nor forget the old topic's.
                 self.epoch = 0;
             }
             listed.push((slot, question));

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
-use kafka_protocol::messages::{ApiKey, FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest};
+use kafka_protocol::messages::{ApiKey, FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest, TopicName};
 use kafka_protocol::protocol::Encodable;
+use uuid::Uuid;
 
 use super::partition::{Need, Question};
 use super::partitions::Partitions;
@@ -15,7 +16,7 @@ use super::session::FetchSession;
 use crate::client::{Cause, Connection, ConnectionError, Expected};
 use crate::consumer::partition::by_topic;
 use crate::consumer::settings::{ConsumerSettings, Isolation};
-use crate::protocol::fetch::{FETCH_VERSIONS, FIRST_VERSION_WITH_SESSIONS};
+use crate::protocol::fetch::{FETCH_VERSIONS, FIRST_VERSION_WITH_IDS, FIRST_VERSION_WITH_SESSIONS};
 use crate::protocol::{ApiRequest, topic_name};
 use crate::runtime::Io;
 
@@ -23,6 +24,10 @@ use crate::runtime::Io;
 const CONSUMER: i32 = -1;
 /// What a reply may need for each partition besides records: a topic's name, offsets, and some aborted transactions.
 const OVERHEAD_PER_PARTITION: usize = 512;
+
+/// A reply of this size is still in the core's cache when it is checked. A distant broker is asked for this much
+/// for each millisecond of a round trip, which leaves room for a gigabyte a second.
+const SMALL_REPLY_BYTES: usize = 1 << 20;
 
 pub(super) enum Awaited {
     Lookups(BTreeMap<usize, Question>),
@@ -32,6 +37,7 @@ pub(super) enum Awaited {
         reply_bytes: usize,
         /// The reply's length, once that has come.
         length: Option<usize>,
+        sent_at: Instant,
     },
 }
 
@@ -42,6 +48,8 @@ pub(super) struct Source {
     /// The questions that are not for records, by slot.
     lookups: BTreeMap<usize, Question>,
     pub awaited: Option<Awaited>,
+    /// The shortest time that a fetch's reply has taken to begin.
+    pub round_trip: Option<Duration>,
     pub retry_at: Option<Instant>,
     /// When it has been silent for so long that its partitions may have moved.
     pub suspect_at: Option<Instant>,
@@ -50,7 +58,7 @@ pub(super) struct Source {
 impl Source {
     pub fn new(node: i32, connection: Connection) -> Self {
         let (session, lookups) = Default::default();
-        Self { node, connection, session, lookups, awaited: None, retry_at: None, suspect_at: None }
+        Self { node, connection, session, lookups, awaited: None, round_trip: None, retry_at: None, suspect_at: None }
     }
 
     pub fn set(&mut self, slot: usize, question: Option<Question>) {
@@ -68,6 +76,12 @@ impl Source {
 
     pub fn is_needed(&self) -> bool {
         self.has_lookups() || self.session.slots().len() > 0
+    }
+
+    /// How much is worth asking for at once.
+    pub fn useful_bytes(&self, settings: &ConsumerSettings) -> usize {
+        let by_distance = (self.round_trip.unwrap_or_default().as_secs_f64() * 1e3 * SMALL_REPLY_BYTES as f64) as usize;
+        by_distance.max(SMALL_REPLY_BYTES).max(settings.partition_max_bytes).max(settings.fetch_min_bytes)
     }
 
     /// The memory that its reply has yet to take.
@@ -128,20 +142,26 @@ impl Source {
         now: Instant,
         io: &mut Io,
     ) -> Result<(), ConnectionError> {
-        let version = self.connection.versions().pick(ApiKey::Fetch as i16, FETCH_VERSIONS);
+        let newest = if self.session.knows_all_ids() { *FETCH_VERSIONS.end() } else { FIRST_VERSION_WITH_IDS - 1 };
+        let version = self.connection.versions().pick(ApiKey::Fetch as i16, *FETCH_VERSIONS.start()..=newest);
         let version = version.map_err(|cause| self.connection.fail(cause, now, io))?;
-        let plan = self.session.plan();
+        let plan = self.session.plan(version >= FIRST_VERSION_WITH_IDS);
         let wait = if plan.has_newcomer { Duration::ZERO } else { settings.fetch_max_wait };
-        let listed = plan.listed.iter().filter_map(|&(slot, question)| {
-            let (name, Need::Records(offset)) = (partitions.name(slot), question.need) else { return None };
-            let item = FetchPartition::default()
-                .with_partition(name.partition as i32)
-                .with_current_leader_epoch(question.leader_epoch)
-                .with_fetch_offset(offset)
-                .with_partition_max_bytes(settings.partition_max_bytes as i32);
-            Some((name, item))
+        let listed = topic_runs(&plan.listed, partitions).map(|(name, id, run)| {
+            let items = run.iter().filter_map(|&(slot, question)| {
+                let Need::Records(offset) = question.need else { return None };
+                let item = FetchPartition::default()
+                    .with_partition(partitions.name(slot).partition as i32)
+                    .with_current_leader_epoch(question.leader_epoch)
+                    .with_fetch_offset(offset);
+                Some(item.with_partition_max_bytes(settings.partition_max_bytes as i32))
+            });
+            FetchTopic::default().with_topic(name).with_topic_id(id).with_partitions(items.collect())
         });
-        let forgotten = plan.forgotten.iter().map(|&slot| partitions.name(slot)).map(|it| (it, it.partition as i32));
+        let forgotten = topic_runs(&plan.forgotten, partitions).map(|(name, id, run)| {
+            let numbers = run.iter().map(|&(slot, _)| partitions.name(slot).partition as i32);
+            ForgottenTopic::default().with_topic(name).with_topic_id(id).with_partitions(numbers.collect())
+        });
         let request = FetchRequest::default()
             .with_max_wait_ms(wait.as_millis() as i32)
             .with_min_bytes(settings.fetch_min_bytes.min(limit.max(1)) as i32)
@@ -150,12 +170,8 @@ impl Source {
             .with_session_id(plan.id)
             .with_session_epoch(if version >= FIRST_VERSION_WITH_SESSIONS { plan.epoch } else { -1 })
             .with_rack_id(settings.rack.clone().unwrap_or_default().into())
-            .with_topics(by_topic(listed, |name, items| {
-                FetchTopic::default().with_topic(topic_name(name)).with_partitions(items)
-            }))
-            .with_forgotten_topics_data(by_topic(forgotten, |name, items| {
-                ForgottenTopic::default().with_topic(topic_name(name)).with_partitions(items)
-            }));
+            .with_topics(listed.collect())
+            .with_forgotten_topics_data(forgotten.collect());
         let mut frame = self.connection.begin_request(ApiKey::Fetch, version, io);
         if request.encode(&mut frame.bytes, version).is_err() {
             return Err(self.connection.fail(Cause::Unsupported(ApiKey::Fetch as i16), now, io));
@@ -163,9 +179,21 @@ impl Source {
         self.connection.send(frame, Expected::LargeReply, now, io);
         self.connection.allow_wait(wait);
         let reply_bytes = limit + self.session.slots().len() * OVERHEAD_PER_PARTITION;
-        self.awaited = Some(Awaited::Fetch { limit, reply_bytes, length: None });
+        self.awaited = Some(Awaited::Fetch { limit, reply_bytes, length: None, sent_at: now });
         Ok(())
     }
+}
+
+/// The neighbours that have the same topic, with its name and its id. A request has whichever its version takes.
+fn topic_runs<'a>(
+    questions: &'a [(usize, Question)],
+    partitions: &'a Partitions,
+) -> impl Iterator<Item = (TopicName, Uuid, &'a [(usize, Question)])> {
+    let topic = move |&(slot, question): &(usize, Question)| (partitions.name(slot).topic(), question.topic_id);
+    questions.chunk_by(move |a, b| topic(a) == topic(b)).map(move |run| {
+        let (name, id) = topic(&run[0]);
+        (topic_name(name), id, run)
+    })
 }
 
 fn isolation_level(settings: &ConsumerSettings) -> i8 {

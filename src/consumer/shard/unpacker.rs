@@ -16,6 +16,8 @@ use crate::runtime::BufferPool;
 
 /// About this many bytes of records are dealt with between two looks at the sockets.
 const STEP_BYTES: usize = 256 << 10;
+/// To wake the user costs as much as a step does, so while there is more work it is done only after this many.
+const STEPS_PER_WAKE: u32 = 4;
 /// A batch is first given room to grow by this factor, and then as much again each time that it needs more.
 const GROWTH: usize = 4;
 
@@ -34,6 +36,7 @@ pub(super) enum Step {
 pub(super) struct Unpacker {
     jobs: VecDeque<Job>,
     user: Arc<UserInbox>,
+    steps_since_wake: u32,
     checks_crcs: bool,
     batch_max_bytes: usize,
     decompressor: Decompressor,
@@ -44,7 +47,15 @@ pub(super) struct Unpacker {
 impl Unpacker {
     pub fn new(settings: &ConsumerSettings, pool: BufferPool, user: Arc<UserInbox>) -> Self {
         let ConsumerSettings { checks_crcs, batch_max_bytes, .. } = *settings;
-        Self { jobs: VecDeque::new(), user, checks_crcs, batch_max_bytes, decompressor: Decompressor::default(), pool }
+        Self {
+            jobs: VecDeque::new(),
+            user,
+            steps_since_wake: 0,
+            checks_crcs,
+            batch_max_bytes,
+            decompressor: Decompressor::default(),
+            pool,
+        }
     }
 
     pub fn push_chunk(&mut self, chunk: Chunk) {
@@ -62,6 +73,7 @@ impl Unpacker {
 
     pub fn step(&mut self) -> Step {
         let (mut budget, mut step) = (STEP_BYTES, Step::Finished);
+        self.steps_since_wake += u32::from(!self.jobs.is_empty());
         while step == Step::Finished
             && let Some(job) = self.jobs.pop_front()
         {
@@ -74,9 +86,10 @@ impl Unpacker {
                     }
                 }
             }
-            if step != Step::Finished || self.jobs.is_empty() {
-                self.user.wake();
-            }
+        }
+        if self.steps_since_wake >= if step == Step::Unfinished { STEPS_PER_WAKE } else { 1 } {
+            self.steps_since_wake = 0;
+            self.user.wake();
         }
         step
     }

@@ -19,12 +19,14 @@ pub struct GroupOffsets {
     pub(crate) member: Option<(String, i32)>,
     pub(crate) instance_id: Option<String>,
     pub(crate) topics: BTreeMap<String, BTreeMap<u32, i64>>,
+    /// The leader epoch and the metadata of those that our own consumer gives.
+    pub(crate) details: BTreeMap<(String, u32), (i32, String)>,
 }
 
 impl GroupOffsets {
     /// No offsets yet, for the group with this `group.id`.
     pub fn new(group: impl Into<String>) -> Self {
-        Self { group: group.into(), member: None, instance_id: None, topics: BTreeMap::new() }
+        Self { group: group.into(), member: None, instance_id: None, topics: BTreeMap::new(), details: BTreeMap::new() }
     }
 
     /// The consumer's member id and generation (or member epoch), as they were when it read the records.

@@ -159,10 +159,13 @@ impl<'a> RecordView<'a> {
 
     #[inline(always)]
     fn has_sound_headers(self) -> bool {
-        let mut rest = self.headers;
-        let count = get_number(&mut rest).filter(|&count| count >= 0);
-        count.is_some_and(|count| (0..count).all(|_| get_header(&mut rest).is_some())) && rest.is_empty()
+        matches!(self.headers, [0]) || are_sound_headers(self.headers)
     }
+}
+
+fn are_sound_headers(mut rest: &[u8]) -> bool {
+    let count = get_number(&mut rest).filter(|&count| count >= 0);
+    count.is_some_and(|count| (0..count).all(|_| get_header(&mut rest).is_some())) && rest.is_empty()
 }
 
 /// Checks that `records` are `count` whole records and no more, so that reading them later cannot fail. Returns where
@@ -191,20 +194,34 @@ fn get_header<'a>(input: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> 
 /// The inner `None` is a null.
 #[inline(always)]
 fn get_field<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
-    match usize::try_from(get_number(input)?) {
-        Ok(length) => input.split_off(..length).map(Some),
-        Err(_) => Some(None),
+    match get_zigzag(input)? {
+        length if length & 1 == 0 => input.split_off(..usize::try_from(length >> 1).ok()?).map(Some),
+        _negative => Some(None),
     }
+}
+
+#[inline(always)]
+fn get_number(input: &mut &[u8]) -> Option<i64> {
+    get_zigzag(input).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
 }
 
 /// Nearly every varint in a record has one or two bytes.
 #[inline(always)]
-fn get_number(input: &mut &[u8]) -> Option<i64> {
-    let (value, rest) = match **input {
-        [low @ ..0x80, ref rest @ ..] => (i64::from(low), rest),
-        [low, high @ ..0x80, ref rest @ ..] => (i64::from(low & 0x7f) | i64::from(high) << 7, rest),
-        _ => return varint::get(input),
+fn get_zigzag(input: &mut &[u8]) -> Option<u64> {
+    let (value, length) = match **input {
+        [low @ ..0x80, ..] => (u64::from(low), 1),
+        [low, high @ ..0x80, ..] => (u64::from(low) - 0x80 + (u64::from(high) << 7), 2),
+        _ => long_zigzag(input),
     };
-    *input = rest;
-    Some(value >> 1 ^ -(value & 1))
+    *input = input.get(length..)?;
+    Some(value)
+}
+
+/// The value and its length, which is past any end if there is none. Were a reference to pass through this call, the
+/// caller's slices would have to live in memory.
+#[cold]
+#[inline(never)]
+fn long_zigzag(bytes: &[u8]) -> (u64, usize) {
+    let mut rest = bytes;
+    varint::get_unsigned(&mut rest, 10).map_or((0, usize::MAX), |value| (value, bytes.len() - rest.len()))
 }

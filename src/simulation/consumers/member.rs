@@ -11,6 +11,7 @@ use std::time::Duration;
 use futures_lite::StreamExt;
 
 use super::check::Checker;
+use crate::ErrorCode;
 use crate::consumer::{Builder, Consumer, Error, Event, Pending, Start, TopicPartition};
 use crate::simulation::plan::ORDERS;
 use crate::simulation::world::World;
@@ -26,6 +27,8 @@ impl Wake for IsWoken {
 
 pub(super) struct Member {
     number: usize,
+    /// Its `group.instance.id`, if it is static.
+    pub instance: Option<String>,
     consumer: Consumer,
     hosts: Range<usize>,
     is_woken: Arc<IsWoken>,
@@ -33,22 +36,26 @@ pub(super) struct Member {
     paused: BTreeSet<TopicPartition>,
     /// What the last poll has revoked. To pause those does nothing.
     revoked: Vec<TopicPartition>,
+    must_subscribe: bool,
 }
 
 impl Member {
     pub fn start(number: usize, builder: Builder, world: &mut World) -> Self {
+        let instance = builder.settings.instance_id.clone();
         let (mut consumer, hosts) = world.start_consumer(builder);
-        world.trace(format_args!("member {number} starts, on threads {hosts:?}"));
+        world.trace(format_args!("member {number} starts as {instance:?}, on threads {hosts:?}"));
         consumer.subscribe([ORDERS]).unwrap();
         let is_woken = Arc::new(IsWoken(true.into()));
         Self {
             number,
+            instance,
             consumer,
             hosts,
             is_woken,
             busy_until: Duration::ZERO,
             paused: BTreeSet::new(),
             revoked: Vec::new(),
+            must_subscribe: false,
         }
     }
 
@@ -66,6 +73,9 @@ impl Member {
         }
         checker.note_poll(self.number);
         self.revoked.clear();
+        if std::mem::take(&mut self.must_subscribe) {
+            self.consumer.subscribe([ORDERS]).unwrap();
+        }
         self.is_woken.0.store(false, Relaxed);
         let waker = Waker::from(self.is_woken.clone());
         let Poll::Ready(event) = self.consumer.poll_next(&mut Context::from_waker(&waker)) else { return };
@@ -82,6 +92,13 @@ impl Member {
                     _ => {}
                 }
                 checker.note_event(self.number, event);
+            }
+            // The group still has the instance that this one replaces, or has got a late request of it.
+            Err(Error::Group { code: ErrorCode::UNRELEASED_INSTANCE_ID | ErrorCode::FENCED_INSTANCE_ID, .. })
+                if self.instance.is_some() && checker.has_faults() =>
+            {
+                self.stall_until(world.now() + ms(500));
+                self.must_subscribe = true;
             }
             Err(error) => {
                 assert!(checker.hears_lies(), "{error}");

@@ -1,6 +1,7 @@
 //! Random runs of a consumer group, whose members join, leave, stall and are killed while the cluster misbehaves.
 
 mod check;
+mod faults;
 mod member;
 
 use std::time::Duration;
@@ -8,12 +9,11 @@ use std::time::Duration;
 use check::Checker;
 use member::Member;
 
-use super::faults::ClusterFault;
 use super::plan::{ORDERS, Plan, Severity};
 use super::record::RecordSpec;
-use super::world::{BOOTSTRAP, Damage, World};
+use super::world::{BOOTSTRAP, World};
 use super::{ms, one_in, pick, seeds};
-use crate::broker::model::{Api, Fault, Isolation, Release, Settings, TopicConfig, millis};
+use crate::broker::model::{Api, Release, Settings, TopicConfig, millis};
 use crate::client::settings::Backoff;
 use crate::consumer::{Assignor, Builder, Consumer, GroupProtocol, OffsetReset};
 use crate::{Compression, Topic};
@@ -35,6 +35,10 @@ pub(super) struct Run {
     pub world: World,
     plan: Plan,
     protocol: Protocol,
+    /// Whether the cluster has what it takes to notice that, and the run is to have it happen.
+    rewrites_logs: bool,
+    /// The ids of static members that have gone, for others to come back under.
+    free_instances: Vec<String>,
     topic: Topic,
     members: Vec<Member>,
     started: usize,
@@ -66,17 +70,27 @@ impl Run {
         };
         if !is_old && one_in(rng, 3) {
             let apis =
-                [(Api::Fetch, 4..=11), (Api::JoinGroup, 5..=8), (Api::SyncGroup, 3..=4), (Api::OffsetFetch, 5..=6)];
+                [(Api::Fetch, 4..=12), (Api::JoinGroup, 5..=8), (Api::SyncGroup, 3..=4), (Api::OffsetFetch, 5..=6)];
             plan.version_caps = apis.map(|(api, versions)| (api, rng.i16(versions))).into();
         }
         let plan = if one_in(rng, 4) { plan.with_transactions(!is_old) } else { plan };
         let mut world = World::new(&plan, rng.fork());
         world.trace(format_args!("{protocol:?}, {:?}", plan.severity));
         let topic = world.open(ORDERS).unwrap();
-        // A cooperative member reads on while its JoinGroup is out, and cannot know whether that has arrived.
-        let may_overlap = protocol == Protocol::Cooperative && plan.severity > Calm;
-        let checker = Checker::new(plan.severity, may_overlap);
-        Self { world, plan, protocol, topic, members: Vec::new(), started: 0, checker }
+        let has_ids = !is_old && plan.version_caps.is_empty();
+        let rewrites_logs = has_ids && !plan.is_transactional() && plan.severity > Calm && rng.bool();
+        let checker = Checker::new(plan.severity, rewrites_logs && protocol == Protocol::Incremental);
+        Self {
+            world,
+            plan,
+            protocol,
+            rewrites_logs,
+            free_instances: Vec::new(),
+            topic,
+            members: Vec::new(),
+            started: 0,
+            checker,
+        }
     }
 
     pub fn execute(&mut self) {
@@ -110,14 +124,9 @@ impl Run {
         let flush = self.world.producer.flush();
         let flush = self.world.spawn(async { drop(flush.await) });
         assert!(self.run_until(RECOVERY, |run| run.world.is_finished(flush)), "the producer does not finish");
-        let count = self.world.cluster.partition_count(ORDERS).unwrap();
-        let lasts: Vec<_> =
-            (0..count).map(|it| self.world.cluster.records(ORDERS, it, Isolation::Committed).pop()).collect();
+        let logs = check::logs(&self.world);
         let is_over = |run: &Self| {
-            let is_read = (0..)
-                .zip(&lasts)
-                .all(|(it, last)| last.as_ref().is_none_or(|last| run.checker.has_passed(it, last.offset)));
-            is_read && run.members.iter().map(Member::share).sum::<usize>() == count as usize
+            run.members.iter().map(Member::share).sum::<usize>() == logs.len() && run.checker.has_processed(&logs)
         };
         assert!(self.run_until(RECOVERY, is_over), "the group does not get to the end");
     }
@@ -148,59 +157,27 @@ impl Run {
             (0..4, _) if !self.plan.is_transactional() => self.write(),
             (4..6, _) if self.members.len() < 4 => self.join(),
             (6, Some(member)) => {
+                let instance = self.members[member].instance.clone();
                 let close = self.members.remove(member).close(&mut self.checker);
-                self.world.spawn(async { drop(close.await) });
+                let close = self.world.spawn(async { drop(close.await) });
+                if instance.is_some() && self.run_until(ms(1000), |run| run.world.is_finished(close)) {
+                    self.free_instances.extend(instance);
+                }
             }
             (7, Some(member)) if severity > Severity::Calm => {
+                self.free_instances.extend(self.members[member].instance.clone());
                 self.members.remove(member).kill(&mut self.world, &mut self.checker)
             }
             (8, Some(member)) if severity > Severity::Benign && one_in(rng, 2) => {
                 self.members[member].stall_until(self.world.now() + MAX_POLL_INTERVAL + SESSION);
             }
             (8..11, Some(member)) => self.members[member].meddle(rng, &mut self.checker),
+            (14.., _) if self.rewrites_logs => self.rewrite_log(),
             (11.., _) if severity > Severity::Calm => {
                 let fault = self.random_fault();
                 self.world.inject(fault);
             }
             _ => {}
-        }
-    }
-
-    fn random_fault(&mut self) -> ClusterFault {
-        use Api::*;
-        let (rng, severity) = (&mut self.world.rng, self.plan.severity);
-        let own: &[_] = if self.protocol == Protocol::Incremental {
-            &[ConsumerGroupHeartbeat]
-        } else {
-            &[JoinGroup, SyncGroup, Heartbeat]
-        };
-        let (of_member, of_leader) = (pick(rng, own), pick(rng, &[Fetch, Fetch, ListOffsets, OffsetForLeaderEpoch]));
-        let of_coordinator = pick(rng, &[of_member, of_member, OffsetCommit, OffsetFetch]);
-        let (any, times) = (pick(rng, &[of_leader, of_coordinator, Metadata, FindCoordinator]), pick(rng, &[1, 1, 3]));
-        let node = rng.u32(..self.plan.nodes);
-        match rng.u8(..12) {
-            0..4 if severity == Severity::Lying => {
-                ClusterFault::Reply(pick(rng, &[of_leader, of_coordinator]), Damage::Garbled)
-            }
-            0 => ClusterFault::Request(any, pick(rng, &[Fault::DropRequest, Fault::DropReply, Fault::Hang]), times),
-            1 => ClusterFault::Request(any, Fault::Delay(ms(pick(rng, &[40, 400, 1500]))), 1),
-            2 => ClusterFault::Request(of_leader, Fault::Error(pick(rng, &[-1, 3, 5, 6, 9, 56, 74, 75, 78])), times),
-            3 => ClusterFault::Request(of_coordinator, Fault::Error(pick(rng, &[7, 14, 15, 16])), times),
-            4 => ClusterFault::Reply(any, pick(rng, &Damage::NOTICEABLE)),
-            5 if severity > Severity::Benign => {
-                ClusterFault::Request(pick(rng, &[of_member, OffsetCommit]), Fault::Error(25), 1)
-            }
-            6 => {
-                self.world.cluster.move_coordinator(node).unwrap();
-                self.world.cluster.forget_fetch_sessions(node).unwrap();
-                ClusterFault::Reset(node)
-            }
-            7 => {
-                self.world.cluster.prefer_replica(ORDERS, 0, Some(node)).unwrap();
-                ClusterFault::Elect((ORDERS, 0), rng.u32(..self.plan.nodes))
-            }
-            // Those of the network, the nodes, the leaders and the number of partitions.
-            _ => ClusterFault::random(rng.u8(..13), &self.plan, &mut self.world),
         }
     }
 
@@ -228,6 +205,8 @@ impl Run {
             Protocol::Incremental => builder.group_protocol(GroupProtocol::Consumer),
         };
         let settings = &mut builder.settings;
+        let is_static = self.plan.cluster.release == Release::Kafka4 && one_in(rng, 3);
+        settings.instance_id = self.free_instances.pop().or(is_static.then(|| format!("instance-{}", self.started)));
         settings.max_poll_records = pick(rng, &[None, Some(1), Some(3)]);
         settings.partition_max_bytes = pick(rng, &[1, 2000, 1 << 20]);
         settings.rack = rng.bool().then(|| "rack".into());

@@ -13,6 +13,7 @@ use super::Committer;
 use crate::broker::model::{Millis, limits};
 
 const FIRST_VERSION_THAT_NEEDS_AN_ID: i16 = 4;
+const FIRST_VERSION_THAT_SKIPS_ASSIGNMENT: i16 = 9;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
@@ -84,18 +85,29 @@ impl ClassicGroup {
         } else if self.invited.remove(&id).is_none() {
             self.member(&id, instance.as_deref())?;
         }
-        let returning = former.filter(|_| is_new).and_then(|former| self.members.remove(&former));
-        let takes_its_place =
-            returning.as_ref().is_some_and(|it| it.offers(&self.protocol)) && self.state == State::Stable;
+        let former = former.filter(|_| is_new);
+        let returning = former.as_ref().and_then(|former| self.members.remove(former));
+        let fits = request.protocols.iter().any(|protocol| protocol.name == self.protocol);
+        let takes_its_place = returning.is_some() && fits && self.state == State::Stable;
         let member = self.members.entry(id.clone()).or_insert(returning.unwrap_or_default());
-        let is_unchanged = member.protocols == request.protocols && (id != self.leader || self.state == State::Syncing);
+        let is_unchanged =
+            !is_new && member.protocols == request.protocols && (id != self.leader || self.state == State::Syncing);
         (member.instance, member.protocols) = (instance.clone(), request.protocols.clone());
         (member.session, member.rebalance_timeout) =
             (request.session_timeout_ms.into(), request.rebalance_timeout_ms.into());
         (member.expires_at, member.joined) = (now + member.session, None);
         self.protocol_type = request.protocol_type.clone();
-        let joined =
-            (takes_its_place || is_unchanged && !matches!(self.state, State::Joining(_))).then(|| self.result_for(&id));
+        // A static leader that returns must not assign. If it cannot be told so, it is not told that it leads.
+        let leads_again = former.as_ref() == Some(&self.leader);
+        let skips = leads_again && version >= FIRST_VERSION_THAT_SKIPS_ASSIGNMENT;
+        if skips {
+            self.leader = id.clone();
+        }
+        let joined = (takes_its_place || is_unchanged && !matches!(self.state, State::Joining(_)))
+            .then(|| self.result_for(&id).with_skip_assignment(skips));
+        if leads_again {
+            self.leader = id.clone();
+        }
         if joined.is_none() {
             self.begin_rebalance(now);
         }

@@ -1,8 +1,8 @@
-//! Fetch, v4 to v12, for consumers. A request has been filled out from its session.
+//! Fetch, v4 to v13, for consumers. A request has been filled out from its session.
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::fetch_request::FetchPartition;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::{AbortedTransaction, FetchableTopicResponse, PartitionData};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
@@ -11,6 +11,8 @@ use crate::broker::model::nodes::broker_id;
 use crate::broker::model::storage::{Partition, Topics};
 use crate::broker::model::{Isolation, Millis, NodeId, limits};
 
+pub(super) const FIRST_VERSION_BY_ID: i16 = 13;
+
 /// The time until which a fetch should wait for more data, if it should.
 pub(super) fn wait_until(context: Context, request: &FetchRequest, arrived: Millis, topics: &Topics) -> Option<Millis> {
     let deadline = arrived + Millis::from(request.max_wait_ms).min(limits::FETCH_WAIT_MS);
@@ -18,7 +20,7 @@ pub(super) fn wait_until(context: Context, request: &FetchRequest, arrived: Mill
     let mut missing = size(request.min_bytes);
     for topic in &request.topics {
         for wanted in &topic.partitions {
-            let partition = fetchable(context, topics, &topic.topic, wanted)
+            let partition = fetchable(context, topics, topic, wanted)
                 .ok()
                 .filter(|it| redirection(context, request, it).is_none())?;
             for batch in partition.visible_from(wanted.fetch_offset, isolation) {
@@ -34,9 +36,11 @@ pub(super) fn handle(context: Context, request: &FetchRequest, topics: &mut Topi
     let mut budget = Budget { bytes: size(request.max_bytes).min(limits::FETCH_BYTES), untouched: true };
     let mut response = FetchResponse::default();
     for topic in &request.topics {
-        let mut answer = FetchableTopicResponse::default().with_topic(topic.topic.clone());
+        let mut answer =
+            FetchableTopicResponse::default().with_topic(topic.topic.clone()).with_topic_id(topic.topic_id);
+        let name = name_of(context, topics, topic).unwrap_or_default().to_owned();
         for wanted in &topic.partitions {
-            let data = match context.with_fault(|| fetchable(context, topics, &topic.topic, wanted)) {
+            let data = match context.with_fault(|| fetchable(context, topics, topic, wanted)) {
                 Ok(partition) => match redirection(context, request, partition) {
                     Some(node) => {
                         PartitionData::default().with_preferred_read_replica(broker_id(node)).with_high_watermark(-1)
@@ -46,7 +50,7 @@ pub(super) fn handle(context: Context, request: &FetchRequest, topics: &mut Topi
                 Err(error) => PartitionData::default().with_error_code(error.code()).with_high_watermark(-1),
             };
             // A consumer sees only what every replica has, so what it has seen must survive an election.
-            if let Ok(partition) = topics.named_partition_mut(&topic.topic, wanted.partition as u32) {
+            if let Ok(partition) = topics.named_partition_mut(&name, wanted.partition as u32) {
                 partition.log.replicate(data.high_watermark);
             }
             answer.partitions.push(data.with_partition_index(wanted.partition));
@@ -61,12 +65,20 @@ fn redirection(context: Context, request: &FetchRequest, partition: &Partition) 
     partition.preferred_replica.filter(|&node| node != context.node && !request.rack_id.is_empty())
 }
 
+fn name_of<'a>(context: Context, topics: &'a Topics, topic: &'a FetchTopic) -> Result<&'a str, ResponseError> {
+    match context.version {
+        FIRST_VERSION_BY_ID.. => Ok(&topics.get(topic.topic_id).ok_or(ResponseError::UnknownTopicId)?.name),
+        _ => Ok(&topic.topic),
+    }
+}
+
 fn fetchable<'a>(
     context: Context,
     topics: &'a Topics,
-    topic: &str,
+    topic: &FetchTopic,
     wanted: &FetchPartition,
 ) -> Result<&'a Partition, ResponseError> {
+    let topic = name_of(context, topics, topic)?;
     let found = topics.named(topic).and_then(|topic| topic.partition(wanted.partition));
     let node = found.filter(|it| it.preferred_replica == Some(context.node)).map_or(context.node, |it| it.leader);
     let partition =

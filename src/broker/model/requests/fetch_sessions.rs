@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
+use uuid::Uuid;
 
+use super::Context;
+use super::fetch::FIRST_VERSION_BY_ID;
 use crate::broker::model::{NodeId, limits};
 
 struct Entry {
@@ -20,7 +23,9 @@ struct Entry {
 struct Session {
     node: NodeId,
     next_epoch: i32,
-    entries: BTreeMap<(TopicName, i32), Entry>,
+    has_ids: bool,
+    /// A topic has its name or its id, and the other is empty.
+    entries: BTreeMap<(TopicName, Uuid, i32), Entry>,
 }
 
 #[derive(Default)]
@@ -36,8 +41,8 @@ impl FetchSessions {
     }
 
     /// Makes `request` list all of its session's partitions. Returns the session's id, or 0 for none.
-    pub(super) fn fill_out(&mut self, node: NodeId, request: &mut FetchRequest) -> Result<i32, ResponseError> {
-        let mut id = request.session_id;
+    pub(super) fn fill_out(&mut self, context: Context, request: &mut FetchRequest) -> Result<i32, ResponseError> {
+        let (node, has_ids, mut id) = (context.node, context.version >= FIRST_VERSION_BY_ID, request.session_id);
         if request.session_epoch <= 0 {
             self.by_id.retain(|&known, session| (known, session.node) != (id, node));
             if request.session_epoch < 0 {
@@ -47,12 +52,14 @@ impl FetchSessions {
             }
             self.last_id = self.last_id.checked_add(1).unwrap_or(1);
             id = self.last_id;
-            self.by_id.insert(id, Session { node, ..Session::default() });
+            self.by_id.insert(id, Session { node, has_ids, ..Session::default() });
         }
         let session =
             self.by_id.get_mut(&id).filter(|it| it.node == node).ok_or(ResponseError::FetchSessionIdNotFound)?;
         if session.next_epoch != request.session_epoch {
             return Err(ResponseError::InvalidFetchSessionEpoch);
+        } else if session.has_ids != has_ids {
+            return Err(ResponseError::FetchSessionTopicIdError);
         }
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
         for topic in &request.topics {
@@ -60,21 +67,25 @@ impl FetchSessions {
                 self.turns += 1;
                 let new = Entry { wanted: wanted.clone(), told: None, turn: self.turns };
                 let name = TopicName(topic.topic.to_string().into());
-                session.entries.entry((name, wanted.partition)).or_insert(new).wanted = wanted.clone();
+                session.entries.entry((name, topic.topic_id, wanted.partition)).or_insert(new).wanted = wanted.clone();
             }
         }
         for topic in &request.forgotten_topics_data {
-            topic.partitions.iter().for_each(|&index| _ = session.entries.remove(&(topic.topic.clone(), index)));
+            topic
+                .partitions
+                .iter()
+                .for_each(|&index| _ = session.entries.remove(&(topic.topic.clone(), topic.topic_id, index)));
         }
         if session.entries.len() > limits::PARTITIONS as usize {
             self.by_id.remove(&id);
             return Err(ResponseError::FetchSessionIdNotFound);
         }
-        let mut entries: Vec<_> = session.entries.iter().map(|((topic, _), entry)| (topic, entry)).collect();
+        let mut entries: Vec<_> = session.entries.iter().map(|((name, id, _), entry)| ((name, *id), entry)).collect();
         entries.sort_by_key(|(_, entry)| entry.turn);
         let topics = entries.chunk_by(|a, b| a.0 == b.0).map(|run| {
             FetchTopic::default()
-                .with_topic(run[0].0.clone())
+                .with_topic(run[0].0.0.clone())
+                .with_topic_id(run[0].0.1)
                 .with_partitions(run.iter().map(|it| it.1.wanted.clone()).collect())
         });
         request.topics = topics.collect();
@@ -86,7 +97,8 @@ impl FetchSessions {
         let Some(session) = self.by_id.get_mut(&id) else { return response };
         for topic in &mut response.responses {
             topic.partitions.retain(|data| {
-                let Some(entry) = session.entries.get_mut(&(topic.topic.clone(), data.partition_index)) else {
+                let Some(entry) = session.entries.get_mut(&(topic.topic.clone(), topic.topic_id, data.partition_index))
+                else {
                     return true;
                 };
                 let ends = Some((data.high_watermark, data.last_stable_offset)).filter(|_| data.error_code == 0);

@@ -12,7 +12,7 @@ use super::{Context, Outcome, error_code};
 use crate::broker::model::groups::{ClassicGroup, Committer, Groups};
 use crate::broker::model::nodes::Nodes;
 use crate::broker::model::storage::{PartitionId, Topics};
-use crate::broker::model::transactions::{Coordinator, CoordinatorType, OffsetKey};
+use crate::broker::model::transactions::{Coordinator, CoordinatorType, GroupOffset, OffsetKey};
 use crate::broker::model::{Millis, Settings};
 
 pub(super) struct GroupHandler<'a> {
@@ -133,8 +133,9 @@ impl GroupHandler<'_> {
                     admitted?;
                     let partition =
                         self.topics.partition_id(&topic.name, sent.partition_index).ok_or(UnknownTopicOrPartition)?;
-                    self.coordinator
-                        .commit_offset(OffsetKey { group: group.to_owned(), partition }, sent.committed_offset)
+                    let metadata = sent.committed_metadata.as_deref();
+                    let offset = GroupOffset::new(sent.committed_offset, sent.committed_leader_epoch, metadata)?;
+                    self.coordinator.commit_offset(OffsetKey { group: group.to_owned(), partition }, offset)
                 });
                 let answer = OffsetCommitResponsePartition::default().with_partition_index(sent.partition_index);
                 answer.with_error_code(error_code(&result))

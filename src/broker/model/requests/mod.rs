@@ -111,7 +111,7 @@ impl Cluster {
         };
         let progress = &mut request.progress;
         if let Body::Fetch(fetch) = body {
-            progress.session.get_or_insert_with(|| self.fetch_sessions.fill_out(node, fetch));
+            progress.session.get_or_insert_with(|| self.fetch_sessions.fill_out(context, fetch));
         }
         let body = &*body;
         match request.delayed_until {

@@ -33,10 +33,13 @@ pub(super) fn handle(
             Some(id) if request.require_stable && pending.contains(&id) => Err(ResponseError::UnstableOffsetCommit),
             id => Ok(id.and_then(|id| committed.get(&id).copied())),
         });
+        let found = offset.ok().flatten();
         OffsetFetchResponsePartition::default()
             .with_partition_index(index)
             .with_error_code(error_code(&offset))
-            .with_committed_offset(offset.ok().flatten().unwrap_or(NO_OFFSET))
+            .with_committed_offset(found.map_or(NO_OFFSET, |it| it.offset))
+            .with_committed_leader_epoch(found.map_or(-1, |it| it.leader_epoch))
+            .with_metadata(Some(found.map_or(String::new(), |it| it.metadata.clone()).into()))
     };
 
     let mut wanted = BTreeMap::<&str, Vec<i32>>::new();

@@ -15,10 +15,10 @@ const PRODUCER: Field = Fixed(10).always();
 const FETCH: &[Field] = &[
     Fixed(17).always(), // replica, wait, sizes, isolation
     Fixed(8).since(7),  // session
-    Structs(&[TEXT, Structs(FETCH_PARTITION).always()]).always(),
-    Structs(&[TEXT, Numbers(4).always()]).since(7), // forgotten topics
-    Text.since(11),                                 // rack
-    Text.tagged(0),                                 // cluster id
+    Structs(&[Text.between(4, 12), Fixed(16).since(13), Structs(FETCH_PARTITION).always()]).always(),
+    Structs(&[Text.between(7, 12), Fixed(16).since(13), Numbers(4).always()]).since(7), // forgotten topics
+    Text.since(11),                                                                     // rack
+    Text.tagged(0),                                                                     // cluster id
 ];
 const FETCH_PARTITION: &[Field] = &[
     Fixed(16).always(), // index, offset, size

@@ -10,7 +10,7 @@ use crate::broker::model::groups::{Committer, Groups};
 use crate::broker::model::nodes::Nodes;
 use crate::broker::model::storage::Topics;
 use crate::broker::model::transactions::{
-    Coordinator, CoordinatorType, IfAbsent, OffsetKey, Participant, ProducerEpoch, Protocol, TxnResult,
+    Coordinator, CoordinatorType, GroupOffset, IfAbsent, OffsetKey, Participant, ProducerEpoch, Protocol, TxnResult,
 };
 
 pub(super) struct TxnHandler<'a> {
@@ -110,8 +110,12 @@ impl TxnHandler<'_> {
         };
         let results = request.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|sent| {
-                let result =
-                    context.with_fault(|| add_offset(&topic.name, sent.partition_index, sent.committed_offset));
+                let offset = GroupOffset::new(
+                    sent.committed_offset,
+                    sent.committed_leader_epoch,
+                    sent.committed_metadata.as_deref(),
+                );
+                let result = context.with_fault(|| add_offset(&topic.name, sent.partition_index, offset?));
                 TxnOffsetCommitResponsePartition::default()
                     .with_partition_index(sent.partition_index)
                     .with_error_code(error_code(&result))

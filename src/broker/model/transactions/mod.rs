@@ -32,8 +32,24 @@ pub(super) struct OffsetKey {
     pub partition: PartitionId,
 }
 
+#[derive(Clone)]
+pub(super) struct GroupOffset {
+    pub offset: i64,
+    pub leader_epoch: i32,
+    pub metadata: String,
+}
+
+impl GroupOffset {
+    pub fn new(offset: i64, leader_epoch: i32, metadata: Option<&str>) -> Result<Self, ResponseError> {
+        match metadata.unwrap_or_default() {
+            text if text.len() > limits::OFFSET_METADATA_BYTES => Err(ResponseError::OffsetMetadataTooLarge),
+            text => Ok(Self { offset, leader_epoch, metadata: text.into() }),
+        }
+    }
+}
+
 /// Consumer groups' offsets, committed or pending in a transaction.
-type Offsets = BTreeMap<OffsetKey, i64>;
+type Offsets = BTreeMap<OffsetKey, GroupOffset>;
 
 fn has_room(offsets: &Offsets, key: &OffsetKey) -> bool {
     offsets.len() < limits::OFFSETS || offsets.contains_key(key)
@@ -94,10 +110,10 @@ impl Coordinator {
     }
 
     pub fn committed_offset(&self, key: &OffsetKey) -> Option<i64> {
-        self.committed.get(key).copied()
+        self.committed.get(key).map(|it| it.offset)
     }
 
-    pub fn commit_offset(&mut self, key: OffsetKey, offset: i64) -> Result<(), ResponseError> {
+    pub fn commit_offset(&mut self, key: OffsetKey, offset: GroupOffset) -> Result<(), ResponseError> {
         if !(1..=limits::NAME_BYTES).contains(&key.group.len()) {
             return Err(ResponseError::InvalidGroupId);
         } else if !has_room(&self.committed, &key) {
@@ -108,11 +124,11 @@ impl Coordinator {
     }
 
     /// A group's committed offsets, and the partitions for which a transaction holds one that may yet be committed.
-    pub fn offsets_of(&self, group: &str) -> (BTreeMap<PartitionId, i64>, BTreeSet<PartitionId>) {
+    pub fn offsets_of(&self, group: &str) -> (BTreeMap<PartitionId, &GroupOffset>, BTreeSet<PartitionId>) {
         let committed = self.committed.iter().filter(|(key, _)| key.group == group);
         let pending = self.transactions.values().flat_map(|transaction| transaction.pending_offsets().keys());
         (
-            committed.map(|(key, &offset)| (key.partition, offset)).collect(),
+            committed.map(|(key, offset)| (key.partition, offset)).collect(),
             pending.filter(|key| key.group == group).map(|key| key.partition).collect(),
         )
     }
@@ -154,7 +170,12 @@ impl Coordinator {
     }
 
     /// Keeps an offset until the transaction ends. Its group must have been added to the transaction.
-    pub fn add_offset(&mut self, transactional_id: &str, key: OffsetKey, offset: i64) -> Result<(), ResponseError> {
+    pub fn add_offset(
+        &mut self,
+        transactional_id: &str,
+        key: OffsetKey,
+        offset: GroupOffset,
+    ) -> Result<(), ResponseError> {
         if !has_room(&self.committed, &key) {
             return Err(ResponseError::PolicyViolation);
         }

@@ -12,7 +12,7 @@ use std::mem;
 
 use kafka_protocol::ResponseError::{self, *};
 
-use super::{OffsetKey, Offsets, ProducerEpoch, ProducerIds, has_room};
+use super::{GroupOffset, OffsetKey, Offsets, ProducerEpoch, ProducerIds, has_room};
 use crate::broker::model::{Millis, limits};
 
 /// A producer never gets `i16::MAX`, so that its last transaction's markers can still raise the epoch.
@@ -148,7 +148,7 @@ impl Transaction {
         Ok(())
     }
 
-    pub fn add_offset(&mut self, key: OffsetKey, offset: i64) -> Result<(), ResponseError> {
+    pub fn add_offset(&mut self, key: OffsetKey, offset: GroupOffset) -> Result<(), ResponseError> {
         has_room(&self.contents.offsets, &key)
             .then(|| _ = self.contents.offsets.insert(key, offset))
             .ok_or(PolicyViolation)

@@ -13,7 +13,7 @@ pub(super) struct Applicant {
 
 type Partition<'a> = (&'a str, u32);
 
-/// Each applicant's share, in their order. `counts` has the topics that exist.
+/// Each applicant's share, in their order. `counts` has the partitions of each topic.
 pub(super) fn assign(
     assignor: Assignor,
     applicants: &[Applicant],

@@ -22,7 +22,7 @@ use crate::client::{Connection, ConnectionError};
 use crate::consumer::error::Error;
 use crate::consumer::partition::{TopicPartition, by_topic};
 use crate::consumer::settings::{Assignor, ConsumerSettings};
-use crate::protocol::group::{Subscription, decode_assignment, encode_assignment};
+use crate::protocol::group::{Assignment, Subscription};
 use crate::protocol::{ErrorCode, Malformed, Reply, is_topic_name};
 use crate::runtime::Io;
 
@@ -51,9 +51,12 @@ pub(super) struct ClassicMember {
     subscribed: BTreeSet<String>,
     /// What it last joined with.
     joined_with: BTreeSet<String>,
-    /// As the leader: the partition counts by which it assigned.
-    assigned_by: Option<BTreeMap<String, u32>>,
+    /// As the leader: the partition counts by which it assigned, and the last request for metadata that is too old to
+    /// compare them with.
+    assigned_by: Option<(BTreeMap<String, u32>, u64)>,
     heartbeat_at: Option<Instant>,
+    /// A join has gone unanswered, so a heartbeat must show that the session lasts before the next one.
+    is_in_doubt: bool,
 }
 
 impl Member for ClassicMember {
@@ -68,11 +71,12 @@ impl Member for ClassicMember {
                 let counts = context.topics.led_counts();
                 let assignor = context.settings.assignors.iter().find(|it| it.name() == self.protocol.as_str());
                 let shares = assignor.map(|&it| assignors::assign(it, applicants, &counts)).unwrap_or_default();
-                let assignments = applicants.iter().zip(shares).map(|(applicant, share)| {
+                let assignments = applicants.iter().zip(shares).map(|(applicant, partitions)| {
+                    let share = Assignment { partitions, counts: (applicant.id == self.id).then(|| counts.clone()) };
                     let assignment = SyncGroupRequestAssignment::default().with_member_id(text(&applicant.id));
-                    assignment.with_assignment(encode_assignment(&share))
+                    assignment.with_assignment(share.encode())
                 });
-                (self.phase, self.assigned_by) = (Phase::Syncing(assignments.collect()), Some(counts));
+                (self.phase, self.assigned_by) = (Phase::Syncing(assignments.collect()), Some((counts, *after)));
             }
             Phase::Stable if self.is_outdated(context) => self.rejoin(context),
             _ => {}
@@ -109,8 +113,9 @@ impl Member for ClassicMember {
         }
         let Context { settings, group, now, .. } = *context;
         let (instance, generation) = (settings.instance_id.as_deref().map(text), self.identity().1);
+        self.is_in_doubt &= !context.ownership.owned.is_empty();
         match &self.phase {
-            Phase::Joining => {
+            Phase::Joining if !self.is_in_doubt => {
                 self.joined_with = self.subscribed.clone();
                 to.request(&self.join_request(context).with_group_instance_id(instance), now, io)?;
             }
@@ -154,6 +159,15 @@ impl Member for ClassicMember {
             _ => reply.decode::<HeartbeatRequest>()?.error_code,
         };
         Ok(match ErrorCode::new(code) {
+            None | Some(ErrorCode::REBALANCE_IN_PROGRESS) if self.is_in_doubt => {
+                self.is_in_doubt = false;
+                Verdict::Alive
+            }
+            // The round has ended meanwhile, and a join fetches its result.
+            Some(ErrorCode::ILLEGAL_GENERATION) if self.is_in_doubt => {
+                self.is_in_doubt = false;
+                Verdict::Proceed
+            }
             None | Some(ErrorCode::REBALANCE_IN_PROGRESS) if self.can_commit() => {
                 self.heartbeat_at = Some(context.now + context.settings.heartbeat_interval);
                 if code != 0 {
@@ -168,13 +182,15 @@ impl Member for ClassicMember {
     }
 
     fn note_lost_request(&mut self) {
-        if let Phase::Syncing(_) = self.phase {
-            self.phase = Phase::Joining;
-        }
+        (self.phase, self.is_in_doubt) = (Phase::Joining, true);
     }
 
     fn handle_commit_error(&mut self, code: ErrorCode, context: &mut Context<'_>) -> bool {
-        self.handle_group_error(code, context);
+        match code {
+            // Between the two joins of a cooperative rebalance that need not mean that the partitions are lost.
+            ErrorCode::ILLEGAL_GENERATION => self.heartbeat_at = None,
+            _ => _ = self.handle_group_error(code, context),
+        }
         false
     }
 
@@ -199,8 +215,9 @@ impl Member for ClassicMember {
 
 impl ClassicMember {
     fn is_outdated(&self, context: &Context<'_>) -> bool {
-        self.subscribed != self.joined_with
-            || self.assigned_by.as_ref().is_some_and(|it| *it != context.topics.led_counts())
+        let has_changed =
+            |(counts, after): &(_, u64)| context.topics.is_newer_than(*after) && *counts != context.topics.led_counts();
+        self.subscribed != self.joined_with || self.assigned_by.as_ref().is_some_and(has_changed)
     }
 
     fn rejoin(&mut self, context: &mut Context<'_>) {
@@ -269,7 +286,13 @@ impl ClassicMember {
     }
 
     fn handle_sync(&mut self, assignment: &[u8], context: &mut Context<'_>) -> Result<Verdict, Malformed> {
-        let topics = decode_assignment(assignment)?.into_iter().filter(|(topic, _)| self.joined_with.contains(topic));
+        let Assignment { partitions, counts } = Assignment::decode(assignment)?;
+        // A static leader that has come back gets its old assignment, and nobody has watched the topics meanwhile.
+        if let Some(counts) = counts.filter(|it| self.assigned_by.as_ref().is_none_or(|(known, _)| known != it)) {
+            let led = counts.keys().chain(&self.joined_with).filter(|topic| is_topic_name(topic)).cloned().collect();
+            self.assigned_by = Some((counts, context.topics.lead(led)));
+        }
+        let topics = partitions.into_iter().filter(|(topic, _)| self.joined_with.contains(topic));
         let named = topics.flat_map(|(topic, numbers)| {
             let topic = Arc::<str>::from(topic);
             numbers.into_iter().map(move |number| TopicPartition::new(topic.clone(), number))

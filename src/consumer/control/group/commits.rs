@@ -8,9 +8,8 @@ use kafka_protocol::messages::OffsetCommitRequest;
 use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 
 use super::ownership::Ownership;
-use super::text;
 use crate::consumer::error::Error;
-use crate::consumer::message::{Commit, CommitPurpose, Notice, UserInbox};
+use crate::consumer::message::{Commit, CommitPurpose, Layout, Notice, UserInbox};
 use crate::consumer::partition::by_topic;
 use crate::consumer::settings::ConsumerSettings;
 use crate::protocol::{ErrorCode, Malformed, Reply, topic_name};
@@ -65,9 +64,11 @@ impl Commits {
     }
 
     /// Ends those that need not or cannot be sent. None may be in flight.
-    pub fn settle(&mut self, ownership: &mut Ownership, timed_out: impl Fn() -> Error, now: Instant) {
-        while let Some((commit, deadline)) = self.queue.front() {
-            let outcome = match commit {
+    pub fn settle(&mut self, ownership: &mut Ownership, layout: &Layout, timed_out: impl Fn() -> Error, now: Instant) {
+        while let Some((commit, deadline)) = self.queue.front_mut() {
+            // Had they been committed in time, they would have gone with their topic.
+            commit.offsets.retain(|(name, position)| !position.is_outside(layout.topic_id(name.topic())));
+            let outcome = match &*commit {
                 Commit { offsets, .. } if offsets.is_empty() => Ok(()),
                 Commit { losses, .. } if *losses != ownership.losses => Err(Error::PartitionsLost),
                 _ if *deadline <= now => Err(timed_out()),
@@ -84,7 +85,7 @@ impl Commits {
                 .with_partition_index(name.partition as i32)
                 .with_committed_offset(position.offset)
                 .with_committed_leader_epoch(position.epoch)
-                .with_committed_metadata(Some(text("")));
+                .with_committed_metadata(Some(self.user.metadata_of(*position).into()));
             (name, item)
         });
         let topic =

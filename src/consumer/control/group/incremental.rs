@@ -1,6 +1,7 @@
 //! A member under KIP-848, where the broker assigns and one kind of request does everything.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
@@ -143,8 +144,8 @@ impl Member for IncrementalMember {
 }
 
 impl IncrementalMember {
-    pub fn new(rng: &mut fastrand::Rng) -> Self {
-        Self { id: Uuid::from_u128(rng.u128(..)).to_string(), ..Self::default() }
+    pub fn new(id: Uuid) -> Self {
+        Self { id: id.to_string(), ..Self::default() }
     }
 
     fn heartbeat(&self, epoch: i32, context: &Context<'_>) -> ConsumerGroupHeartbeatRequest {
@@ -159,7 +160,9 @@ impl IncrementalMember {
     fn resolve(&mut self, context: &mut Context<'_>) {
         let mut target = PartitionSet::new();
         for (id, numbers) in &self.assignment {
-            let Some(topic) = context.topics.name_of(*id) else {
+            // The shards would follow the name into a new topic, whose partitions may be another member's.
+            let is_current = |name: &&Arc<str>| [*id, Uuid::nil()].contains(&context.topics.layout.topic_id(name));
+            let Some(topic) = context.topics.name_of(*id).filter(is_current) else {
                 context.topics.refresh.ask();
                 continue;
             };

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use uuid::Uuid;
+
 use super::classic::ClassicMember;
 use super::incremental::IncrementalMember;
 use super::ownership::Ownership;
@@ -55,15 +57,14 @@ pub(super) struct Membership {
 }
 
 impl Membership {
-    pub fn new(protocol: GroupProtocol, rng: &mut fastrand::Rng, now: Instant) -> Self {
+    pub fn new(protocol: GroupProtocol, member_id: Uuid, now: Instant) -> Self {
         let member: Box<dyn Member> = match protocol {
             GroupProtocol::Classic => Box::new(ClassicMember::default()),
-            GroupProtocol::Consumer => Box::new(IncrementalMember::new(rng)),
+            GroupProtocol::Consumer => Box::new(IncrementalMember::new(member_id)),
         };
         Self { member, followed: None, heard_at: now, is_leaving: false }
     }
 
-    /// Call it while no request is out, so that a reply finds the member as its request left it.
     pub fn follow(&mut self, context: &mut Context<'_>) {
         if self.followed != Some(context.topics.version)
             && let Some(subscribed) = context.topics.subscribed()
@@ -119,7 +120,7 @@ pub(super) trait Member {
 
     fn handle_reply(&mut self, reply: Reply, context: &mut Context<'_>) -> Result<Verdict, Malformed>;
 
-    /// A request of its own has gone down with its connection.
+    /// A request that the coordinator holds has gone down with its connection.
     fn note_lost_request(&mut self) {}
 
     /// Returns whether the commit is worth sending again.

@@ -16,6 +16,7 @@ use std::time::Instant;
 
 use kafka_protocol::messages::GroupId;
 use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
 
 use commits::Commits;
 use membership::Membership;
@@ -28,14 +29,15 @@ use super::topics::Topics;
 use crate::client::{Brokers, ConnectionError, Coordinators};
 use crate::consumer::error::Error;
 use crate::consumer::message::{Commit, Notice, Subscription, UserInbox};
-use crate::consumer::settings::ConsumerSettings;
+use crate::consumer::settings::{ConsumerSettings, GroupProtocol};
 use crate::runtime::{Io, earliest};
 
 pub(super) struct Group {
     settings: Arc<ConsumerSettings>,
     id: String,
     user: Arc<UserInbox>,
-    rng: fastrand::Rng,
+    /// Under KIP-848 the member names itself. With a new name, a static member whose leave was lost would be refused.
+    member_id: Uuid,
     coordinators: Coordinators,
     in_flight: Option<InFlight>,
     /// There is one for as long as there is a subscription.
@@ -77,7 +79,7 @@ impl Group {
             queries: Queries::new(user.clone(), settings.api_timeout),
             settings: settings.clone(),
             user: user.clone(),
-            rng,
+            member_id: Uuid::from_u128(rng.u128(..)),
             in_flight: None,
             watchdog: None,
             membership: None,
@@ -123,9 +125,12 @@ impl Group {
         let check_at = self.watch_user(now);
         let expires_at = self.watch_session(topics, brokers, now, io);
         self.watch_connection(brokers, now, io);
-        self.settle(brokers, now);
-        if self.in_flight.is_none() {
+        self.settle(topics, brokers, now);
+        // A classic member's reply must find it as its request left it.
+        if self.in_flight.is_none() || self.settings.protocol == GroupProtocol::Consumer {
             self.membership.iter_mut().for_each(|membership| membership.follow(context!(self, topics, now)));
+        }
+        if self.in_flight.is_none() {
             self.membership.take_if(|it| it.is_leaving && self.commits.is_empty() && !it.member.has_joined());
         }
         // The user has gone, and cannot be asked. But no partition may move on before its last commit.
@@ -164,7 +169,7 @@ impl Group {
             }
             // A reply that was on its way has assigned partitions again, and the user cannot be asked for them.
             (true, Some(_)) => self.ownership.lose(),
-            (false, None) => self.membership = Some(Membership::new(self.settings.protocol, &mut self.rng, now)),
+            (false, None) => self.membership = Some(Membership::new(self.settings.protocol, self.member_id, now)),
             _ => {}
         }
         self.watchdog.as_ref().map(|watchdog| watchdog.check_at)
@@ -177,9 +182,17 @@ impl Group {
         now: Instant,
         io: &mut Io,
     ) -> Option<Instant> {
-        let is_at_stake = !self.is_awaiting(Request::HeldMembership) && !self.ownership.owned.is_empty();
+        let is_at_stake = !self.ownership.owned.is_empty();
         let expires_at = self.membership.as_mut().filter(|_| is_at_stake)?.watch_session(context!(self, topics, now));
-        self.in_flight.iter().filter(|_| expires_at.is_none()).for_each(|it| brokers.connection(it.broker).close(io));
+        let Some(InFlight { request, broker, sent_at }) = self.in_flight else { return expires_at };
+        // A request that is held cannot be told from one that is lost. So with half of the time left it is given up,
+        // for a heartbeat and another try.
+        let share = if request == Request::HeldMembership { 2 } else { 1 };
+        let give_up_at = expires_at.map(|at| sent_at + at.saturating_duration_since(sent_at) / share);
+        if give_up_at.is_some_and(|at| now < at) {
+            return give_up_at;
+        }
+        brokers.connection(broker).close(io);
         expires_at
     }
 
@@ -202,7 +215,7 @@ impl Group {
     }
 
     /// Ends the commits and queries that are not to be sent after all.
-    fn settle(&mut self, brokers: &Brokers, now: Instant) {
+    fn settle(&mut self, topics: &Topics, brokers: &Brokers, now: Instant) {
         let (timeout, refusal) = (self.settings.api_timeout, &self.coordinators.last_error);
         let last = || refusal.clone().map(Error::from).or(brokers.obstacle(timeout, now).map(Error::Connection));
         let timed_out = || Error::timed_out("default.api.timeout.ms", timeout, last());
@@ -210,7 +223,7 @@ impl Group {
             self.queries.fail(&timed_out(), Some(now));
         }
         if !self.is_awaiting(Request::Commit) {
-            self.commits.settle(&mut self.ownership, timed_out, now);
+            self.commits.settle(&mut self.ownership, &topics.layout, timed_out, now);
         }
     }
 }

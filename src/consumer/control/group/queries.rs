@@ -10,14 +10,14 @@ use kafka_protocol::messages::{ApiKey, OffsetFetchRequest};
 use super::group_id;
 use crate::client::{Connection, ConnectionError};
 use crate::consumer::error::Error;
-use crate::consumer::message::{Notice, Promise, Reading, UserInbox};
+use crate::consumer::message::{Layout, Notice, Promise, Reading, UserInbox};
 use crate::consumer::partition::{Position, TopicPartition, by_topic};
 use crate::protocol::{ErrorCode, Malformed, Reply, topic_name};
 use crate::runtime::{Io, earliest};
 
 /// All of these have one layout. Only the last, from Kafka 2.5, can wait for a transaction's verdict.
 const FETCH_VERSIONS: std::ops::RangeInclusive<i16> = 5..=7;
-/// How soon to ask again about a partition whose offset is in an open transaction.
+/// How soon to ask again about a partition whose offset is in an open transaction, or cannot be judged yet.
 const UNSTABLE_PAUSE: Duration = Duration::from_millis(50);
 
 enum Asker {
@@ -102,7 +102,12 @@ impl Queries {
     }
 
     /// Returns the error, if the whole query is to be sent again.
-    pub(super) fn handle_reply(&mut self, reply: Reply, now: Instant) -> Result<Option<ErrorCode>, Malformed> {
+    pub(super) fn handle_reply(
+        &mut self,
+        reply: Reply,
+        layout: &Layout,
+        now: Instant,
+    ) -> Result<Option<ErrorCode>, Malformed> {
         let reply = reply.decode::<OffsetFetchRequest>()?;
         let code = ErrorCode::new(reply.error_code);
         if code.is_some_and(ErrorCode::is_retriable) {
@@ -112,10 +117,17 @@ impl Queries {
         let mut starts = Vec::new();
         let mut failure = code.map(Error::group);
         for topic in reply.topics {
-            let name = Arc::<str>::from(topic.name.as_str());
+            let (name, current_id) = (Arc::<str>::from(topic.name.as_str()), layout.topic_id(&topic.name));
             for answer in topic.partitions {
                 let partition = TopicPartition::new(name.clone(), answer.partition_index as u32);
-                let found = Position { offset: answer.committed_offset, epoch: answer.committed_leader_epoch };
+                let metadata = self.user.commit_metadata.get();
+                // A start cannot be judged before the first metadata, which it has asked for.
+                if metadata.is_none() && answer.committed_offset >= 0 && matches!(query.asker, Asker::Starts) {
+                    continue;
+                }
+                let topic_id = metadata.and_then(|it| it.decode(answer.metadata.as_deref()?)).unwrap_or(current_id);
+                let found =
+                    Position { offset: answer.committed_offset, epoch: answer.committed_leader_epoch, topic_id };
                 let found = match ErrorCode::new(answer.error_code) {
                     Some(code) if code.is_retriable() => continue,
                     Some(code) => Err(code),
@@ -123,7 +135,9 @@ impl Queries {
                 };
                 match (query.unanswered.remove(&partition), &mut query.asker, found) {
                     (Some(Some(reading)), _, found) => starts.push((reading, found)),
-                    (Some(None), Asker::User { found, .. }, Ok(Some(it))) => _ = found.insert(partition, it.offset),
+                    (Some(None), Asker::User { found, .. }, Ok(Some(it))) if !it.is_outside(current_id) => {
+                        found.insert(partition, it.offset);
+                    }
                     (Some(None), _, Err(code)) => failure = Some(Error::group(code)),
                     _ => {}
                 }

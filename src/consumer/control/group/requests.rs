@@ -17,7 +17,7 @@ const KIND: CoordinatorKind = CoordinatorKind::Group;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Request {
     Membership,
-    /// JoinGroup or SyncGroup. The session lasts while the coordinator holds it.
+    /// JoinGroup or SyncGroup, which the coordinator holds until the other members have sent theirs.
     HeldMembership,
     Leave,
     Commit,
@@ -27,7 +27,7 @@ pub(super) enum Request {
 pub(super) struct InFlight {
     pub request: Request,
     pub broker: usize,
-    sent_at: Instant,
+    pub sent_at: Instant,
 }
 
 impl Group {
@@ -73,7 +73,9 @@ impl Group {
         // It stays in flight if the reply is malformed, and so counts as lost with the connection.
         let Some(InFlight { request, sent_at, .. }) = self.in_flight else { return Ok(()) };
         let verdict = match (request, &mut self.membership) {
-            (Request::Query, _) => self.queries.handle_reply(reply, now)?.map_or(Verdict::Proceed, Verdict::Retry),
+            (Request::Query, _) => {
+                self.queries.handle_reply(reply, &topics.layout, now)?.map_or(Verdict::Proceed, Verdict::Retry)
+            }
             (Request::Commit, _) => self.handle_commit(commits::error_of(reply)?, topics, now),
             (Request::Leave, membership) => {
                 // If that has failed, the session runs out instead.

@@ -121,11 +121,15 @@ fn by_topic(partitions: &[TopicPartition]) -> Vec<AddPartitionsToTxnTopic> {
 }
 
 fn offset_commit(offsets: &GroupOffsets) -> TxnOffsetCommitRequest {
-    let partition = |(&index, &next): (&u32, &i64)| {
-        TxnOffsetCommitRequestPartition::default().with_partition_index(index as i32).with_committed_offset(next)
+    let partition = |name: &String, (&index, &next): (&u32, &i64)| {
+        let (epoch, metadata) = offsets.details.get(&(name.clone(), index)).cloned().unwrap_or((-1, String::new()));
+        let item = TxnOffsetCommitRequestPartition::default().with_partition_index(index as i32);
+        item.with_committed_offset(next)
+            .with_committed_leader_epoch(epoch)
+            .with_committed_metadata(Some(metadata.into()))
     };
     let topics = offsets.topics.iter().map(|(name, partitions)| {
-        let partitions = partitions.iter().map(partition).collect();
+        let partitions = partitions.iter().map(|it| partition(name, it)).collect();
         TxnOffsetCommitRequestTopic::default().with_name(topic_name(name)).with_partitions(partitions)
     });
     let (member, generation) = offsets.member.clone().unwrap_or((String::new(), -1));
