@@ -66,6 +66,18 @@ fn a_bad_batch_ends_it_unless_it_may_skip() {
 }
 
 #[test]
+fn a_record_that_does_not_unpack_ends_it_uncommitted_unless_it_may_skip() {
+    let broker = broker_with(1);
+    produce(&broker, "").feed(b"\xff\xfe\nx\n\x01\x02\nabc\n").succeeds();
+    let ended = consume(&broker, "-G g -o beginning -O -s h$ t").run();
+    assert_eq!(ended.fails_with(&["t-0 at offset 1: the value", "too few", "-E"]).stdout(), "0\t-2\n");
+    assert_eq!(broker.committed_offset("g", "t", 0), Some(1));
+    let ended = consume(&broker, "-t t -e -E -s value=<H$").run().succeeds();
+    assert_eq!(ended.stdout(), "65279\n513\n");
+    assert_has(&ended.stderr(), &["offset 1", "offset 3", "too many"]);
+}
+
+#[test]
 fn mistakes_are_named() {
     let broker = broker_with(1);
     for (words, complaint) in [
@@ -76,6 +88,8 @@ fn mistakes_are_named() {
         ("-t t -o stored", "group.id"),
         ("-t t -o --1", "s@MS"),
         ("-t t -f %z", "a % must be"),
+        ("-t t -s z", "it must be made of"),
+        ("-t t -s header=i", "key= or value="),
         ("-G g ^(", "regular expression"),
     ] {
         consume(&broker, words).run().fails_with(&[complaint]);

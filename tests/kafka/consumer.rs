@@ -135,6 +135,37 @@ fn a_member_goes_on_where_the_last_one_committed_under_either_protocol() {
 }
 
 #[test]
+fn a_topic_that_is_made_again_is_not_read_from_a_position_or_a_commit_in_the_old_one() {
+    let (kafka, name) = (Cluster::shared(), "read-recreated");
+    let create = |records| {
+        kafka.judge.create_topic(name, 1, &[]);
+        let producer = Producer::builder(kafka.bootstrap_servers()).build().unwrap();
+        deliver(&producer.topic(name).wait().unwrap(), &varied(records));
+    };
+    let open = |start| {
+        let backoff = kafring::Properties::new().set("retry.backoff.ms", 10).set("retry.backoff.max.ms", 20).clone();
+        let builder = builder(kafka).properties(&backoff).unwrap().group_id(name).auto_commit(false);
+        let mut consumer = builder.offset_reset(OffsetReset::Earliest).max_poll_records(1).build().unwrap();
+        consumer.assign(&TopicPartition::new(name, 0), start).unwrap();
+        consumer
+    };
+    create(1);
+    let (partition, mut first) = (TopicPartition::new(name, 0), open(Start::Beginning));
+    assert!(matches!(first.poll(PATIENCE).unwrap(), Some(Event::Records(_))));
+    // Paused, it asks for no metadata, so both its commit and its fetch meet the new topic unawares.
+    first.pause(&partition).unwrap();
+    kafka.judge.delete_topic(name);
+    create(3);
+    first.commit().wait().unwrap();
+    first.resume(&partition).unwrap();
+    for mut consumer in [first, open(Start::Committed)] {
+        let events = [(); 2].map(|()| consumer.poll(PATIENCE).unwrap().unwrap());
+        let [Event::Reset { from: 1, to: 0, .. }, Event::Records(batch)] = events else { panic!("{events:?}") };
+        assert_eq!(batch.first_offset(), 0);
+    }
+}
+
+#[test]
 fn the_command_prints_what_kcat_does() {
     let (kafka, name) = (Cluster::shared(), "read-command");
     kafka.judge.create_topic(name, 1, &[]);
@@ -151,6 +182,9 @@ fn the_command_prints_what_kcat_does() {
         "-D; -o 1",
         "-o -1 -K:",
         "-c 2 -J",
+        "-s value=cBh",
+        "-s value=>Hbs -Z",
+        "-c 1 -K: -s key=B$ -s value=bq",
         "-o s@1500 -o e@2500 -Z",
         r"-f %t/%p/%o/%T/%k/%K/%s/%S/%R/%h/%%\x41\n",
     ] {

@@ -1,7 +1,8 @@
 //! The slow `groups` suite: one group of kafring, Java and librdkafka, and consumers whose brokers are killed.
 //!
 //! The members of a mixed group append lines to one file, which so has them in order: `NAME assigned PARTITION`,
-//! `NAME revoked PARTITION` and `NAME record PARTITION OFFSET`. The test adds `NAME killed`.
+//! `NAME revoked PARTITION` and `NAME record PARTITION OFFSET`. The test adds `NAME killed`. kafring's member is
+//! the command.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -14,8 +15,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use kafring::consumer::Event;
-use kafring::{Consumer, Producer, Properties, Record};
+use kafring::consumer::{Assignor, Event};
+use kafring::{Consumer, Producer, Record};
+use rustix::process::Signal;
 
 use crate::exactly_once::{assert_copied_once, feed_while, start_worker};
 use crate::harness::java::{Tuning, compile, java};
@@ -33,9 +35,9 @@ static KAFKA: LazyLock<Cluster> = LazyLock::new(|| {
     names.iter().fold(Cluster::builder(), |it, (name, ms)| it.property(&format!("group.consumer.{name}"), ms)).start()
 });
 
-enum Member {
-    Thread(PipeWriter),
-    Process(Process, PipeWriter),
+struct Member {
+    process: Process,
+    stdin: PipeWriter,
 }
 
 struct Mixed {
@@ -64,27 +66,27 @@ impl Mixed {
                 if client == "java" { format!("org.apache.kafka.clients.consumer.{class}") } else { name.into() }
             ),
         };
-        let (mut stdin, leave) = io::pipe().unwrap();
+        let (stdin, leave) = io::pipe().unwrap();
         let mut command = match client {
             "java" => java(&compile("tests/kafka/java"), Tuning::QuickStart),
             "librdkafka" => Command::new(Path::new(env!("CARGO_BIN_EXE_kafring")).with_file_name("group-member")),
             _ => {
-                let (topic, log) = (self.name.clone(), self.append());
-                let stdin = thread::spawn(move || io::Read::read_exact(&mut stdin, &mut [0]));
-                thread::spawn(move || run_kafring(&topic, &settings, log, || stdin.is_finished()));
-                return Member::Thread(leave);
+                let mut command = Command::new(env!("CARGO_BIN_EXE_kafring"));
+                command.args(["consume", "-f", r"kafring record %p %o\n", "-G", &self.name]).stderr(self.append());
+                settings = format!("-X{}", settings.replace(' ', " -X"));
+                command
             }
         };
         command.args((client == "java").then_some("Member")).arg(&self.name).args(settings.split(' '));
         command.args((client == "librdkafka").then_some("enable.auto.offset.store=false"));
         command.stdin(stdin).stdout(self.append());
-        Member::Process(Process::spawn(command), leave)
+        Member { process: Process::spawn(command), stdin: leave }
     }
 
     /// Checks the log so far. Gives each partition's owner, and what has been read.
     fn replay(&self) -> (BTreeMap<u32, String>, BTreeSet<(u32, u64)>) {
         let (text, mut owners, mut read) = (fs::read_to_string(&self.log).unwrap(), BTreeMap::new(), BTreeSet::new());
-        for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
+        for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).flat_map(translate) {
             let words: Vec<_> = line.split(' ').collect();
             let (name, partition) = (words[0].to_owned(), words.get(2).map_or(0, |it| it.parse().unwrap()));
             match words[1] {
@@ -115,30 +117,20 @@ impl Mixed {
     }
 }
 
-fn run_kafring(topic: &str, settings: &str, mut log: File, must_leave: impl Fn() -> bool) {
-    let mut properties = Properties::new();
-    settings.split(' ').filter_map(|it| it.split_once('=')).for_each(|(name, value)| _ = properties.set(name, value));
-    let mut consumer = Consumer::builder("").properties(&properties).unwrap().build().unwrap();
-    consumer.subscribe([topic]).unwrap();
-    let mut say = |words: String| log.write_all(format!("kafring {words}\n").as_bytes()).unwrap();
-    while !must_leave() {
-        match consumer.poll(Duration::from_millis(50)).unwrap() {
-            Some(Event::Assigned(all)) => all.iter().for_each(|it| say(format!("assigned {}", it.partition()))),
-            Some(Event::Revoked(all)) => all.iter().for_each(|it| say(format!("revoked {}", it.partition()))),
-            Some(Event::Records(batch)) => {
-                batch.iter().for_each(|it| say(format!("record {} {}", batch.partition().partition(), it.offset())))
-            }
-            Some(other) => panic!("{other:?}"),
-            None => {}
-        }
-    }
-    say("killed".into());
-    consumer.close(PATIENCE).wait().unwrap();
+/// Puts a remark of `kafring consume` into the words of the other members. Its warnings are left out.
+fn translate(line: &str) -> Vec<String> {
+    let (verb, partitions) = match line.split_once(": ") {
+        Some(("Assigned", partitions)) => ("assigned", partitions),
+        Some(("No longer assigned", partitions)) => ("revoked", partitions),
+        Some(_) => return Vec::new(),
+        None => return vec![line.into()],
+    };
+    partitions.split(", ").map(|it| format!("kafring {verb} {}", it.rsplit_once('-').unwrap().1)).collect()
 }
 
-/// Whoever joins a classic group first leads it, so each client does that in turn.
+/// Whoever joins a classic group first leads it. Each client in turn does that and leaves, while another is killed.
 fn mixed_group(assignor: Option<(&'static str, &'static str)>) {
-    for first in 0..if assignor.is_some() { 3 } else { 1 } {
+    for first in 0..CLIENTS.len() {
         let [leader, second, third] = [0, 1, 2].map(|place| CLIENTS[(first + place) % 3]);
         let name = format!("{}-led-by-{leader}", assignor.map_or("consumer", |it| it.0));
         let (group, stop) =
@@ -158,16 +150,16 @@ fn mixed_group(assignor: Option<(&'static str, &'static str)>) {
             members.extend([second, third].map(|client| (client, group.start(client))));
             group.await_owners(&CLIENTS);
 
-            let victim = if third == "kafring" { second } else { third };
-            let Some(Member::Process(process, _stdin)) = members.remove(victim) else { unreachable!() };
-            drop(process);
-            writeln!(io::LineWriter::new(group.append()), "{victim} killed").unwrap();
-            group.await_owners(&members.keys().copied().collect::<Vec<_>>());
-            members.insert(victim, group.start(victim));
+            members.remove(third);
+            writeln!(io::LineWriter::new(group.append()), "{third} killed").unwrap();
+            group.await_owners(&[leader, second]);
+            members.insert(third, group.start(third));
             group.await_owners(&CLIENTS);
 
-            let (Member::Thread(stdin) | Member::Process(_, stdin)) = members.get_mut(leader).unwrap();
-            stdin.write_all(b"x").unwrap();
+            match members.get_mut(leader).unwrap() {
+                Member { process, .. } if leader == "kafring" => process.signal(Signal::INT),
+                Member { stdin, .. } => stdin.write_all(b"x").unwrap(),
+            }
             group.await_owners(&[second, third]);
             members
         };
@@ -201,6 +193,50 @@ fn mixed_under_kip_848() {
 }
 
 #[test]
+fn a_cooperative_member_keeps_its_partitions_through_a_rebalance_that_outlasts_its_session() {
+    let (name, session) = ("slow-rebalance", Duration::from_secs(6));
+    KAFKA.judge.create_topic(name, PARTITIONS, &[]);
+    let join = |assignors: &[Assignor]| {
+        let builder = Consumer::builder(KAFKA.bootstrap_servers()).group_id(name).assignors(assignors.to_vec());
+        let mut consumer = builder.session_timeout(session).heartbeat_interval(session / 20).build().unwrap();
+        consumer.subscribe([name]).unwrap();
+        consumer
+    };
+    let share_out = |members: &mut [&mut Consumer]| {
+        let share = PARTITIONS as usize / members.len();
+        wait_until("the partitions are shared", || {
+            members
+                .iter_mut()
+                .for_each(|it| assert!(!matches!(it.poll(Duration::ZERO).unwrap(), Some(Event::Lost(_)))));
+            members.iter().all(|it| it.assignment().len() == share)
+        })
+    };
+    let (cooperative, eager) = ([Assignor::CooperativeSticky], [Assignor::Range, Assignor::CooperativeSticky]);
+    let (mut patient, mut slow) = (join(&cooperative), join(&eager));
+    share_out(&mut [&mut patient, &mut slow]);
+    // The eager member does not poll, so it cannot give up its partitions and join.
+    let mut newcomer = join(&cooperative);
+    assert!(patient.poll(2 * session).unwrap().is_none() && newcomer.poll(Duration::ZERO).unwrap().is_none());
+    share_out(&mut [&mut patient, &mut slow, &mut newcomer]);
+}
+
+#[test]
+fn a_static_leader_finds_the_partitions_that_were_added_while_it_was_away() {
+    let name = "static-leader";
+    KAFKA.judge.create_topic(name, 1, &[]);
+    for count in [1, 3] {
+        let builder = Consumer::builder(KAFKA.bootstrap_servers()).group_id(name).instance_id("a");
+        let mut leader = builder.build().unwrap();
+        leader.subscribe([name]).unwrap();
+        wait_until("it has every partition", || {
+            leader.poll(Duration::ZERO).map(|_| leader.assignment().len() == count).unwrap()
+        });
+        leader.close(PATIENCE).wait().unwrap();
+        KAFKA.judge.grow_topic(name, count as u32 + 2);
+    }
+}
+
+#[test]
 fn the_example_copies_each_input_once_while_it_and_the_brokers_are_killed() {
     let kafka = turns::three_brokers_with(2);
     ["input", "output"].iter().for_each(|topic| kafka.judge.create_topic(topic, 4, &[]));
@@ -224,7 +260,7 @@ fn the_example_copies_each_input_once_while_it_and_the_brokers_are_killed() {
             await_commits(&mut workers);
             kafka.broker(broker).kill();
             thread::sleep(Duration::from_millis(fastrand::u64(..500)));
-            workers[broker as usize % 2].1.signal(rustix::process::Signal::KILL);
+            workers[broker as usize % 2].1.signal(Signal::KILL);
             wait_until("the broker is missed", || kafka.judge.brokers().len() == 2);
             await_commits(&mut workers);
             kafka.broker(broker).start();

@@ -32,7 +32,8 @@ pub fn unless_closed(written: io::Result<()>) -> Result<()> {
 /// Prints a remark to stderr, unless `--quiet` was given.
 pub fn note(text: impl Display) {
     if !is_quiet() {
-        let _ = writeln!(io::stderr(), "{text}");
+        // In one write, since other processes may share the file.
+        let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
     }
 }
 

@@ -7,6 +7,7 @@ use clap::value_parser;
 use kafring::consumer::Start;
 
 use super::format::Format;
+use super::unpack::Unpacker;
 use crate::produce::delimiter::Delimiter;
 use crate::settings::Settings;
 
@@ -46,7 +47,7 @@ pub struct Args {
     #[arg(short, long, value_name = "N")]
     pub count: Option<u64>,
 
-    /// Go on past a batch that cannot be read, with a warning
+    /// Go on past a batch or a record that cannot be read, with a warning
     #[arg(short = 'E', long)]
     pub skip_bad_batches: bool,
 
@@ -75,6 +76,11 @@ pub struct Args {
     /// Print a JSON object for each record
     #[arg(short = 'J', long, conflicts_with = "format")]
     pub json: bool,
+
+    /// Print keys and values, or with key= or value= one of them, as binary fields: b, h, i and q for signed numbers of
+    /// 1, 2, 4 and 8 bytes, capitals for unsigned, < and > for the byte order, c a character, s the rest, $ the end
+    #[arg(short = 's', long, value_name = "FIELDS", conflicts_with = "json")]
+    pub unpack: Vec<Unpacker>,
 
     /// kcat's flags for consuming and for prompt output, so that its command lines work as they are
     #[arg(short = 'C', hide = true)]

@@ -6,10 +6,12 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Once;
 
+use anyhow::Context;
 use kafring::consumer::{Batch, Record};
 use serde::Serialize;
 
 use super::Args;
+use super::unpack::Unpacker;
 use crate::produce::delimiter::Delimiter;
 
 #[derive(Clone, Debug)]
@@ -32,6 +34,14 @@ enum Piece {
 pub struct Format {
     pieces: Vec<Piece>,
     null: &'static [u8],
+    keys: Option<Unpacker>,
+    values: Option<Unpacker>,
+}
+
+/// A record's key and value as text, where `-s` asks for that.
+pub struct Unpacked {
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
 }
 
 impl Format {
@@ -59,7 +69,7 @@ impl Format {
             pieces.push(piece);
             rest = &rest[length..];
         }
-        Ok(Self { pieces, null: b"" })
+        Ok(Self { pieces, null: b"", keys: None, values: None })
     }
 
     pub fn of(args: &Args) -> Self {
@@ -75,17 +85,35 @@ impl Format {
                 [offset, key, Some([Piece::Value, end])].into_iter().flatten().flatten().collect()
             }
         };
-        Self { pieces, null: if args.print_null { b"NULL" } else { b"" } }
+        let keys = args.unpack.iter().rfind(|it| it.is_for_keys).cloned();
+        let values = args.unpack.iter().rfind(|it| it.is_for_values).cloned();
+        Self { pieces, null: if args.print_null { b"NULL" } else { b"" }, keys, values }
     }
 
-    pub fn print(&self, batch: &Batch, record: Record<'_>, out: &mut impl Write) -> io::Result<()> {
+    /// It comes before the printing, so that no part is printed of a record that does not fit.
+    pub fn unpack(&self, record: Record<'_>) -> anyhow::Result<Unpacked> {
+        let unpack = |by: &Option<Unpacker>, bytes: Option<&[u8]>| Some(by.as_ref()?.unpack(bytes?));
+        Ok(Unpacked {
+            key: unpack(&self.keys, record.key()).transpose().context("the key")?,
+            value: unpack(&self.values, record.value()).transpose().context("the value")?,
+        })
+    }
+
+    pub fn print(
+        &self,
+        batch: &Batch,
+        record: Record<'_>,
+        unpacked: &Unpacked,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let (key, value) = (unpacked.key.as_deref().or(record.key()), unpacked.value.as_deref().or(record.value()));
         let length = |field: Option<&[u8]>| field.map_or(-1, |bytes| bytes.len() as i32);
         self.pieces.iter().try_for_each(|piece| match piece {
             Piece::Text(text) => out.write_all(text),
-            Piece::Value => out.write_all(record.value().filter(|it| !it.is_empty()).unwrap_or(self.null)),
+            Piece::Value => out.write_all(value.filter(|it| !it.is_empty()).unwrap_or(self.null)),
             Piece::ValueLength => write!(out, "{}", length(record.value())),
             Piece::BinaryValueLength => out.write_all(&length(record.value()).to_be_bytes()),
-            Piece::Key => out.write_all(record.key().filter(|it| !it.is_empty()).unwrap_or(self.null)),
+            Piece::Key => out.write_all(key.filter(|it| !it.is_empty()).unwrap_or(self.null)),
             Piece::KeyLength => write!(out, "{}", length(record.key())),
             Piece::Topic => out.write_all(batch.partition().topic().as_bytes()),
             Piece::Partition => write!(out, "{}", batch.partition().partition()),

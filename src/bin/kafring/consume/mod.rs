@@ -2,6 +2,7 @@
 
 mod args;
 mod format;
+mod unpack;
 
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
@@ -58,7 +59,11 @@ pub fn run(args: &Args) -> Result<()> {
             return unless_closed(Err(error));
         }
     }
-    Ok(printer.consumer.close(GRACE).wait()?)
+    if !printer.from_group.is_empty() {
+        printer.note_gone(&printer.from_group.clone());
+    }
+    printer.consumer.close(GRACE).wait()?;
+    printer.misfit.map_or(Ok(()), |misfit| bail!("{misfit}; -E goes on past it"))
 }
 
 /// Fails early for a mistyped name or address, which the library would wait for.
@@ -97,10 +102,14 @@ struct Printer<'a> {
     format: Format,
     out: BufWriter<io::StdoutLock<'static>>,
     left: u64,
+    /// The record at which `-s` has stopped it.
+    misfit: Option<String>,
     /// The partitions that have not reached their ends. `None` while the group has yet to assign.
     unfinished: Option<BTreeSet<TopicPartition>>,
     /// Those that the group has assigned before, to which `-o` no longer applies.
     started: BTreeSet<TopicPartition>,
+    /// Those that it has assigned and not taken back.
+    from_group: Vec<TopicPartition>,
 }
 
 impl<'a> Printer<'a> {
@@ -108,26 +117,27 @@ impl<'a> Printer<'a> {
         Self {
             format: Format::of(args),
             out: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
+            misfit: None,
             left: args.count.unwrap_or(u64::MAX),
             unfinished: args.group.is_none().then(|| consumer.assignment().into_iter().collect()),
             started: BTreeSet::new(),
+            from_group: Vec::new(),
             args,
             consumer,
         }
     }
 
     fn is_done(&self) -> bool {
-        self.left == 0 || self.unfinished.as_ref().is_some_and(BTreeSet::is_empty)
+        self.left == 0 || self.misfit.is_some() || self.unfinished.as_ref().is_some_and(BTreeSet::is_empty)
     }
 
     /// Deals with one event.
     fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let listed =
-            |partitions: &[TopicPartition]| partitions.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         match self.consumer.poll(TICK) {
             Ok(Some(Event::Records(batch))) => return Ok(Some(batch)),
             Ok(Some(Event::Assigned(partitions))) => {
                 note(format_args!("Assigned: {}", listed(&partitions)));
+                self.from_group.extend_from_slice(&partitions);
                 for partition in partitions {
                     if let Some(start) = self.args.start().filter(|_| self.started.insert(partition.clone())) {
                         self.consumer.seek(&partition, start)?;
@@ -136,9 +146,9 @@ impl<'a> Printer<'a> {
                 }
             }
             Ok(Some(Event::Revoked(partitions) | Event::Lost(partitions))) => {
-                note(format_args!("No longer assigned: {}", listed(&partitions)));
+                self.note_gone(&partitions);
                 self.unfinished.iter_mut().for_each(|unfinished| unfinished.retain(|it| !partitions.contains(it)));
-                if self.consumer.assignment().iter().all(|partition| partitions.contains(partition)) {
+                if self.from_group.is_empty() {
                     self.unfinished = None;
                 }
             }
@@ -159,14 +169,35 @@ impl<'a> Printer<'a> {
         let end_time = self.args.end_time();
         for record in batch {
             if self.left == 0 || end_time.is_some_and(|end| record.timestamp() >= end) {
-                self.finish(batch.partition());
-                self.consumer.seek(batch.partition(), Start::Offset(record.offset())).map_err(io::Error::other)?;
-                break;
+                return self.stop_before(batch, record.offset());
             }
-            self.format.print(batch, record, &mut self.out)?;
-            self.left -= 1;
+            match self.format.unpack(record) {
+                Ok(unpacked) => {
+                    self.format.print(batch, record, &unpacked, &mut self.out)?;
+                    self.left -= 1;
+                }
+                Err(error) => {
+                    let misfit = format!("{} at offset {}: {error:#}", batch.partition(), record.offset());
+                    if !self.args.skip_bad_batches {
+                        self.misfit = Some(misfit);
+                        return self.stop_before(batch, record.offset());
+                    }
+                    tracing::warn!("skipping: {misfit}");
+                }
+            }
         }
         self.out.flush()
+    }
+
+    fn stop_before(&mut self, batch: &Batch, offset: i64) -> io::Result<()> {
+        self.finish(batch.partition());
+        self.consumer.seek(batch.partition(), Start::Offset(offset)).map_err(io::Error::other)?;
+        self.out.flush()
+    }
+
+    fn note_gone(&mut self, partitions: &[TopicPartition]) {
+        note(format_args!("No longer assigned: {}", listed(partitions)));
+        self.from_group.retain(|it| !partitions.contains(it));
     }
 
     fn finish(&mut self, partition: &TopicPartition) {
@@ -174,6 +205,10 @@ impl<'a> Printer<'a> {
         // Its event has just come, so it is assigned.
         let _ = self.consumer.pause(partition);
     }
+}
+
+fn listed(partitions: &[TopicPartition]) -> String {
+    partitions.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
 fn is_of_a_batch(kind: PartitionErrorKind) -> bool {
