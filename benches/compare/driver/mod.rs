@@ -105,7 +105,8 @@ pub fn acknowledge(records: usize) {
 /// When each of a span's `records` was acknowledged. A flush may return a moment before the last callback does.
 pub fn take_acknowledgements(records: usize) -> impl Iterator<Item = Instant> {
     while ACKNOWLEDGED.lock().unwrap().iter().map(|&(_, count)| count).sum::<usize>() < records {
-        thread::yield_now();
+        // To spin here would keep the lock from a consumer that is still catching up, for minutes.
+        thread::sleep(Duration::from_millis(1));
     }
     let acknowledged = std::mem::take(&mut *ACKNOWLEDGED.lock().unwrap());
     acknowledged.into_iter().flat_map(|(at, count)| std::iter::repeat_n(at, count))

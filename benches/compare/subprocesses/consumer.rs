@@ -7,13 +7,17 @@ use std::time::{Duration, Instant};
 use kafring::consumer::{Builder, Event, Start, TopicPartition};
 use kafring::{Consumer, ExactlyOnce, Producer, Record, Topic, Transacted};
 
+use super::given_settings;
 use crate::driver::{self, FETCH_WAIT_MS, Job};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-fn open(job: &Job, topic: &str, configure: impl FnOnce(Builder) -> Builder) -> Consumer {
+fn builder(job: &Job) -> Builder {
     let builder = Consumer::builder(&job.bootstrap).fetch_max_wait(Duration::from_millis(FETCH_WAIT_MS));
-    let mut consumer = configure(builder).build().unwrap();
+    builder.properties(&given_settings()).unwrap()
+}
+
+fn assign(job: &Job, topic: &str, mut consumer: Consumer) -> Consumer {
     (0..job.partitions as u32)
         .for_each(|it| consumer.assign(&TopicPartition::new(topic, it), Start::Offset(0)).unwrap());
     consumer
@@ -26,12 +30,25 @@ fn rewind(job: &Job, consumer: &mut Consumer) {
 }
 
 pub fn read(job: &Job) {
-    let mut consumer = open(job, &job.stored().topic, |builder| builder);
+    read_with(job, builder(job).build().unwrap(), |consumer| consumer.poll(PATIENCE).unwrap());
+}
+
+/// The reading thread drives the shard too.
+pub fn read_on_shard(job: &Job) {
+    let (consumer, mut shards) = builder(job).build_polled().unwrap();
+    let mut shard = shards.remove(0).start().unwrap();
+    read_with(job, consumer, |consumer| {
+        consumer.poll(Duration::ZERO).unwrap().or_else(|| Some(shard.run_until(consumer.recv()).unwrap().unwrap()))
+    });
+}
+
+fn read_with(job: &Job, consumer: Consumer, mut poll: impl FnMut(&mut Consumer) -> Option<Event>) {
+    let mut consumer = assign(job, &job.stored().topic, consumer);
     driver::serve_laps(job, |_| {
         rewind(job, &mut consumer);
         let (mut records, mut bytes) = (0, 0);
         while records < job.stored().records {
-            let Some(Event::Records(batch)) = consumer.poll(PATIENCE).unwrap() else { panic!("no records came") };
+            let Some(Event::Records(batch)) = poll(&mut consumer) else { panic!("no records came") };
             bytes += batch.iter().map(|record| black_box(record.value()).map_or(0, <[u8]>::len)).sum::<usize>();
             records += batch.len();
         }
@@ -41,7 +58,7 @@ pub fn read(job: &Job) {
 
 /// Reads the job's own topic, and notes when each record came.
 pub fn listen(job: &Job) {
-    let mut consumer = open(job, &job.topic, |builder| builder);
+    let mut consumer = assign(job, &job.topic, builder(job).build().unwrap());
     thread::spawn(move || {
         loop {
             if let Some(Event::Records(batch)) = consumer.poll(PATIENCE).unwrap() {
@@ -52,7 +69,8 @@ pub fn listen(job: &Job) {
 }
 
 pub fn copy(job: &Job, producer: Producer, output: &Topic, interval: Duration) {
-    let consumer = open(job, &job.stored().topic, |builder| builder.group_id("kafring").auto_commit(false));
+    let consumer = builder(job).group_id("kafring").auto_commit(false).build().unwrap();
+    let consumer = assign(job, &job.stored().topic, consumer);
     let mut copier = ExactlyOnce::new(consumer, producer).unwrap();
     driver::serve_laps(job, |timings| {
         rewind(job, copier.consumer());

@@ -310,8 +310,15 @@ pub const WORKLOADS: &[Workload] = &[
         variants: &[],
         ..SERIALIZED
     },
-    READ,
-    Workload { name: "read-1kb", title: "Reading 1,000 B", value_bytes: 1000, floors: &[BareReceive], ..READ },
+    Workload { variants: &[OnShard], ..READ },
+    Workload {
+        name: "read-1kb",
+        title: "Reading 1,000 B",
+        value_bytes: 1000,
+        floors: &[BareReceive],
+        variants: &[OnShard],
+        ..READ
+    },
     READ_JSON,
     Workload { name: "read-lz4", title: "Reading 500 B of JSON, lz4", codec: "lz4", floors: &[Codec], ..READ_JSON },
     Workload { name: "read-zstd", title: "Reading 500 B of JSON, zstd", codec: "zstd", floors: &[Codec], ..READ_JSON },

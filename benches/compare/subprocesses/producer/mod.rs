@@ -9,13 +9,13 @@ mod on_shard;
 mod tokens;
 mod transactions;
 
+use std::process;
 use std::time::Duration;
-use std::{env, process};
 
 use calls::{CountingRefusals, Handle, InRuns, OneByOne};
 use kafring::{Acks, Builder, Compression, Json, Priority, Producer, Properties, Record, SpoolMode, TopicSettings};
 
-use super::{consumer, events, own_directory};
+use super::{consumer, events, given_settings, own_directory};
 use crate::contenders::Contender;
 use crate::driver::{self, BUDGET, Feature, Job, Pace};
 use crate::sink::NEIGHBOUR_TOPIC;
@@ -123,9 +123,5 @@ fn builder(job: &Job, row: Contender, bootstrap: &str) -> Builder {
         builder = builder.max_in_flight(requests);
         settings.set("max.in.flight.requests.per.partition", requests);
     }
-    for setting in env::args().filter_map(|argument| Some(argument.strip_prefix("-X")?.to_owned())) {
-        let (name, value) = setting.split_once('=').expect("-X takes NAME=VALUE");
-        settings.set(name, value);
-    }
-    builder.properties(&settings).unwrap()
+    builder.properties(&settings).unwrap().properties(&given_settings()).unwrap()
 }
