@@ -45,5 +45,6 @@ pub(crate) mod api;
 pub use api::{Builder, Consumer, Event, Pending};
 pub use batch::{Batch, Record, Records};
 pub use error::{Error, PartitionError, PartitionErrorKind};
+pub(crate) use partition::Position;
 pub use partition::{Start, TopicPartition};
 pub use settings::{Assignor, GroupProtocol, Isolation, OffsetReset};

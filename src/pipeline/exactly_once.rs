@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::consumer::{self, Batch, Consumer, Event, Isolation, OffsetReset, Start, TopicPartition};
+use crate::consumer::{self, Batch, Consumer, Event, Isolation, OffsetReset, Position, TopicPartition};
 use crate::producer::api::{Producer, Transaction};
 use crate::producer::error::{Error, Recovery};
 use crate::producer::message::GroupOffsets;
@@ -39,8 +39,8 @@ pub struct ExactlyOnce {
     consumer: Consumer,
     producer: Producer,
     group: String,
-    /// The first offset of each partition that has been processed and not committed.
-    starts: BTreeMap<TopicPartition, i64>,
+    /// The first position of each partition that has been processed and not committed.
+    starts: BTreeMap<TopicPartition, Position>,
 }
 
 /// How one call of [`ExactlyOnce::transact`] ended. After each, call it again.
@@ -103,7 +103,8 @@ impl ExactlyOnce {
         loop {
             match self.consumer.poll(interval.saturating_sub(began.elapsed())) {
                 Ok(Some(Event::Records(batch))) => {
-                    self.starts.entry(batch.partition().clone()).or_insert_with(|| batch.first_offset());
+                    let start = || self.consumer.position_at(batch.partition(), batch.first_offset());
+                    self.starts.entry(batch.partition().clone()).or_insert_with(start);
                     records += batch.len() as u64;
                     if let Err(error) = process(&batch, &transaction) {
                         self.rewind();
@@ -115,7 +116,12 @@ impl ExactlyOnce {
                     return Ok(Transacted::PartitionsLost);
                 }
                 Ok(Some(Event::Reset { partition, to, .. })) => {
-                    self.starts.entry(partition).and_modify(|start| *start = to.min(*start));
+                    let to = self.consumer.position_at(&partition, to);
+                    self.starts
+                        .get_mut(&partition)
+                        .filter(|start| to.offset <= start.offset)
+                        .into_iter()
+                        .for_each(|start| *start = to);
                 }
                 // The partitions are ours until the next poll. Without an offset, the next owner of one that has had no
                 // record would start at an end that has moved on.
@@ -172,9 +178,8 @@ impl ExactlyOnce {
     }
 
     fn rewind(&mut self) {
-        for (partition, offset) in std::mem::take(&mut self.starts) {
-            // It fails for a partition that has gone, whose next owner starts at the committed offset.
-            let _ = self.consumer.seek(&partition, Start::Offset(offset));
-        }
+        std::mem::take(&mut self.starts)
+            .into_iter()
+            .for_each(|(partition, start)| self.consumer.rewind(&partition, start));
     }
 }

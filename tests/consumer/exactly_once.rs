@@ -170,3 +170,19 @@ fn nor_does_a_transaction_whose_offsets_land_in_that_topic() {
     drop(worker);
     copy_the_rest(&rig, &mut [&mut Worker::new(&rig, Kind::Eager, "a", hasty)], (0..5).chain(100..110));
 }
+
+#[test]
+fn nor_does_a_rewind_after_the_error_that_tells_of_that_topic() {
+    let rig = Rig::new(1, 1);
+    rig.write(0, 0..10);
+    rig.builder().group_id(GROUP).build().unwrap().commit_offsets([(partition(0), 5)]).wait().unwrap();
+    let mut worker = Worker::new(&rig, Kind::Eager, "a", |it| hasty(it).offset_reset(consumer::OffsetReset::None));
+    rig.broker.inject(Api::TxnOffsetCommit, Fault::Error(22), 1);
+    let recreate = || {
+        rig.recreate(100..110);
+        Ok(())
+    };
+    assert!(matches!(worker.step(PATIENCE, recreate), Ok(Transacted::Rewound(_))));
+    let error = worker.step(MOMENT, || Ok(())).unwrap_err().downcast();
+    assert!(matches!(error, Ok(consumer::Error::Partition(it)) if it.kind == consumer::PartitionErrorKind::Recreated));
+}

@@ -134,6 +134,42 @@ fn one_stale_answer_does_not_reset_a_position_in_the_new_topic() {
 }
 
 #[test]
+fn a_start_is_in_the_new_topic_although_only_the_old_one_was_known() {
+    for (start, first) in [(Start::Beginning, 100), (Start::Offset(3), 103), (Start::Committed, 107)] {
+        let (rig, mut consumer) = reader(|it| it.offset_reset(OffsetReset::Latest));
+        consumer.unassign(&partition(0)).unwrap();
+        consumer.stays_quiet();
+        rig.recreate(100..120);
+        // Like another client's, it names no topic id.
+        rig.builder().group_id(GROUP).build().unwrap().commit_offsets([(partition(0), 7)]).wait().unwrap();
+        consumer.assign(&partition(0), start).unwrap();
+        consumer.reads(first..120);
+    }
+}
+
+#[test]
+fn a_monitor_sees_the_commits_in_the_new_topic() {
+    let rig = Rig::new(1, 1);
+    let monitor = rig.builder().group_id(GROUP).build().unwrap();
+    monitor.partitions(TOPIC).wait().unwrap();
+    rig.recreate(100..120);
+    let mut consumer = rig.open(|it| it.group_id(GROUP));
+    consumer.reads(100..120);
+    consumer.commit().wait().unwrap();
+    assert_eq!(monitor.committed([partition(0)]).wait().unwrap(), [(partition(0), 20)].into());
+}
+
+#[test]
+fn pauses_do_not_put_the_reset_off() {
+    let (rig, mut consumer) = reader(|it| with(with(it, "retry.backoff.ms", 40), "retry.backoff.max.ms", 40));
+    rig.recreate(100..120);
+    eventually(|| {
+        consumer.pause(&partition(0)).and(consumer.resume(&partition(0))).unwrap();
+        matches!(consumer.poll(2 * MOMENT).unwrap(), Some(Event::Reset { from: 5, to: 0, .. }))
+    });
+}
+
+#[test]
 fn under_kip_848_the_new_topic_is_read_only_once_it_is_assigned() {
     let rig = Rig::new(1, 1);
     rig.write(0, 0..5);

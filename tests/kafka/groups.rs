@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use kafring::consumer::{Assignor, Event};
+use kafring::consumer::{Assignor, Event, GroupProtocol};
 use kafring::{Consumer, Producer, Record};
 use rustix::process::Signal;
 
@@ -233,6 +233,23 @@ fn a_static_leader_finds_the_partitions_that_were_added_while_it_was_away() {
         });
         leader.close(PATIENCE).wait().unwrap();
         KAFKA.judge.grow_topic(name, count as u32 + 2);
+    }
+}
+
+#[test]
+fn a_classic_group_that_kafring_leads_is_upgraded_when_a_member_joins_under_kip_848() {
+    let name = "upgraded";
+    KAFKA.judge.create_topic(name, PARTITIONS, &[]);
+    let mut members = Vec::new();
+    for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
+        let builder = Consumer::builder(KAFKA.bootstrap_servers()).group_id(name).group_protocol(protocol);
+        members.push(builder.heartbeat_interval(Duration::from_millis(300)).build().unwrap());
+        members.last_mut().unwrap().subscribe([name]).unwrap();
+        let share = PARTITIONS as usize / members.len();
+        wait_until("the partitions are shared", || {
+            members.iter_mut().for_each(|it| drop(it.poll(Duration::ZERO).unwrap()));
+            members.iter().all(|it| it.assignment().len() == share)
+        });
     }
 }
 

@@ -53,6 +53,17 @@ impl Consumer {
         Some((position.offset, position.epoch, self.inbox.metadata_of(position)))
     }
 
+    pub(crate) fn position_at(&self, partition: &TopicPartition, offset: i64) -> Position {
+        self.slots.find(partition).map_or(Position::at(offset), |(_, slot)| slot.position_at(offset))
+    }
+
+    /// It does nothing for a partition that has gone, whose next owner starts at the committed offset.
+    pub(crate) fn rewind(&mut self, partition: &TopicPartition, position: Position) {
+        if let Ok((index, _)) = self.slots.find(partition) {
+            self.slots.rewind(index, position);
+        }
+    }
+
     /// Without a subscription, any partition can be committed.
     fn slot_to_commit(&self, partition: &TopicPartition) -> Result<Option<&Slot>, Error> {
         match self.slots.find(partition) {

@@ -122,6 +122,12 @@ impl Slots {
         }
     }
 
+    /// Goes back to a position in the log that it was read from, whatever the user has been told since.
+    pub fn rewind(&mut self, index: usize, position: Position) {
+        self.slots[index].confirmed = Some(position);
+        self.seek(index, Start::Offset(position.offset));
+    }
+
     /// Drops what has been fetched. To enter [`State::Reading`] starts again from the position.
     pub fn enter(&mut self, index: usize, state: State) {
         let slot = &mut self.slots[index];

@@ -136,9 +136,11 @@ impl Control {
             }
             (ToControl::Subscribe(subscription), Some(group)) => group.subscribe(subscription, &mut self.topics, now),
             (ToControl::Commit(commit), Some(group)) => group.commit(commit, now),
-            (ToControl::FindStarts(partitions), Some(group)) => group.queries.find_starts(partitions),
+            (ToControl::FindStarts(partitions), Some(group)) => {
+                group.queries.find_starts(partitions, self.topics.refresh_now())
+            }
             (ToControl::FetchOffsets(partitions, promise), Some(group)) => {
-                group.queries.fetch(partitions, promise, now)
+                group.queries.fetch(partitions, promise, self.topics.refresh_now(), now)
             }
             (_, None) => {}
         }

@@ -40,7 +40,10 @@ pub(super) struct Topics {
     subscribed_after: u64,
     /// What the members of a group that we lead subscribe to.
     led: BTreeSet<String>,
-    names_by_id: BTreeMap<Uuid, Arc<str>>,
+    /// The number of the last request that is too old for someone who has called `refresh_now`.
+    awaited_after: Option<u64>,
+    /// With the number of the request that first gave each.
+    names_by_id: BTreeMap<Uuid, (Arc<str>, u64)>,
     inquiries: Vec<Inquiry>,
 }
 
@@ -60,6 +63,7 @@ impl Topics {
             subscription,
             subscribed_after,
             led,
+            awaited_after: None,
             names_by_id,
             inquiries,
         }
@@ -109,7 +113,19 @@ impl Topics {
     }
 
     pub fn name_of(&self, id: Uuid) -> Option<&Arc<str>> {
-        self.names_by_id.get(&id)
+        self.names_by_id.get(&id).map(|(name, _)| name)
+    }
+
+    /// Whether the topic has been seen with this id, and then with another.
+    pub fn has_replaced(&self, topic: &str, id: Uuid) -> bool {
+        let seen_at = |id: Uuid| self.names_by_id.get(&id).filter(|_| !id.is_nil()).map(|&(_, request)| request);
+        seen_at(id).zip(seen_at(self.layout.topic_id(topic))).is_some_and(|(own, current)| own < current)
+    }
+
+    /// Returns the number of the last request that is too old for the caller.
+    pub fn refresh_now(&mut self) -> u64 {
+        self.refresh.ask_at_once();
+        *self.awaited_after.insert(self.refresh.last_asked())
     }
 
     pub fn count_partitions(&mut self, topic: Arc<str>, promise: Promise<u32>, now: Instant) {
@@ -136,7 +152,8 @@ impl Topics {
                 brokers.obstacle(timeout, now).map(Error::Connection).or(code.map(|code| Error::Topic { topic, code }));
             late.promise.keep(Err(Error::timed_out("default.api.timeout.ms", timeout, last)));
         }
-        if self.watched.is_empty() && self.subscription.is_none() && self.inquiries.is_empty() {
+        let is_awaited = !self.inquiries.is_empty() || self.awaited_after.is_some_and(|it| !self.is_newer_than(it));
+        if self.watched.is_empty() && self.subscription.is_none() && !is_awaited {
             return Ok(None);
         }
         let due_at = self.refresh.due_at(now);
@@ -167,7 +184,10 @@ impl Topics {
         self.version += 1;
         for topic in self.layout.topics.values() {
             match topic.leaders {
-                Ok(_) => _ = self.names_by_id.entry(topic.id).or_insert_with(|| topic.name.as_str().into()),
+                Ok(_) => {
+                    let first_seen = || (topic.name.as_str().into(), self.layout.request);
+                    self.names_by_id.entry(topic.id).or_insert_with(first_seen);
+                }
                 Err(code) if self.is_read(&topic.name) => {
                     if code.is_retriable() {
                         self.refresh.ask();

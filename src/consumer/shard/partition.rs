@@ -62,12 +62,15 @@ pub(super) struct Partition {
     phase: Phase,
     /// Of the next fetch. The user's lags behind it. While it is being located, it has only the topic's id.
     pub position: Position,
+    /// Its start, while the topic's id is only that of a layout, which may be older than the topic.
+    pub unconfirmed: Option<Start>,
     /// Where it ended when the user was last told.
     pub end: Option<i64>,
     leader: Option<Leader>,
     /// The highest seen, which outlasts a time without a leader.
     leader_epoch: i32,
-    stale_layouts: u32,
+    /// How many layouts in a row have disagreed with the position, and the number of the last.
+    stale_layouts: (u32, u64),
     /// The replica that the leader sent us to, and until when.
     pub follower: Option<(i32, Instant)>,
     pub retry_at: Option<Instant>,
@@ -78,6 +81,7 @@ pub(super) struct Partition {
 
 impl Partition {
     pub fn new(name: TopicPartition, reading: Reading, start: Start, position: Option<Position>) -> Self {
+        let unconfirmed = position.map_or(Some(start), |it| it.topic_id.is_nil().then_some(Start::Offset(it.offset)));
         let (phase, position) = match position {
             Some(position) => (if position.epoch >= 0 { Phase::Validating } else { Phase::Fetching }, position),
             None => (Phase::Locating { start, bound: None, lost: None }, Position::at(-1)),
@@ -87,14 +91,23 @@ impl Partition {
             reading,
             phase,
             position,
+            unconfirmed,
             end: None,
             leader: None,
             leader_epoch: -1,
-            stale_layouts: 0,
+            stale_layouts: (0, 0),
             follower: None,
             retry_at: None,
             failures: 0,
             listed_at: None,
+        }
+    }
+
+    /// For a seek or a resume, which must not put off the end of a doubt for ever.
+    pub fn succeed(&mut self, earlier: &Self) {
+        self.listed_at = earlier.listed_at;
+        if self.position.topic_id == earlier.position.topic_id {
+            self.stale_layouts = earlier.stale_layouts;
         }
     }
 
@@ -133,7 +146,7 @@ impl Partition {
             return None;
         };
         if self.position.is_outside(topic.id) {
-            return self.enter_new_topic(topic.id, leader, reset);
+            return self.enter_new_topic(topic.id, leader, layout, reset);
         } else if self.position.topic_id.is_nil() {
             self.position.topic_id = topic.id;
         }
@@ -141,7 +154,7 @@ impl Partition {
             return None;
         }
         // In the end, the position is taken to be from another cluster's log.
-        if (0..self.position.epoch).contains(&leader.epoch) && self.phase == Phase::Validating && self.doubts_layout() {
+        if (0..self.position.epoch).contains(&leader.epoch) && self.phase == Phase::Validating && self.doubts(layout) {
             return None;
         }
         if leader.epoch != self.leader_epoch || self.leader.is_none_or(|known| known != leader) {
@@ -151,34 +164,45 @@ impl Partition {
                 self.phase = if can_differ { Phase::Validating } else { Phase::Fetching };
             }
         }
-        (self.leader, self.leader_epoch, self.stale_layouts) = (Some(leader), leader.epoch, 0);
+        (self.leader, self.leader_epoch, self.stale_layouts.0) = (Some(leader), leader.epoch, 0);
         None
     }
 
     /// The topic was deleted and made again, so its offsets and epochs have started over.
-    fn enter_new_topic(&mut self, topic_id: Uuid, leader: Leader, reset: OffsetReset) -> Option<Delivery> {
-        let delivery = match &mut self.phase {
-            Phase::Locating { bound, .. } => {
-                *bound = None;
-                None
+    fn enter_new_topic(
+        &mut self,
+        topic_id: Uuid,
+        leader: Leader,
+        layout: &Layout,
+        reset: OffsetReset,
+    ) -> Option<Delivery> {
+        let (mut position, mut delivery) = (Position { topic_id, ..Position::at(-1) }, None);
+        match (&mut self.phase, self.unconfirmed) {
+            (Phase::Locating { bound, .. }, _) => *bound = None,
+            // The end is not looked up again, since the user may have been told of it, and have written since.
+            (_, Some(Start::Offset(_) | Start::End)) => {
+                position = Position { topic_id, ..self.position };
+                delivery = Some(Delivery::Progress { position, end: None, _reply: Bytes::new() });
             }
+            (_, Some(start)) => self.phase = Phase::Locating { start, bound: None, lost: None },
             // Ids have no order, so it may be the layout that is of the old topic.
-            _ => {
+            (_, None) => {
                 self.leader = None;
-                if self.doubts_layout() {
+                if self.doubts(layout) {
                     return None;
                 }
-                self.lose_position(PartitionErrorKind::Recreated, reset)
+                delivery = self.lose_position(PartitionErrorKind::Recreated, reset);
             }
-        };
-        self.position = Position { topic_id, ..Position::at(-1) };
-        (self.leader, self.leader_epoch, self.stale_layouts, self.follower) = (Some(leader), leader.epoch, 0, None);
+        }
+        (self.position, self.stale_layouts.0) = (position, 0);
+        (self.leader, self.leader_epoch, self.follower) = (Some(leader), leader.epoch, None);
         delivery
     }
 
-    fn doubts_layout(&mut self) -> bool {
-        self.stale_layouts += 1;
-        self.stale_layouts < STALE_LAYOUTS_MAX
+    fn doubts(&mut self, layout: &Layout) -> bool {
+        let (count, last) = self.stale_layouts;
+        self.stale_layouts = (count + u32::from(layout.request != last), layout.request);
+        self.stale_layouts.0 < STALE_LAYOUTS_MAX
     }
 
     /// Takes the answer to [`Need::Offset`], which is -1 if no record is that late.
@@ -215,6 +239,7 @@ impl Partition {
     }
 
     pub fn lose_position(&mut self, cause: PartitionErrorKind, reset: OffsetReset) -> Option<Delivery> {
+        self.unconfirmed = None;
         let Some(start) = reset.start() else {
             return Some(self.fail(cause, Start::Beginning));
         };

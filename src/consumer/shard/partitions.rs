@@ -70,7 +70,7 @@ impl Partitions {
         let (name, slot) = (&partition.name, partition.reading.slot);
         self.slots.entry(name.topic.as_bytes().into()).or_default().insert(name.partition as i32, slot);
         if let Some(earlier) = self.by_slot.get(&slot) {
-            partition.listed_at = earlier.listed_at;
+            partition.succeed(earlier);
             self.unpacker.discard(slot);
         }
         self.by_slot.insert(slot, partition);
@@ -207,6 +207,7 @@ impl Partitions {
         if let Some(code) = data.error {
             return self.handle_error(slot, code, now);
         }
+        partition.unconfirmed = None;
         match data.preferred_replica.filter(|&replica| replica != node) {
             Some(replica) if self.layout.brokers.contains_key(&replica) => {
                 let until = now + self.settings.client.metadata_max_age;

@@ -72,7 +72,9 @@ impl Member for ClassicMember {
                 let assignor = context.settings.assignors.iter().find(|it| it.name() == self.protocol.as_str());
                 let shares = assignor.map(|&it| assignors::assign(it, applicants, &counts)).unwrap_or_default();
                 let assignments = applicants.iter().zip(shares).map(|(applicant, partitions)| {
-                    let share = Assignment { partitions, counts: (applicant.id == self.id).then(|| counts.clone()) };
+                    // Kafka does not upgrade a group to KIP-848 while any assignment has such data.
+                    let may_return = applicant.id == self.id && context.settings.instance_id.is_some();
+                    let share = Assignment { partitions, counts: may_return.then(|| counts.clone()) };
                     let assignment = SyncGroupRequestAssignment::default().with_member_id(text(&applicant.id));
                     assignment.with_assignment(share.encode())
                 });

@@ -8,8 +8,9 @@ use kafka_protocol::messages::OffsetCommitRequest;
 use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 
 use super::ownership::Ownership;
+use crate::consumer::control::topics::Topics;
 use crate::consumer::error::Error;
-use crate::consumer::message::{Commit, CommitPurpose, Layout, Notice, UserInbox};
+use crate::consumer::message::{Commit, CommitPurpose, Notice, UserInbox};
 use crate::consumer::partition::by_topic;
 use crate::consumer::settings::ConsumerSettings;
 use crate::protocol::{ErrorCode, Malformed, Reply, topic_name};
@@ -64,10 +65,10 @@ impl Commits {
     }
 
     /// Ends those that need not or cannot be sent. None may be in flight.
-    pub fn settle(&mut self, ownership: &mut Ownership, layout: &Layout, timed_out: impl Fn() -> Error, now: Instant) {
+    pub fn settle(&mut self, ownership: &mut Ownership, topics: &Topics, timed_out: impl Fn() -> Error, now: Instant) {
         while let Some((commit, deadline)) = self.queue.front_mut() {
             // Had they been committed in time, they would have gone with their topic.
-            commit.offsets.retain(|(name, position)| !position.is_outside(layout.topic_id(name.topic())));
+            commit.offsets.retain(|(name, position)| !topics.has_replaced(name.topic(), position.topic_id));
             let outcome = match &*commit {
                 Commit { offsets, .. } if offsets.is_empty() => Ok(()),
                 Commit { losses, .. } if *losses != ownership.losses => Err(Error::PartitionsLost),

@@ -223,7 +223,7 @@ impl Group {
             self.queries.fail(&timed_out(), Some(now));
         }
         if !self.is_awaiting(Request::Commit) {
-            self.commits.settle(&mut self.ownership, &topics.layout, timed_out, now);
+            self.commits.settle(&mut self.ownership, topics, timed_out, now);
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::runtime::{Io, earliest};
 
 /// All of these have one layout. Only the last, from Kafka 2.5, can wait for a transaction's verdict.
 const FETCH_VERSIONS: std::ops::RangeInclusive<i16> = 5..=7;
-/// How soon to ask again about a partition whose offset is in an open transaction, or cannot be judged yet.
+/// How soon to ask again about a partition whose offset is in an open transaction.
 const UNSTABLE_PAUSE: Duration = Duration::from_millis(50);
 
 enum Asker {
@@ -33,6 +33,8 @@ enum Asker {
 struct Query {
     unanswered: BTreeMap<TopicPartition, Option<Reading>>,
     asker: Asker,
+    /// It waits for metadata that is newer than this request, by which it judges whose topic an offset is in.
+    after: u64,
     not_before: Option<Instant>,
 }
 
@@ -48,24 +50,25 @@ impl Queries {
         Self { user, timeout, queries: VecDeque::new() }
     }
 
-    pub fn find_starts(&mut self, partitions: Vec<(TopicPartition, Reading)>) {
+    pub fn find_starts(&mut self, partitions: Vec<(TopicPartition, Reading)>, after: u64) {
         let unanswered = partitions.into_iter().map(|(partition, reading)| (partition, Some(reading))).collect();
-        self.queries.push_back(Query { unanswered, asker: Asker::Starts, not_before: None });
+        self.queries.push_back(Query { unanswered, asker: Asker::Starts, after, not_before: None });
     }
 
     pub fn fetch(
         &mut self,
         partitions: Vec<TopicPartition>,
         promise: Promise<BTreeMap<TopicPartition, i64>>,
+        after: u64,
         now: Instant,
     ) {
         let asker = Asker::User { promise, found: BTreeMap::new(), deadline: now + self.timeout };
         let unanswered = partitions.into_iter().map(|partition| (partition, None)).collect();
-        self.queries.push_back(Query { unanswered, asker, not_before: None });
+        self.queries.push_back(Query { unanswered, asker, after, not_before: None });
     }
 
-    pub(super) fn due_at(&self, now: Instant) -> Option<Instant> {
-        self.queries.iter().map(|query| query.not_before.unwrap_or(now)).min()
+    pub(super) fn due_at(&self, layout: &Layout, now: Instant) -> Option<Instant> {
+        earliest(self.queries.iter().map(|query| query.due_at(layout, now)))
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -84,11 +87,12 @@ impl Queries {
     pub(super) fn send(
         &mut self,
         group: &str,
+        layout: &Layout,
         to: &mut Connection,
         now: Instant,
         io: &mut Io,
     ) -> Result<(), ConnectionError> {
-        let due = self.queries.iter().position(|query| query.not_before.is_none_or(|at| at <= now));
+        let due = self.queries.iter().position(|query| query.due_at(layout, now).is_some_and(|at| at <= now));
         self.queries.rotate_left(due.unwrap_or(0));
         let version =
             to.versions().pick(ApiKey::OffsetFetch as i16, FETCH_VERSIONS).map_err(|it| to.fail(it, now, io))?;
@@ -121,10 +125,6 @@ impl Queries {
             for answer in topic.partitions {
                 let partition = TopicPartition::new(name.clone(), answer.partition_index as u32);
                 let metadata = self.user.commit_metadata.get();
-                // A start cannot be judged before the first metadata, which it has asked for.
-                if metadata.is_none() && answer.committed_offset >= 0 && matches!(query.asker, Asker::Starts) {
-                    continue;
-                }
                 let topic_id = metadata.and_then(|it| it.decode(answer.metadata.as_deref()?)).unwrap_or(current_id);
                 let found =
                     Position { offset: answer.committed_offset, epoch: answer.committed_leader_epoch, topic_id };
@@ -158,6 +158,10 @@ impl Queries {
 }
 
 impl Query {
+    fn due_at(&self, layout: &Layout, now: Instant) -> Option<Instant> {
+        (layout.request > self.after).then(|| self.not_before.unwrap_or(now))
+    }
+
     fn deadline(&self) -> Option<Instant> {
         if let Asker::User { deadline, .. } = self.asker { Some(deadline) } else { None }
     }

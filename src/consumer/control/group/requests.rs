@@ -39,7 +39,7 @@ impl Group {
         now: Instant,
         io: &mut Io,
     ) -> Result<Option<Instant>, ConnectionError> {
-        let Some((request, due_at)) = self.next_request(now).filter(|_| self.in_flight.is_none()) else {
+        let Some((request, due_at)) = self.next_request(topics, now).filter(|_| self.in_flight.is_none()) else {
             return Ok(None);
         };
         if now < due_at {
@@ -101,7 +101,7 @@ impl Group {
     }
 
     /// Of those that are due, the membership's goes first.
-    fn next_request(&self, now: Instant) -> Option<(Request, Instant)> {
+    fn next_request(&self, topics: &Topics, now: Instant) -> Option<(Request, Instant)> {
         let has_commit = !self.commits.is_empty();
         let membership = self.membership.as_ref().and_then(|it| match it.is_leaving {
             true if !has_commit && self.ownership.is_settled() => Some((Request::Leave, now)),
@@ -110,7 +110,7 @@ impl Group {
         let can_commit = self.membership.as_ref().is_none_or(|it| it.member.can_commit());
         let commit = (has_commit && can_commit).then_some((Request::Commit, now));
         // A query waits for the commits before it, whose offsets it must see.
-        let query = self.queries.due_at(now).filter(|_| !has_commit && !self.is_closing);
+        let query = self.queries.due_at(&topics.layout, now).filter(|_| !has_commit && !self.is_closing);
         [membership, commit, query.map(|at| (Request::Query, at.max(now)))].into_iter().flatten().min_by_key(|it| it.1)
     }
 
@@ -124,7 +124,7 @@ impl Group {
         io: &mut Io,
     ) -> Result<Option<Request>, ConnectionError> {
         match (request, &mut self.membership) {
-            (Request::Query, _) => self.queries.send(&self.id, to, now, io)?,
+            (Request::Query, _) => self.queries.send(&self.id, &topics.layout, to, now, io)?,
             (Request::Commit, membership) => {
                 let (member, generation) = membership.as_ref().map_or(("", -1), |it| it.member.identity());
                 let instance = membership.as_ref().and(self.settings.instance_id.as_deref());
