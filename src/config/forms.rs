@@ -73,6 +73,14 @@ form!(
 );
 
 form!(
+    /// Unlike the other times, it can be months.
+    Age for Option<Duration>,
+    "a whole number of milliseconds, or 0 or -1 for no limit",
+    |text| if matches!(text, "0" | "-1") { Some(None) } else { Some(Some(Duration::from_millis(number(text)?))) },
+    |age| shown(&(*age)?.as_millis())
+);
+
+form!(
     /// It has a floor, because 0 would have the work done in a loop.
     Interval for Duration,
     "a number of milliseconds, or -1 for never",

@@ -210,7 +210,7 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("spool.mode",
             access!(OneOf, |settings, mode| settings.spool.mode = Some(mode), |settings| settings.spool.mode),
             "When batches go there. Without it: `overflow`, which is when the cluster does not keep up."),
-        setting("spool.max.age.ms", field!(MillisOrNever, spool.max_age),
+        setting("spool.max.age.ms", field!(Age, spool.max_age),
             "How long after its send a spooled record fails, in place of `delivery.timeout.ms`."),
     ]),
     ("Compression", &[

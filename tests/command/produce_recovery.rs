@@ -1,7 +1,7 @@
 //! What becomes of the records that fail in `kafring produce`, and of a run that is cut short.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::process::Command;
 
 use kafring::broker::{Api, Broker, Fault, TopicConfig};
@@ -143,6 +143,19 @@ fn after_a_kill_the_same_command_goes_on() {
     ]);
     assert!(site.keys().into_iter().eq((0..4000).map(|id| id.to_string())));
     assert_eq!(site.read("bad"), b"bad\nworse\n");
+}
+
+#[test]
+fn after_ctrl_c_the_same_command_repeats_nothing() {
+    let (site, words) = (Site::new(1), format!("{JSON} --checkpoint at -X linger.ms=100000"));
+    let mut running = site.produce(&format!("{words} -T")).start();
+    running.0.stdin.as_mut().unwrap().write_all(keyed_lines(0..20).as_bytes()).unwrap();
+    running.0.stdout.as_mut().unwrap().read_exact(&mut keyed_lines(0..20).into_bytes()).unwrap();
+    running.signal(Signal::INT);
+    running.finish().fails_with(&["interrupted", "20 records were delivered"]);
+
+    site.produce(&words).feed(keyed_lines(0..30)).succeeds();
+    assert!(site.keys().into_iter().eq((0..30).map(|id| id.to_string())));
 }
 
 #[test]

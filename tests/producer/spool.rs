@@ -61,6 +61,35 @@ fn a_close_leaves_what_is_undelivered_for_the_next_start(driver: IoDriver) {
 }
 
 #[test]
+fn a_damaged_batch_is_counted_and_kept_and_those_around_it_are_sent() {
+    let (rig, directory) = (Rig::new(IoDriver::Auto, 1, 1), tempfile::tempdir().unwrap());
+    let open = || rig.open(|builder| builder.spool(directory.path(), 1 << 20));
+    let (producer, topic) = open();
+    rig.broker.stop_node(0).unwrap();
+    let mut writer = topic.writer();
+    for number in 0..3 {
+        writer.try_send(Record::new(numbered(number, 1000))).unwrap();
+        writer.sync().wait().unwrap();
+        assert_eq!(producer.metrics().spool.unwrap().batches, number + 1);
+    }
+    producer.close(Duration::ZERO).wait().unwrap();
+    let file_with = |extension: &str| {
+        let mut paths = fs::read_dir(directory.path()).unwrap().map(|file| file.unwrap().path());
+        paths.find(|path| path.extension().is_some_and(|it| it == extension)).unwrap()
+    };
+    let mut segment = fs::read(file_with("segment")).unwrap();
+    segment[1500] ^= 1;
+    fs::write(file_with("segment"), &segment).unwrap();
+
+    rig.broker.start_node(0).unwrap();
+    let (producer, _) = open();
+    _ = producer.flush().wait();
+    assert_eq!(rig.numbers(0), [0, 2]);
+    eventually(|| producer.metrics().spool.unwrap().damaged == 1);
+    assert_eq!(fs::read(file_with("damaged")).unwrap(), segment.chunks(segment.len() / 3).nth(1).unwrap());
+}
+
+#[test]
 fn a_second_producer_is_refused_until_the_first_has_closed() {
     let (rig, directory) = (Rig::new(IoDriver::Auto, 1, 1), tempfile::tempdir().unwrap());
     let build = || rig.builder().spool(directory.path(), 1 << 20).build();

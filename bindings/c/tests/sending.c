@@ -161,6 +161,16 @@ static void a_flush_tells_of_a_record_that_the_broker_refused(void) {
     finish(producer, topic);
 }
 
+static void a_sync_with_no_spool_waits_for_the_delivery(void) {
+    kafring_producer_t *producer = new_producer("linger.ms=60000");
+    kafring_topic_t *topic = open_topic(producer, "synced");
+    kafring_record_t record = record_of("safe");
+    OK(kafring_topic_try_send_record(topic, &record));
+    OK(kafring_topic_sync(topic));
+    CHECK(log_is("synced", 0, "%s;", "safe;"));
+    finish(producer, topic);
+}
+
 int main(void) {
     RUN(null_and_empty_stay_apart);
     RUN(a_record_keeps_its_partition_timestamp_and_headers);
@@ -168,4 +178,5 @@ int main(void) {
     RUN(a_send_allocates_nothing_even_if_it_is_refused);
     RUN(threads_share_a_topic_and_wait_for_memory_and_the_metrics_count_them);
     RUN(a_flush_tells_of_a_record_that_the_broker_refused);
+    RUN(a_sync_with_no_spool_waits_for_the_delivery);
 }

@@ -119,7 +119,7 @@ impl Builder {
         spool_mode(mode: SpoolMode) => spool.mode = Some(mode);
         /// `spool.max.age.ms`: how long after its batch's first record a spooled record fails. There is no limit unless
         /// you set one.
-        spool_max_age(age: Duration) => spool.max_age = age.min(DURATION_MAX);
+        spool_max_age(age: Duration) => spool.max_age = Some(age);
     }
 
     /// `spool.dir` and `spool.max.bytes`: keeps batches on disk while the cluster does not take them, and sends what an

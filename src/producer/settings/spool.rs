@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::ProducerSettings;
-use crate::client::settings::{ConfigError, DURATION_MAX};
+use crate::client::settings::ConfigError;
 
 /// When a topic's batches go to the producer's [spool](crate::Builder::spool).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,12 +26,13 @@ pub(crate) struct SpoolSettings {
     pub directory: Option<PathBuf>,
     pub limit: usize,
     pub mode: Option<SpoolMode>,
-    pub max_age: Duration,
+    /// It can be far longer than any other time, since a spool outlasts its process.
+    pub max_age: Option<Duration>,
 }
 
 impl Default for SpoolSettings {
     fn default() -> Self {
-        Self { directory: None, limit: 1 << 30, mode: None, max_age: DURATION_MAX }
+        Self { directory: None, limit: 1 << 30, mode: None, max_age: None }
     }
 }
 
@@ -56,7 +57,7 @@ impl ProducerSettings {
             Err(ConfigError::invalid("spool.dir", "", "the path of a directory"))
         } else if self.spool.limit < LIMIT_MIN {
             Err(ConfigError::invalid("spool.max.bytes", self.spool.limit, format!("at least {LIMIT_MIN}")))
-        } else if self.spool.max_age < Duration::from_millis(1) {
+        } else if self.spool.max_age.is_some_and(|age| age < Duration::from_millis(1)) {
             Err(ConfigError::invalid("spool.max.age.ms", "less than 1", "at least 1"))
         } else if self.transactional_id.is_some() {
             contradiction("spool.dir", "transactional.id", "a transaction cannot outlast its producer".into())

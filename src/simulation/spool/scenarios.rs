@@ -12,6 +12,8 @@ use crate::simulation::record::RecordSpec;
 use crate::simulation::world::World;
 use crate::{Builder, Error, Producer, SpoolError, SpoolMode, TopicSettings};
 
+const DAY: Duration = Duration::from_secs(86_400);
+
 struct Scene {
     plan: Plan,
     world: World,
@@ -94,6 +96,48 @@ fn spooled_records_outlive_the_delivery_timeout_but_not_their_age_limit() {
             "{failure:?}"
         );
     }
+}
+
+#[test]
+fn a_spool_that_has_lain_for_months_is_as_old_as_its_limit_allows() {
+    for (max_age, delivered) in [(None, 5), (Some(Duration::MAX), 5), (Some(90 * DAY), 5), (Some(30 * DAY), 2)] {
+        let mut scene = Scene::new(|builder| max_age.into_iter().fold(builder, Builder::spool_max_age));
+        scene.stop_cluster(ms(1000));
+        assert_eq!(scene.send(ORDERS, 3), 0);
+        scene.shipper.close(&mut scene.world, ms(0)).unwrap().unwrap();
+        scene.shipper.clock_lead = 60 * DAY;
+        assert_eq!(scene.finish().0, delivered, "{max_age:?}");
+    }
+}
+
+#[test]
+fn a_batch_in_doubt_whose_producer_has_expired_is_reported_as_a_possible_repeat() {
+    let mut scene = Scene::new(|builder| builder.spool_mode(SpoolMode::Durable).linger(ms(0)));
+    scene.world.inject(ClusterFault::Request(Api::Produce, Fault::DropReply, 1));
+    assert_eq!(scene.send(ORDERS, 1), 0);
+    assert!(scene.world.run_until(ms(100), |world| world.log((ORDERS, 0)).records.len() == 2));
+    scene.shipper.kill(&mut scene.world);
+    scene.world.cluster.forget_producers(ORDERS, 0, 0).unwrap();
+    scene.shipper.clock_lead = 2 * DAY;
+    scene.shipper.keep_running(&mut scene.world);
+    scene.world.run_for(ms(1000));
+    assert_eq!(scene.world.log((ORDERS, 0)).records.len(), 3);
+    assert_eq!(scene.producer().metrics().total().records_possibly_repeated, 1);
+    let ledger = scene.shipper.ledger.lock().unwrap();
+    assert!(ledger.records.iter().map(|fate| fate.is_possible_repeat).eq([false, false, true]));
+}
+
+#[test]
+fn many_batches_share_each_sync_of_a_slow_disk() {
+    let mut scene = Scene::new(|builder| builder.batch_size(0).linger(ms(0)).spool_mode(SpoolMode::Durable));
+    scene.stop_cluster(ms(1000));
+    scene.shipper.slow_disk_down(&mut scene.world, ms(20));
+    let before = scene.shipper.disk.state().calls;
+    assert_eq!(scene.send(ORDERS, 30), 0);
+    scene.world.run_for(ms(500));
+    assert_eq!(scene.producer().metrics().spool.unwrap().batches, 30);
+    let calls = scene.shipper.disk.state().calls - before;
+    assert!(calls < 30, "{calls} writes and syncs");
 }
 
 #[test]

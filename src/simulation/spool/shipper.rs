@@ -20,6 +20,8 @@ pub(super) struct Shipper {
     pub disk: MemoryDisk,
     pub ledger: Arc<Mutex<Ledger>>,
     pub process: Option<Process>,
+    /// How far the next process's calendar is ahead, as if that long had passed.
+    pub clock_lead: Duration,
 }
 
 pub(super) struct Process {
@@ -36,7 +38,7 @@ impl Shipper {
         let ledger = Arc::<Mutex<Ledger>>::default();
         let told = ledger.clone();
         let builder = builder.on_delivery(move |report| told.lock().unwrap().note_report(report));
-        Self { builder, disk: MemoryDisk::default(), ledger, process: None }
+        Self { builder, disk: MemoryDisk::default(), ledger, process: None, clock_lead: Duration::ZERO }
     }
 
     /// Starts a process unless one runs, with any number of shards.
@@ -48,7 +50,7 @@ impl Shipper {
             let builder = self.builder.clone().shards(shards).buffer_memory(shards * settings.memory_per_shard());
             world.trace(format_args!("start with {shards} shards"));
             self.ledger.lock().unwrap().check_disk(&self.disk);
-            match world.start_spooling(builder, &self.disk) {
+            match world.start_spooling(builder, &self.disk, self.clock_lead) {
                 Ok((producer, hosts)) => {
                     let first = self.ledger.lock().unwrap().records.len();
                     self.process = Some(Process { producer, hosts, topics: BTreeMap::new(), tasks: Vec::new(), first });

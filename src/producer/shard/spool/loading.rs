@@ -41,7 +41,7 @@ impl Shard {
         match partition.front_count() {
             _ if self.spool.is_leaving => false,
             // To fail a batch, the callback must be given its records.
-            0 => self.can_drain(slot) || evicted.oldest + self.settings.spool.max_age <= now,
+            0 => self.can_drain(slot) || self.settings.spool.max_age.is_some_and(|it| now - evicted.oldest >= it),
             FRONT_BATCHES_MIN.. => false,
             count => {
                 let bytes: usize = partition.batches.range(..count).map(|batch| batch.sent_bytes).sum();

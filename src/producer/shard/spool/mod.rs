@@ -187,10 +187,10 @@ impl Shard {
 
     /// Fails the batches at the front that have passed `spool.max.age.ms`.
     fn fail_aged(&mut self, slot: usize, now: Instant) {
-        let (max_age, partition) = (self.settings.spool.max_age, &self.partitions[slot]);
+        let (Some(max_age), partition) = (self.settings.spool.max_age, &self.partitions[slot]) else { return };
         let last = partition.front_count().checked_sub(1).and_then(|last| partition.batches[last].number());
         let is_aged = |batch: &Batch| {
-            batch.opened_at + max_age <= now
+            now - batch.opened_at >= max_age
                 && batch.request.is_none()
                 && batch.number().is_some_and(|it| Some(it) <= last)
         };
