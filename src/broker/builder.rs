@@ -92,7 +92,7 @@ impl BrokerBuilder {
     }
 
     /// Adds the quirks of Azure Event Hubs (default false): it hangs up on a request of more than 1,046,528 bytes and
-    /// on ApiVersions v4, answers `acks=0`, and offers Produce v13 but no topic ids.
+    /// on ApiVersions v4, answers `acks=0`, takes no codec but gzip, and offers Produce v13 but no topic ids.
     pub fn event_hubs(mut self, on: bool) -> Self {
         self.settings.is_event_hubs = on;
         self

@@ -1,7 +1,7 @@
 //! What Azure Event Hubs does differently costs no record.
 
 use kafring::broker::{Api, Broker, Fault};
-use kafring::{Acks, Builder, Properties, Record};
+use kafring::{Acks, Builder, Compression, Properties, Record};
 
 use super::support::{Rig, TOPIC, eventually, numbered};
 use crate::gate::Gate;
@@ -52,4 +52,16 @@ fn a_batch_that_it_throttles_is_sent_again_but_another_brokers_policy_is_final()
     kafka.broker.inject(Api::Produce, POLICY_VIOLATION, 1);
     let (_producer, topic) = kafka.open(|it| it);
     assert!(topic.send(Record::new("paid")).wait().unwrap().wait().is_err());
+}
+
+#[test]
+fn a_codec_that_it_refuses_is_named_as_the_cause() {
+    let (rig, gate) = event_hubs();
+    let send = |codec| {
+        let (_producer, topic) = rig.open(|it| signed_in(it, &gate).compression(codec));
+        topic.send(Record::new([0; 1000])).wait().unwrap().wait()
+    };
+    send(Compression::Gzip).unwrap();
+    let error = send(Compression::Lz4).unwrap_err().to_string();
+    assert!(error.contains("Event Hubs takes no codec but gzip"), "{error}");
 }

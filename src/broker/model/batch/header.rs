@@ -84,7 +84,7 @@ impl Header {
         ProducerEpoch { id: self.producer_id, epoch: self.epoch }
     }
 
-    pub(super) fn codec(&self) -> i16 {
+    pub fn codec(&self) -> i16 {
         self.attributes & CODEC_MASK
     }
 

@@ -10,6 +10,7 @@ use crate::broker::model::storage::{Admission, PartitionId, Topics, UnknownProdu
 use crate::broker::model::transactions::{Coordinator, IfAbsent, Participant};
 
 const ACKS_ALL: i16 = -1;
+const GZIP: i16 = 1;
 const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
 const FIRST_VERSION_THAT_ADDS_PARTITIONS: i16 = 12;
 
@@ -75,7 +76,9 @@ impl Appender<'_> {
             return Err(MessageTooLarge.into());
         }
         let CheckedBatch { header, has_null_keys } = batch.clone()?;
-        if topic.compacted && has_null_keys {
+        if self.is_event_hubs && header.codec() > GZIP {
+            return Err(UnsupportedForMessageFormat.into());
+        } else if topic.compacted && has_null_keys {
             return Err(batch::null_key_error(bytes, &header));
         }
         let if_unknown = if self.release == Release::Kafka2_1 {
