@@ -54,7 +54,8 @@ fn ship_until_killed(servers: &str, directory: &Path, first: u64, rng: &mut fast
     let life = Duration::from_millis(rng.u64(..1200));
     thread::scope(|scope| {
         scope.spawn(move || {
-            let lines = |round: u64| String::from_iter((0..20).map(|nth| format!("{:0100}\n", first + 20 * round + nth)));
+            let lines =
+                |round: u64| String::from_iter((0..20).map(|nth| format!("{:0100}\n", first + 20 * round + nth)));
             (0..)
                 .take_while(|&round| input.write_all(lines(round).as_bytes()).is_ok())
                 .for_each(|_| thread::sleep(Duration::from_millis(5)));

@@ -29,3 +29,22 @@ fn a_snapshot_is_published_for_each_shard_and_the_client_id_stays_text() {
     }
     assert!(page.contains("# TYPE kafring_retries_total counter") && page.contains(r#"quantile="0.99""#), "{page}");
 }
+
+#[test]
+fn an_interval_has_its_own_quantiles_and_the_counters_go_on() {
+    let rig = Rig::new(IoDriver::Auto, 1, 1);
+    let (producer, topic) = rig.open(|b| b);
+    topic.send(Record::new("x")).wait().unwrap().wait().unwrap();
+    producer.flush().wait().unwrap();
+    let (snapshot, recorder) = (producer.metrics(), PrometheusBuilder::new().build_recorder());
+    let published = |publish: &dyn Fn()| {
+        metrics::with_local_recorder(&recorder, publish);
+        let page = recorder.handle().render();
+        [["latency_us", "0.99"], ["records_delivered", "_total"]].map(|[name, part]| {
+            let line = page.lines().find(|it| it.starts_with(&format!("kafring_topic_{name}")) && it.contains(part));
+            line.unwrap().rsplit(' ').next().unwrap().parse::<f64>().unwrap() > 0.0
+        })
+    };
+    assert_eq!(published(&|| snapshot.publish()), [true, true]);
+    assert_eq!(published(&|| producer.metrics().publish_since(&snapshot)), [false, true]);
+}

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use kafring::{Error, IoDriver, Properties, Record, TopicSettings};
+use kafring::{Compression, Error, IoDriver, Properties, Record, TopicSettings};
 
 use super::support::{LONG, Rig, TOPIC, eventually, on_both_drivers};
 
@@ -93,6 +93,27 @@ fn a_topic_or_a_writer_is_flushed_alone() {
     topic.try_send(Record::new(2u64)).unwrap();
     topic.flush().wait().unwrap();
     assert_eq!((rig.numbers(0), rig.broker.counts().records), (vec![1, 2], 2));
+}
+
+#[test]
+fn a_topic_has_its_own_codec_batch_size_and_wait_for_memory() {
+    let rig = Rig::new(IoDriver::Auto, 1, 1);
+    let own =
+        TopicSettings::new().compression(Compression::Lz4).batch_size(4 << 10).max_block(Duration::from_millis(7));
+    let (producer, topic) = rig.open(|b| b.linger(LONG).delivery_timeout(20 * LONG).topic_settings(TOPIC, own));
+    for topic in [&topic, &producer.topic("plain").wait().unwrap()] {
+        (0..20).for_each(|_| topic.try_send(Record::new([0; 1000]).partition(0)).unwrap());
+    }
+    producer.flush().wait().unwrap();
+    for it in &producer.metrics().topics {
+        let is_own = it.name == TOPIC;
+        assert_eq!((it.batches >= 5, it.bytes_sent < it.bytes_plain), (is_own, is_own), "{it:?}");
+    }
+
+    rig.broker.stop_node(0).unwrap();
+    let send = || topic.send(Record::new(vec![0; 100_000])).wait().err();
+    let refused = std::iter::repeat_with(send).flatten().next().unwrap();
+    assert!(refused.to_string().contains("7ms"), "{refused}");
 }
 
 #[test]

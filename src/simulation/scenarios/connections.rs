@@ -16,6 +16,7 @@ fn a_throttled_connection_pauses_without_timing_out() {
         assert!(times[8] - times[1] < ms(3020));
         let totals = scene.producer.metrics().total();
         assert_eq!((totals.throttle_ms, totals.retries, totals.connection_errors), (3000, 0, 0));
+        assert_eq!(scene.producer.metrics().brokers.iter().map(|it| it.throttle_ms).max(), Some(3000));
     });
 }
 

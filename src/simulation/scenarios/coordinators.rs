@@ -33,6 +33,20 @@ fn each_refusal_gets_its_recovery() {
 }
 
 #[test]
+fn health_tells_of_a_coordinator_that_cannot_be_reached() {
+    transactional(true).play(|scene| {
+        scene.begin().unwrap();
+        scene.deliver(0, 1);
+        assert!(scene.producer.health().coordinator.is_none());
+        scene.stop_all_nodes(3 * SECOND);
+        _ = scene.end_and_wait(Ending::Commit);
+        assert!(scene.producer.health().coordinator.is_some_and(|fault| matches!(fault.cause, Error::Connection(_))));
+        scene.run_for(20 * SECOND);
+        assert!(scene.producer.health().coordinator.is_none());
+    });
+}
+
+#[test]
 fn a_begin_that_can_never_work_gives_up_at_once() {
     for api in [Api::InitProducerId, Api::ApiVersions] {
         let mut world = World::new(&transactional(true), fastrand::Rng::with_seed(1));
