@@ -9,9 +9,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::disk::Result;
 use super::{Disk, SpoolError};
 
-/// Far smaller than a real one, so that small writes tear too.
-const SECTOR_BYTES: usize = 64;
-
 type Contents = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone, Default)]
@@ -62,7 +59,10 @@ impl DiskState {
         self.last_call.is_some_and(|last| self.calls > last)
     }
 
+    #[cfg(test)]
     pub fn cut_power(&mut self, rng: &mut fastrand::Rng) {
+        /// Far smaller than a real one, so that small writes tear too.
+        const SECTOR_BYTES: usize = 64;
         for (name, change) in self.unsynced.drain(..) {
             match (change, rng.u8(..4)) {
                 (_, 0) => {}
@@ -78,6 +78,7 @@ impl DiskState {
     }
 
     /// Flips a bit, for good.
+    #[cfg(test)]
     pub fn damage(&mut self, name: &str, offset: usize) {
         let copies = [&mut self.files, &mut self.synced].into_iter().filter_map(|files| files.get_mut(name));
         copies.filter_map(|file| file.get_mut(offset)).for_each(|byte| *byte ^= 0x10);

@@ -46,6 +46,7 @@ static void every_call_refuses(void *bad) {
     REFUSED(kafring_topic_try_send_record(bad, &record));
     REFUSED(kafring_topic_send_record(bad, &record));
     REFUSED(kafring_topic_flush(bad));
+    REFUSED(kafring_topic_sync(bad));
     REFUSED(kafring_topic_open_now(bad, "name", &topic));
     REFUSED(kafring_topic_resume(bad, 0));
     REFUSED(kafring_topic_close(bad));
