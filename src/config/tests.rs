@@ -165,7 +165,8 @@ fn every_time_may_be_javas_for_ever() {
     let times = table::all().filter(|setting| setting.name.ends_with(".ms") && setting.name != "linger.ms");
     for setting in times {
         let settings = load(format!("{}={}", setting.name, i64::MAX)).unwrap();
-        assert_eq!((setting.access.read)(&settings), Some(DURATION_MAX.as_millis().to_string()), "{}", setting.name);
+        let kept = if setting.name == "spool.max.age.ms" { i64::MAX } else { DURATION_MAX.as_millis() as i64 };
+        assert_eq!((setting.access.read)(&settings), Some(kept.to_string()), "{}", setting.name);
     }
 }
 
