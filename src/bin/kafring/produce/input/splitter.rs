@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use crate::produce::delimiter::Delimiter;
 
-const READ_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 256 << 10;
 
 #[derive(Debug, PartialEq)]
 pub enum RawRecord<'a> {

@@ -21,7 +21,8 @@ pub struct JsonLines<'a> {
     block: Block,
     lines_taken: usize,
     selection: Selection<'a>,
-    /// For each selected field, the JSON pointer below its name at the top.
+    /// For each selected field, its name at the top, and the JSON pointer below that.
+    outer_names: Vec<String>,
     pointers: Vec<&'a str>,
     limit: Limit,
     next_line: u64,
@@ -36,16 +37,26 @@ impl<'a> JsonLines<'a> {
         limit: Limit,
     ) -> io::Result<Self> {
         let selection = Selection::new(args);
-        let (outer_names, pointers) = selection.names.iter().map(|name| first_step(name)).unzip();
+        let (outer_names, pointers): (Vec<_>, _) = selection.names.iter().map(|name| first_step(name)).unzip();
         let (blocks, block) =
-            (scanner::start(input, args.delimiter.clone(), limit.bytes, outer_names)?, Block::default());
-        Ok(Self { blocks, block, lines_taken: 0, selection, pointers, limit, next_line, has_had_value: false })
+            (scanner::start(input, args.delimiter.clone(), limit.bytes, outer_names.clone())?, Block::default());
+        Ok(Self {
+            blocks,
+            block,
+            lines_taken: 0,
+            selection,
+            outer_names,
+            pointers,
+            limit,
+            next_line,
+            has_had_value: false,
+        })
     }
 }
 
 impl Reader for JsonLines<'_> {
     fn next_item(&mut self) -> Result<Option<Item<'_>>> {
-        let Block { text, lines, found } = &mut self.block;
+        let Block { text, lines, found, .. } = &mut self.block;
         let (source, content) = match lines.get_mut(self.lines_taken) {
             None => return Ok(None),
             Some(Line::TooLong) => (&[][..], self.limit.passed()),
@@ -74,8 +85,10 @@ impl Reader for JsonLines<'_> {
     }
 
     fn fill(&mut self) -> io::Result<bool> {
-        let block = self.blocks.recv().map_err(io::Error::other)??;
-        Ok(block.map(|block| (self.block, self.lines_taken) = (block, 0)).is_some())
+        let Some(block) = self.blocks.recv().map_err(io::Error::other)?? else { return Ok(false) };
+        (self.block, self.lines_taken) = (block, 0);
+        self.block.check(&self.outer_names);
+        Ok(true)
     }
 }
 

@@ -1,8 +1,9 @@
-//! Reads, splits and checks the lines on a thread of its own, since that is as much work as sending them.
+//! Reads and splits the lines on a thread of its own. To check them is twice the work of sending them, so both threads
+//! share that: this one checks a block whenever the other has enough to do.
 
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, TrySendError};
 use std::thread;
 
 use serde::de::IgnoredAny;
@@ -22,6 +23,23 @@ pub struct Block {
     pub lines: Vec<Line>,
     /// For each line, an item for each name.
     pub found: Vec<Found>,
+    is_checked: bool,
+}
+
+impl Block {
+    /// Finds each line's fields or its failure, unless that has been done.
+    pub fn check(&mut self, names: &[String]) {
+        if std::mem::replace(&mut self.is_checked, true) {
+            return;
+        }
+        self.found.resize(self.lines.len() * names.len(), None);
+        for (nth, line) in self.lines.iter_mut().enumerate() {
+            if let Line::Text(range, failure) = line {
+                let found = &mut self.found[nth * names.len()..][..names.len()];
+                *failure = check_line(&self.text[range.clone()], names, found).err().map(Box::new);
+            }
+        }
+    }
 }
 
 pub enum Line {
@@ -42,9 +60,16 @@ pub fn start(
     thread::Builder::new().name("kafring-json".into()).spawn(move || {
         let mut splitter = Splitter::new(input, &delimiter, bytes_max);
         loop {
-            let block = splitter.fill().map(|has_more| has_more.then(|| scan(&mut splitter, &names)));
+            let block = splitter.fill().map(|has_more| has_more.then(|| split(&mut splitter)));
             let is_last = !matches!(block, Ok(Some(_)));
-            if sender.send(block).is_err() || is_last {
+            let is_sent = match sender.try_send(block) {
+                Err(TrySendError::Full(mut block)) => {
+                    block.iter_mut().flatten().for_each(|block| block.check(&names));
+                    sender.send(block).is_ok()
+                }
+                sent => sent.is_ok(),
+            };
+            if !is_sent || is_last {
                 return;
             }
         }
@@ -52,30 +77,24 @@ pub fn start(
     Ok(blocks)
 }
 
-fn scan(splitter: &mut Splitter<'_, impl Read>, names: &[String]) -> Block {
-    let Block { mut text, mut lines, mut found } = Block::default();
-    text.reserve(splitter.buffered_bytes());
+fn split(splitter: &mut Splitter<'_, impl Read>) -> Block {
+    let (mut text, mut lines) = (Vec::with_capacity(splitter.buffered_bytes()), Vec::new());
     while let Some(record) = splitter.next_record() {
-        let first = found.len();
-        found.resize(first + names.len(), None);
         lines.push(match record {
             RawRecord::TooLong => Line::TooLong,
             RawRecord::Bytes(line) => {
                 // Files that were joined have a byte order mark each.
                 let line = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(line).trim_ascii();
                 text.extend_from_slice(line);
-                Line::Text(
-                    text.len() - line.len()..text.len(),
-                    check(line, names, &mut found[first..]).err().map(Box::new),
-                )
+                Line::Text(text.len() - line.len()..text.len(), None)
             }
         });
     }
-    Block { text, lines, found }
+    Block { text, lines, ..Block::default() }
 }
 
 #[inline]
-fn check(line: &[u8], names: &[String], found: &mut [Found]) -> Result<(), Failure> {
+fn check_line(line: &[u8], names: &[String], found: &mut [Found]) -> Result<(), Failure> {
     match str::from_utf8(line).map_err(|_| Failure::not_utf8())? {
         "" => Ok(()),
         json if names.is_empty() => serde_json::from_str::<IgnoredAny>(json).map(drop).map_err(explain),

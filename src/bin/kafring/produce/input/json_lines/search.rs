@@ -63,6 +63,7 @@ struct Among<'a>(&'a [String]);
 impl<'de, 'a> DeserializeSeed<'de> for Among<'a> {
     type Value = Option<&'a str>;
 
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
         from.deserialize_str(self)
     }
