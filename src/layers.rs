@@ -9,7 +9,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("protocol", &[]),
     ("accumulator", &["runtime", "protocol"]),
     ("client", &["runtime", "protocol"]),
-    ("spool", &["protocol"]),
+    ("spool", &["runtime", "protocol"]),
     ("producer", &["runtime", "protocol", "accumulator", "client", "spool"]),
     ("consumer", &["runtime", "protocol", "client"]),
     ("config", &["runtime", "protocol", "client", "producer", "consumer"]),

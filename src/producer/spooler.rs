@@ -59,9 +59,7 @@ impl Machine for Spooler {
                 ToSpooler::Close => is_closing = true,
             }
         }
-        // What the shards need for sending comes ahead of the long sync.
         let saved = if writes.is_empty() { Ok(()) } else { store.save() };
-        writes.iter().filter(|_| saved.is_ok()).for_each(|&(shard, _)| self.reply(shard, SpoolReply::Saved));
         loads.into_iter().for_each(|(shard, load)| self.load(&mut store, shard, load, now));
         if !writes.is_empty() {
             self.write(&mut store, writes, saved, now);
@@ -83,8 +81,12 @@ impl Machine for Spooler {
 
 impl Spooler {
     fn write(&self, store: &mut Store, mut writes: Vec<(usize, Entries)>, saved: Result<(), SpoolError>, now: Instant) {
+        // The shards send, and stage their next writes, while this thread waits for the sync and needs no core.
+        let mut untold: Vec<_> = writes.iter().map(|&(shard, _)| shard).filter(|_| saved.is_ok()).collect();
+        let mut tell_of_save = || untold.drain(..).for_each(|shard| self.reply(shard, SpoolReply::Saved));
         let mut all: Vec<_> = writes.iter_mut().map(|(_, entries)| entries).collect();
-        let written = self.noting_fault(saved.and_then(|()| store.append(&mut all)), now);
+        let written = self.noting_fault(saved.and_then(|()| store.append(&mut all, &mut tell_of_save)), now);
+        tell_of_save();
         self.publish(store);
         for (shard, entries) in writes {
             // A write of checkpoints alone has no part in another shard's lack of room.

@@ -29,6 +29,8 @@ pub(crate) mod sync;
 pub(crate) mod table;
 mod tasks;
 mod threads;
+#[cfg(feature = "spool")]
+pub(crate) mod writeback;
 
 pub(crate) use buffers::{Buffer, BufferPool};
 pub(crate) use driver::choose_driver;

@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{FlockOperation, flock};
@@ -13,8 +14,13 @@ use rustix::io::{Errno, pread, retry_on_intr};
 
 use super::disk::Result;
 use super::{Disk, SpoolError};
+use crate::runtime::writeback::start_writeback;
 
 const OPEN_FILES_MAX: usize = 8;
+/// The disk takes one piece of a write while the next is copied. Each ends with a page, so that none goes twice.
+const PIECE_BYTES: u64 = 1 << 20;
+/// To free a removed file of this size takes longer than to start a thread for that.
+const LARGE_FILE_BYTES: u64 = 4 << 20;
 
 pub(crate) struct Files {
     path: PathBuf,
@@ -22,6 +28,8 @@ pub(crate) struct Files {
     locked: Option<File>,
     open: BTreeMap<String, File>,
     has_new_names: bool,
+    /// It closes the last descriptor of a removed file, which is when the kernel frees that.
+    freeing: Option<JoinHandle<()>>,
 }
 
 fn failure(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> SpoolError {
@@ -41,14 +49,16 @@ impl Files {
         let directory = File::open(&path).map_err(failure("open", &path))?;
         match flock(&directory, FlockOperation::NonBlockingLockExclusive) {
             // A process that was killed may have left names that are not synced.
-            Ok(()) => Ok(Self { path, locked: Some(directory), open: BTreeMap::new(), has_new_names: true }),
+            Ok(()) => {
+                Ok(Self { path, locked: Some(directory), open: BTreeMap::new(), has_new_names: true, freeing: None })
+            }
             Err(Errno::WOULDBLOCK) => Err(SpoolError::InUse { directory: path }),
             Err(cause) => Err(failure("lock", &path)(cause.into())),
         }
     }
 
     pub fn read_only(path: &Path) -> Self {
-        Self { path: path.into(), locked: None, open: BTreeMap::new(), has_new_names: false }
+        Self { path: path.into(), locked: None, open: BTreeMap::new(), has_new_names: false, freeing: None }
     }
 
     fn with_file<T>(
@@ -73,6 +83,10 @@ impl Files {
 
     fn change(&mut self, action: &'static str, name: &str, act: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
         if self.locked.is_some() { self.with_file(action, name, act) } else { Ok(()) }
+    }
+
+    fn await_freeing(&mut self) {
+        self.freeing.take().map(JoinHandle::join);
     }
 }
 
@@ -118,7 +132,16 @@ impl Disk for Files {
     }
 
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.change("write", name, |file| file.write_all_at(bytes, offset))
+        self.change("write", name, |file| {
+            let (mut offset, mut rest) = (offset, bytes);
+            while let Some((piece, later)) = rest.split_at_checked((PIECE_BYTES - offset % PIECE_BYTES) as usize) {
+                let end = offset + piece.len() as u64;
+                file.write_all_at(piece, offset)?;
+                start_writeback(file, offset..end);
+                (offset, rest) = (end, later);
+            }
+            file.write_all_at(rest, offset)
+        })
     }
 
     fn truncate(&mut self, name: &str, length: u64) -> Result<()> {
@@ -135,18 +158,28 @@ impl Disk for Files {
     }
 
     fn remove(&mut self, name: &str) -> Result<()> {
-        self.open.remove(name);
-        let path = self.path.join(name);
-        match self.locked.as_ref().map(|_| fs::remove_file(&path)) {
-            Some(Err(cause)) if cause.kind() != io::ErrorKind::NotFound => Err(failure("remove", &path)(cause)),
-            _ => Ok(()),
+        let (path, file) = (self.path.join(name), self.open.remove(name));
+        if self.locked.is_none() {
+            return Ok(());
         }
+        let is_large = |file: &File| file.metadata().is_ok_and(|it| it.len() >= LARGE_FILE_BYTES);
+        let large = file.or_else(|| File::open(&path).ok()).filter(is_large);
+        match fs::remove_file(&path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(failure("remove", &path)(cause)),
+            _ => {}
+        }
+        if let Some(file) = large {
+            self.await_freeing();
+            self.freeing = thread::Builder::new().name("kafring-unlink".into()).spawn(|| drop(file)).ok();
+        }
+        Ok(())
     }
 }
 
 impl Drop for Files {
-    /// To close it would not do, while a forked child has a copy of the descriptor.
     fn drop(&mut self) {
+        self.await_freeing();
+        // To close it would not do, while a forked child has a copy of the descriptor.
         self.locked.iter().for_each(|directory| _ = flock(directory, FlockOperation::Unlock));
     }
 }

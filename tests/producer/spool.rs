@@ -61,6 +61,22 @@ fn a_close_leaves_what_is_undelivered_for_the_next_start(driver: IoDriver) {
 }
 
 #[test]
+fn a_flood_of_large_writes_is_delivered_and_leaves_no_file_behind_or_open() {
+    let (rig, directory) = (Rig::new(IoDriver::Auto, 1, 1), tempfile::tempdir().unwrap());
+    rig.broker.stop_node(0).unwrap();
+    let producer = rig.builder().spool(directory.path(), 80 << 20).spool_mode(SpoolMode::Durable).build().unwrap();
+    let topic = producer.topic_now(TOPIC).wait().unwrap();
+    (0..300).for_each(|number| _ = topic.send(Record::new(numbered(number, 50_000))).wait().unwrap());
+    topic.sync().wait().unwrap();
+    rig.broker.start_node(0).unwrap();
+    producer.close(LONG).wait().unwrap();
+    assert!(rig.values(0).into_iter().eq((0..300).map(|number| numbered(number, 50_000))));
+    assert_eq!(Spool::open(directory.path()).unwrap().bytes(), 0);
+    let mut open = fs::read_dir("/proc/self/fd").unwrap().filter_map(|it| fs::read_link(it.unwrap().path()).ok());
+    assert_eq!(open.find(|path| path.starts_with(directory.path())), None);
+}
+
+#[test]
 fn a_damaged_batch_is_counted_and_kept_and_those_around_it_are_sent() {
     let (rig, directory) = (Rig::new(IoDriver::Auto, 1, 1), tempfile::tempdir().unwrap());
     let open = || rig.open(|builder| builder.spool(directory.path(), 1 << 20));

@@ -40,9 +40,11 @@ pub(in crate::producer::shard) struct Spooled {
     /// After a load or a move has failed.
     pub retry_at: Option<Instant>,
 
-    pub(super) next_number: u64,
+    pub next_number: u64,
     /// Entries from this number on are being stored.
     pub(super) safe_before: u64,
+    /// Entries from this number on are ready for the write after the one that is under way.
+    pub staged_from: Option<u64>,
     /// Entries from this number on are as they were stored: whole, unsent and without a sequence.
     pub(super) listed_before: u64,
     /// Entries before this number never were in the partition's accumulator.
@@ -57,7 +59,7 @@ impl Spooled {
     pub fn new(id: PartitionId, is_durable: bool) -> Self {
         let (is_attached, awaits_partitions, sync_to, is_changed, is_unwritten, awaits_memory) = Default::default();
         let (next_number, safe_before, listed_before, restored_before, evicted, stubs, saved) = Default::default();
-        let (loading, moving, retry_at, saving) = Default::default();
+        let (loading, moving, retry_at, staged_from, saving) = Default::default();
         Self {
             id,
             is_durable,
@@ -72,6 +74,7 @@ impl Spooled {
             retry_at,
             next_number,
             safe_before,
+            staged_from,
             listed_before,
             restored_before,
             evicted,
@@ -177,11 +180,13 @@ impl Partition {
         batch.deadline.take_if(|_| spooled.evicted.is_some());
     }
 
-    /// Returns how many records have become safe.
+    /// Returns how many records have become safe. A failure takes back the staged batches too.
     pub fn note_written(&mut self, is_written: bool, now: Instant) -> u64 {
-        let (end, Some(spooled)) = (self.stored_count(), &mut self.spooled) else { return 0 };
+        let Some(spooled) = &mut self.spooled else { return 0 };
         let start = self.batches.partition_point(|batch| spooled.is_safe(batch));
-        (spooled.safe_before, spooled.saving) = (spooled.next_number, None);
+        spooled.staged_from.take_if(|_| !is_written);
+        (spooled.safe_before, spooled.saving) = (spooled.staged_from.unwrap_or(spooled.next_number), None);
+        let end = self.batches.partition_point(|batch| spooled.is_safe(batch));
         let mut records = 0;
         for batch in self.batches.range_mut(start..end) {
             batch.stored.take_if(|_| !is_written);

@@ -27,12 +27,20 @@ pub(super) struct Writes {
     pub bytes_max: usize,
     /// The slots that may have something for the next write.
     unwritten: VecDeque<usize>,
-    /// The slots in the one that is under way, and whether its checkpoints are saved.
-    under_way: Option<(Vec<usize>, bool)>,
-    buffer: Entries,
+    under_way: Option<Write>,
+    /// The entries for the next one, and a buffer for the one after.
+    next: Entries,
+    spare: Entries,
     pub pause: Option<Pause>,
     /// Why the last write with entries failed.
     fault: Option<SpoolError>,
+}
+
+struct Write {
+    slots: Vec<usize>,
+    /// It is full, so the disk is what holds the batches up, and the next write has not been staged yet.
+    wants_successor: bool,
+    has_saved_checkpoints: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -98,15 +106,20 @@ impl Shard {
     pub(super) fn start_write(&mut self, now: Instant) {
         let writes = &mut self.spool.writes;
         writes.pause.take_if(|pause| pause.until <= now);
-        if writes.is_under_way() || writes.unwritten.is_empty() || writes.pause.is_some_and(|it| !it.allows_checkpoints)
-        {
-            return;
+        match &writes.under_way {
+            _ if writes.unwritten.is_empty() || writes.pause.is_some_and(|it| !it.allows_checkpoints) => return,
+            Some(Write { wants_successor: true, has_saved_checkpoints: true, .. }) => {
+                return self.stage_next_write(now);
+            }
+            Some(_) => return,
+            None => {}
         }
-        let (mut entries, mut checkpoints, mut slots) = (std::mem::take(&mut writes.buffer), Vec::new(), Vec::new());
+        let mut entries = std::mem::replace(&mut writes.next, std::mem::take(&mut writes.spare));
+        let (mut checkpoints, mut slots) = (Vec::new(), Vec::new());
         for slot in std::mem::take(&mut writes.unwritten) {
             let Some(spooled) = self.partitions[slot].spooled.as_mut().filter(|it| it.is_unwritten) else { continue };
             spooled.is_unwritten = false;
-            let bytes_before = entries.len();
+            let (has_staged, bytes_before) = (spooled.staged_from.take().is_some(), entries.len());
             match self.spool.writes.pause.is_none() && self.must_store(slot, now) {
                 true if bytes_before < self.spool.writes.bytes_max => self.store_batches(slot, &mut entries, now),
                 // It is among the first in the next write.
@@ -115,15 +128,38 @@ impl Shard {
             }
             self.prepare_to_send(slot);
             let checkpoint = self.partitions[slot].begin_save();
-            slots.extend((checkpoint.is_some() || entries.len() > bytes_before).then_some(slot));
+            slots.extend((checkpoint.is_some() || has_staged || entries.len() > bytes_before).then_some(slot));
             checkpoints.extend(checkpoint);
         }
+        let writes = &mut self.spool.writes;
         if slots.is_empty() {
-            self.spool.writes.buffer = entries;
+            writes.spare = std::mem::replace(&mut writes.next, entries);
         } else {
-            self.spool.writes.under_way = Some((slots, false));
+            let wants_successor = entries.len() >= writes.bytes_max;
+            writes.under_way = Some(Write { slots, wants_successor, has_saved_checkpoints: false });
             self.ask_spool(SpoolRequest::Write(checkpoints, entries));
         }
+    }
+
+    /// Copies its entries while the disk works. Its checkpoints wait, since the later they are, the more can be sent.
+    fn stage_next_write(&mut self, now: Instant) {
+        let writes = &mut self.spool.writes;
+        writes.under_way.iter_mut().for_each(|write| write.wants_successor = false);
+        let (mut entries, bytes_max, count) =
+            (std::mem::take(&mut writes.next), writes.bytes_max, writes.unwritten.len());
+        for _ in 0..count {
+            let Some(&slot) = self.spool.writes.unwritten.front().filter(|_| entries.len() < bytes_max) else { break };
+            self.spool.writes.unwritten.rotate_left(1);
+            let (bytes_before, spooled) = (entries.len(), self.partitions[slot].spooled.as_ref());
+            let Some(first) = spooled.filter(|it| it.is_unwritten).map(|it| it.next_number) else { continue };
+            if self.must_store(slot, now) {
+                self.store_batches(slot, &mut entries, now);
+            }
+            if let Some(spooled) = self.partitions[slot].spooled.as_mut().filter(|_| entries.len() > bytes_before) {
+                spooled.staged_from.get_or_insert(first);
+            }
+        }
+        self.spool.writes.next = entries;
     }
 
     fn store_batches(&mut self, slot: usize, entries: &mut Entries, now: Instant) {
@@ -159,27 +195,35 @@ impl Shard {
     }
 
     pub(super) fn note_saved(&mut self, now: Instant) {
-        let Some((slots, _)) = self.spool.writes.under_way.take() else { return };
-        for &slot in &slots {
+        let Some(write) = self.spool.writes.under_way.take() else { return };
+        for &slot in &write.slots {
             self.partitions[slot].spooled.iter_mut().for_each(|spooled| spooled.note_saved());
             self.schedule(slot, now);
         }
-        self.spool.writes.under_way = Some((slots, true));
+        self.spool.writes.under_way = Some(Write { has_saved_checkpoints: true, ..write });
     }
 
     pub(super) fn note_written(&mut self, result: Result<(), SpoolError>, mut entries: Entries, now: Instant) {
-        let writes = &mut self.spool.writes;
-        let (Some((slots, is_saved)), is_written) = (writes.under_way.take(), result.is_ok()) else { return };
+        let (writes, is_written) = (&mut self.spool.writes, result.is_ok());
+        let Some(Write { mut slots, has_saved_checkpoints, .. }) = writes.under_way.take() else { return };
         // Checkpoints may have made room. But a close gives up at the first failure.
         if !is_written || !self.spool.is_leaving {
             let pause = if self.spool.is_leaving { SPOOL_CLOSE_MAX } else { RETRY_AFTER };
-            writes.pause = (!is_written).then_some(Pause { until: now + pause, allows_checkpoints: is_saved });
+            writes.pause =
+                (!is_written).then_some(Pause { until: now + pause, allows_checkpoints: has_saved_checkpoints });
         }
         if !is_written || !entries.is_empty() {
             writes.fault = result.err();
         }
+        // Their numbers follow those that have failed.
+        if !is_written && !writes.next.is_empty() {
+            writes.next.clear();
+            let is_staged =
+                |&&slot: &&usize| self.partitions[slot].spooled.as_ref().is_some_and(|it| it.staged_from.is_some());
+            slots.extend(writes.unwritten.iter().filter(is_staged));
+        }
         entries.clear();
-        writes.buffer = entries;
+        writes.spare = entries;
         for slot in slots {
             self.handle.metrics.records_spooled.add(self.partitions[slot].note_written(is_written, now));
             self.schedule(slot, now);
