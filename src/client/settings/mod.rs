@@ -35,6 +35,18 @@ pub(crate) const DURATION_MAX: Duration = Duration::from_millis(i32::MAX as u64)
 /// A backoff of 0 would never grow, and a dead broker would be dialled in a loop.
 const BACKOFF_MIN: Backoff = Backoff { first: Duration::from_millis(1), max: Duration::from_millis(20) };
 
+/// Methods of a builder, each of which stores one value in its `settings`.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $($field:ident).+ = $stored:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $value: $type) -> Self {
+            self.settings.$($field).+ = $stored;
+            self
+        }
+    )*};
+}
+pub(crate) use setters;
+
 #[derive(Clone, Debug)]
 pub(crate) struct ClientSettings {
     pub bootstrap_servers: String,

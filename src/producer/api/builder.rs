@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Producer;
 use super::assembly::Assembly;
-use crate::client::settings::{DURATION_MAX, Sasl, Tls};
+use crate::client::settings::{DURATION_MAX, Sasl, Tls, setters};
 use crate::producer::error::Error;
 use crate::producer::partitioner::{KeyHash, Keyless, Partitioner};
 use crate::producer::settings::{ProducerSettings, SpoolMode, TopicSettings};
@@ -26,16 +26,6 @@ pub struct Builder {
     pub(crate) settings: ProducerSettings,
     pub(super) partitioner: Option<Arc<dyn Partitioner>>,
     pub(super) on_delivery: Option<Callback>,
-}
-
-macro_rules! setters {
-    ($($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $($field:ident).+ = $stored:expr;)*) => {$(
-        $(#[$doc])*
-        pub fn $name(mut self, $value: $type) -> Self {
-            self.settings.$($field).+ = $stored;
-            self
-        }
-    )*};
 }
 
 impl Builder {
