@@ -38,7 +38,7 @@ use workloads::{WORKLOADS, Workload};
 #[derive(Debug, Parser)]
 #[command(name = "compare", bin_name = "cargo bench --bench compare --", after_help = workloads::list())]
 struct Options {
-    /// Runs only the workloads whose name contains one of these
+    /// Runs only the workloads with a part of their name that starts with one of these
     filters: Vec<String>,
     /// Runs only these, separated by commas
     #[arg(long, value_delimiter = ',')]
@@ -67,7 +67,8 @@ struct Options {
 
 impl Options {
     fn selects(&self, workload: &Workload) -> bool {
-        self.filters.is_empty() || self.filters.iter().any(|filter| workload.name.contains(filter))
+        let matches = |filter| format!("-{}", workload.name).contains(&format!("-{filter}"));
+        self.filters.is_empty() || self.filters.iter().any(matches)
     }
 }
 
