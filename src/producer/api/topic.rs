@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::producer::ProducerShared;
 use super::topic_flush::FailuresTold;
-use super::transaction::noting_refusal;
 use super::{Pending, Sending, Transaction, Writer};
+use crate::accumulator::Appender;
 use crate::producer::error::Error;
 use crate::producer::message::{Promise, ToShard};
 use crate::producer::send::{
-    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append_all_shared, try_append,
+    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append_all_shared, out_of_line,
+    try_append,
 };
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::batch::FailedRecord;
@@ -61,11 +62,23 @@ impl Topic {
         transaction: Option<&Transaction>,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        let sent = match self.admit(transaction) {
-            Ok(()) => try_append(self.router(), &mut &*self.shared.queues, record, None),
-            Err(refused) => Err(refused.with(&self.shared, record)),
-        };
-        noting_refusal(transaction, sent, |refused| &mut refused.error)
+        self.try_append_through(self.router(), &mut &*self.shared.queues, transaction, record)
+    }
+
+    /// The result goes straight to the caller. It has room for a whole record, so a look at it here would cost a copy.
+    #[inline(always)]
+    pub(super) fn try_append_through<'a, K: Serializer, V: Serializer, T: Acceptance>(
+        &self,
+        router: Router<'_>,
+        appender: &mut impl Appender,
+        transaction: Option<&Transaction>,
+        record: Record<'a, K, V>,
+    ) -> Result<T, SendError<Record<'a, K, V>>> {
+        let note = move |error: &mut Error| transaction.into_iter().for_each(|it| it.note_refusal(error));
+        match self.admit(transaction) {
+            Ok(()) => try_append(router, appender, record, None, note),
+            Err(refused) => out_of_line(move || Err(refused.noted(&self.shared, record, note))),
+        }
     }
 
     /// The topic's name.

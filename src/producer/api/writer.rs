@@ -10,7 +10,7 @@ use super::{Pending, Topic, Transaction};
 use crate::accumulator::ExclusiveWriter;
 use crate::producer::partitioner::StickyChoice;
 use crate::producer::send::{
-    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append, append_all_exclusive, try_append,
+    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append, append_all_exclusive,
 };
 use crate::runtime::context;
 
@@ -109,11 +109,7 @@ impl<'t> Writer<'t> {
     ) -> Result<T, SendError<Record<'a, K, V>>> {
         let Self { batches, sticky, topic, transaction } = self;
         let router = Router { sticky: Some(sticky), ..topic.router() };
-        let sent = match topic.admit(*transaction) {
-            Ok(()) => try_append(router, batches, record, None),
-            Err(refused) => Err(refused.with(&topic.shared, record)),
-        };
-        noting_refusal(*transaction, sent, |refused| &mut refused.error)
+        topic.try_append_through(router, batches, *transaction, record)
     }
 }
 

@@ -58,7 +58,8 @@ pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator
             }
             now = clock::unix_millis();
         }
-        if let Err(SendError { error, record, .. }) = try_append::<_, _, ()>(router, writer, record, Some(now)) {
+        if let Err(SendError { error, record, .. }) = try_append::<_, _, ()>(router, writer, record, Some(now), |_| ())
+        {
             return Err(SendAllError::new(error, accepted, Some(record), Vec::new(), records));
         }
         accepted += 1;

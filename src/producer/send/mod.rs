@@ -25,6 +25,6 @@ pub(super) use refused::Refused;
 pub use refused::SendError;
 pub(super) use route::{Partitioning, Router};
 pub use serializer::{InPlace, Null, Serializer};
-pub(super) use short::try_append;
+pub(super) use short::{out_of_line, try_append};
 pub(super) use unassigned::Assigner;
 pub use unmeasured::Bounded;

@@ -40,6 +40,12 @@ impl Refused {
     pub fn with<R>(self, topic: &SharedTopic, record: R) -> SendError<R> {
         SendError { error: self.tell(topic), topic: topic.name.clone(), record }
     }
+
+    pub fn noted<R>(self, topic: &SharedTopic, record: R, note: impl FnOnce(&mut Error)) -> SendError<R> {
+        let mut refused = self.with(topic, record);
+        note(&mut refused.error);
+        refused
+    }
 }
 
 impl From<Error> for Refused {

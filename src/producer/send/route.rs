@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Refused;
+use super::{Refused, out_of_line};
 use crate::accumulator::{ClaimError, ClaimRequest};
 use crate::producer::error::Error;
 use crate::producer::partitioner::{KeyHash, Keyless, Partitioner, StickyChoice, hash_key, java_hash};
@@ -73,11 +73,10 @@ impl<'a> Router<'a> {
                 java_hash(key).checked_rem(self.topic.partition_count()).map_or(Choice::Unassigned, Choice::Partition)
             }
             (Some(partition), _) if partition < self.topic.partition_count() => Choice::Partition(partition),
-            _ => Self { sticky: None, ..self }.choose_among(self.topic.partition_count(), named, key),
+            _ => out_of_line(move || self.choose_among(self.topic.partition_count(), named, key)),
         }
     }
 
-    #[inline(never)]
     pub(super) fn choose_among(self, partitions: u32, named: Option<u32>, key: Option<&[u8]>) -> Choice {
         let Self { topic, rules, .. } = self;
         if partitions == 0 {

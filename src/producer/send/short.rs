@@ -71,13 +71,14 @@ impl<'a> Prepared<'a> {
 
 pub(super) struct Closed;
 
-/// `now` is the time of day, if the caller has it.
+/// `now` is the time of day, if the caller has it. `on_refusal` may change the error.
 #[inline(always)]
 pub(crate) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
     router: Router<'_>,
     appender: &mut impl Appender,
     record: Record<'a, K, V>,
     now: Option<i64>,
+    on_refusal: impl FnOnce(&mut Error),
 ) -> Result<T, SendError<Record<'a, K, V>>> {
     // First, while there is little else to keep in registers.
     let now = now.or(record.timestamp).unwrap_or_else(clock::unix_millis);
@@ -90,19 +91,16 @@ pub(crate) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
             None => Ok(prepared.settled()),
         },
     };
-    // Copies, so that the usual path need not keep the originals in memory.
-    append_otherwise(Router { ..router }, appender, Record { ..record }, rest)
+    out_of_line(move || {
+        let settled = rest.map_err(|Closed| Refused::Error(Error::Closed));
+        let sent = settled.and_then(|settled| append(router, appender, &record, settled));
+        sent.map_err(|refused| refused.noted(router.topic, record, on_refusal))
+    })
 }
 
+/// Runs a rare path as a call that has its own copies of what it captures. Were it given references, or the values as
+/// arguments, the usual path would have to keep them in memory too.
 #[inline(never)]
-fn append_otherwise<'a, K: Serializer, V: Serializer, T: Acceptance>(
-    router: Router<'_>,
-    appender: &mut impl Appender,
-    record: Record<'a, K, V>,
-    settled: Result<Settled<'_>, Closed>,
-) -> Result<T, SendError<Record<'a, K, V>>> {
-    let settled = settled.map_err(|Closed| Refused::Error(Error::Closed));
-    settled
-        .and_then(|settled| append(router, appender, &record, settled))
-        .map_err(|refused| refused.with(router.topic, record))
+pub(crate) fn out_of_line<R>(path: impl FnOnce() -> R) -> R {
+    path()
 }
