@@ -115,3 +115,30 @@ fn a_static_leader_finds_the_partitions_that_were_added_while_it_was_away() {
         }
     }
 }
+
+#[test]
+fn a_static_member_that_restarts_between_two_cooperative_rounds_strands_no_partition() {
+    let rig = Rig::new(1, 2);
+    let join = |id| Kind::Cooperative.join(&rig, |it| it.instance_id(id));
+    let mut a = join("a");
+    settle(&mut [&mut a], &[2], 0);
+    let mut b = join("b");
+    assert!(matches!(a.event(), Event::Revoked(_)));
+    a.close(PATIENCE).wait().unwrap();
+    settle(&mut [&mut join("a"), &mut b], &[1, 1], 0);
+}
+
+#[test]
+fn metadata_that_comes_during_a_leave_assigns_nothing() {
+    let (rig, delay) = (Rig::new(1, 1), Fault::Delay(Duration::from_millis(400)));
+    let configure = |it| with(it, "metadata.max.age.ms", 100).max_poll_interval(Duration::from_secs(1));
+    let mut consumer = Kind::Incremental.join(&rig, configure);
+    assert!(matches!(consumer.event(), Event::Assigned(_)));
+    rig.broker.inject(Api::ConsumerGroupHeartbeat, delay, usize::MAX);
+    eventually(|| rig.broker.member_count(GROUP) == 0);
+    rig.broker.clear_faults();
+    std::thread::sleep(Duration::from_millis(600));
+    assert!(matches!([consumer.event(), consumer.event()], [Event::Lost(_), Event::Assigned(_)]));
+    consumer.stays_quiet();
+    assert_eq!(rig.broker.member_count(GROUP), 1);
+}

@@ -195,7 +195,8 @@ impl Run {
             .buffer_bytes(shards * pick(rng, &[64 << 10, 1 << 20]))
             .group_id(GROUP)
             .offset_reset(OffsetReset::Earliest)
-            .api_timeout(ms(2000))
+            // A commit waits for a rebalance, which may wait out the session of a static member that has closed.
+            .api_timeout(if self.checker.has_faults() { ms(2000) } else { MAX_POLL_INTERVAL })
             .session_timeout(SESSION)
             .heartbeat_interval(ms(400))
             .max_poll_interval(MAX_POLL_INTERVAL);

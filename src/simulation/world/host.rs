@@ -13,7 +13,8 @@ use crate::runtime::sync::Doorbell;
 use crate::runtime::{Event, Io, Machine, MakeMachine, SocketId};
 
 /// A machine that asks this often in a row to be polled at once, with nothing new to look at or to report, is spinning.
-const SPINS_MAX: u32 = 20;
+/// Fewer can be the steps in which a shard compresses its whole buffer.
+const SPINS_MAX: u32 = 200;
 
 pub(super) struct HostDoorbell {
     pub doorbell: Arc<Doorbell>,

@@ -54,6 +54,9 @@ pub(super) struct ClassicMember {
     /// As the leader: the partition counts by which it assigned, and the last request for metadata that is too old to
     /// compare them with.
     assigned_by: Option<(BTreeMap<String, u32>, u64)>,
+    /// As the leader, if it has held partitions back until their owners let go: when to start the second round itself.
+    /// An owner that is static may restart in between, and then does not know that it owes one.
+    follow_up_at: Option<Instant>,
     heartbeat_at: Option<Instant>,
     /// A join has gone unanswered, so a heartbeat must show that the session lasts before the next one.
     is_in_doubt: bool,
@@ -71,10 +74,16 @@ impl Member for ClassicMember {
                 let counts = context.topics.led_counts();
                 let assignor = context.settings.assignors.iter().find(|it| it.name() == self.protocol.as_str());
                 let shares = assignor.map(|&it| assignors::assign(it, applicants, &counts)).unwrap_or_default();
+                let given: usize = shares.iter().flat_map(BTreeMap::values).map(Vec::len).sum();
+                let is_partial = !shares.is_empty() && given < counts.values().map(|&count| count as usize).sum();
+                self.follow_up_at = is_partial.then(|| context.now + context.settings.session_timeout);
+                // Should this leader restart before then, wrong counts make it start that round.
+                let noted =
+                    || counts.iter().map(|(topic, &it)| (topic.clone(), if is_partial { 0 } else { it })).collect();
                 let assignments = applicants.iter().zip(shares).map(|(applicant, partitions)| {
                     // Kafka does not upgrade a group to KIP-848 while any assignment has such data.
                     let may_return = applicant.id == self.id && context.settings.instance_id.is_some();
-                    let share = Assignment { partitions, counts: may_return.then(|| counts.clone()) };
+                    let share = Assignment { partitions, counts: may_return.then(noted) };
                     let assignment = SyncGroupRequestAssignment::default().with_member_id(text(&applicant.id));
                     assignment.with_assignment(share.encode())
                 });
@@ -172,7 +181,7 @@ impl Member for ClassicMember {
             }
             None | Some(ErrorCode::REBALANCE_IN_PROGRESS) if self.can_commit() => {
                 self.heartbeat_at = Some(context.now + context.settings.heartbeat_interval);
-                if code != 0 {
+                if code != 0 || self.follow_up_at.is_some_and(|at| at <= context.now) {
                     self.rejoin(context);
                 }
                 Verdict::Alive
@@ -278,7 +287,7 @@ impl ClassicMember {
             }
         };
         (self.id, self.generation) = (joined.member_id.to_string(), Some(joined.generation_id));
-        (self.protocol, self.assigned_by) = (joined.protocol_name.unwrap_or_default(), None);
+        (self.protocol, self.assigned_by, self.follow_up_at) = (joined.protocol_name.unwrap_or_default(), None, None);
         let led: BTreeSet<_> = applicants.iter().flat_map(|it| it.subscription.topics.iter().cloned()).collect();
         let leads = !led.is_empty();
         let after = context.topics.lead(led);
@@ -290,7 +299,9 @@ impl ClassicMember {
     fn handle_sync(&mut self, assignment: &[u8], context: &mut Context<'_>) -> Result<Verdict, Malformed> {
         let Assignment { partitions, counts } = Assignment::decode(assignment)?;
         // A static leader that has come back gets its old assignment, and nobody has watched the topics meanwhile.
-        if let Some(counts) = counts.filter(|it| self.assigned_by.as_ref().is_none_or(|(known, _)| known != it)) {
+        let is_news =
+            |it: &_| self.follow_up_at.is_none() && self.assigned_by.as_ref().is_none_or(|(known, _)| known != it);
+        if let Some(counts) = counts.filter(is_news) {
             let led = counts.keys().chain(&self.joined_with).filter(|topic| is_topic_name(topic)).cloned().collect();
             self.assigned_by = Some((counts, context.topics.lead(led)));
         }

@@ -66,7 +66,9 @@ impl Membership {
     }
 
     pub fn follow(&mut self, context: &mut Context<'_>) {
+        // New metadata would give a member that leaves its last assignment again, which may be another's by then.
         if self.followed != Some(context.topics.version)
+            && !(self.is_leaving && self.member.can_commit())
             && let Some(subscribed) = context.topics.subscribed()
         {
             self.followed = Some(context.topics.version);
