@@ -22,6 +22,8 @@ const LOADED_ENTRIES_MAX: usize = 64;
 pub(super) struct Spooler {
     /// `None` once it is closed.
     pub store: Option<Store>,
+    /// Each shard's entries that have been written, and are synced in the next turn.
+    pub unsynced: Vec<(usize, Entries)>,
     pub limit: u64,
     pub mailbox: Arc<Mailbox<ToSpooler>>,
     pub shards: Shards,
@@ -35,7 +37,9 @@ impl Machine for Spooler {
     fn handle(&mut self, _: SocketId, _: Event<'_>, _: Instant, _: &mut Io) {}
 
     fn poll(&mut self, now: Instant, _: &mut Io) -> Option<Sleep> {
-        let (mut store, messages) = (self.store.take()?, self.mailbox.drain());
+        let mut store = self.store.take()?;
+        self.finish_writes(&mut store, now);
+        let messages = self.mailbox.drain();
         // Any sequence in those messages was given by this cluster.
         self.connector.cluster_id.first_seen().into_iter().for_each(|id| store.set_cluster(id));
         let (mut writes, mut loads, mut is_closing) = (Vec::new(), Vec::new(), false);
@@ -62,14 +66,15 @@ impl Machine for Spooler {
         let saved = if writes.is_empty() { Ok(()) } else { store.save() };
         loads.into_iter().for_each(|(shard, load)| self.load(&mut store, shard, load, now));
         if !writes.is_empty() {
-            self.write(&mut store, writes, saved, now);
+            self.start_writes(&mut store, writes, saved, now);
         }
         if is_closing {
+            self.finish_writes(&mut store, now);
             _ = self.noting_fault(store.close(), now);
             return None;
         }
         self.store = Some(store);
-        Some(Sleep { until: None, wake_on: WakeOn::AnyWork })
+        Some(Sleep { until: (!self.unsynced.is_empty()).then_some(now), wake_on: WakeOn::AnyWork })
     }
 
     fn stop(&mut self, is_orderly: bool, _: Instant) {
@@ -80,13 +85,39 @@ impl Machine for Spooler {
 }
 
 impl Spooler {
-    fn write(&self, store: &mut Store, mut writes: Vec<(usize, Entries)>, saved: Result<(), SpoolError>, now: Instant) {
-        // The shards send, and stage their next writes, while this thread waits for the sync and needs no core.
-        let mut untold: Vec<_> = writes.iter().map(|&(shard, _)| shard).filter(|_| saved.is_ok()).collect();
-        let mut tell_of_save = || untold.drain(..).for_each(|shard| self.reply(shard, SpoolReply::Saved));
+    fn start_writes(
+        &mut self,
+        store: &mut Store,
+        mut writes: Vec<(usize, Entries)>,
+        saved: Result<(), SpoolError>,
+        now: Instant,
+    ) {
         let mut all: Vec<_> = writes.iter_mut().map(|(_, entries)| entries).collect();
-        let written = self.noting_fault(saved.and_then(|()| store.append(&mut all, &mut tell_of_save)), now);
-        tell_of_save();
+        let written = saved.clone().and_then(|()| store.start_append(&mut all));
+        // The shards send, and stage their next writes, while this thread waits for the sync and needs no core.
+        writes.iter().filter(|_| saved.is_ok()).for_each(|&(shard, _)| self.reply(shard, SpoolReply::Saved));
+        match written {
+            Ok(()) => self.unsynced = writes,
+            failed => self.answer_writes(store, writes, failed, now),
+        }
+    }
+
+    fn finish_writes(&mut self, store: &mut Store, now: Instant) {
+        let writes = std::mem::take(&mut self.unsynced);
+        if !writes.is_empty() {
+            let synced = store.finish_append(&Vec::from_iter(writes.iter().map(|(_, entries)| entries)));
+            self.answer_writes(store, writes, synced, now);
+        }
+    }
+
+    fn answer_writes(
+        &self,
+        store: &Store,
+        writes: Vec<(usize, Entries)>,
+        written: Result<(), SpoolError>,
+        now: Instant,
+    ) {
+        let written = self.noting_fault(written, now);
         self.publish(store);
         for (shard, entries) in writes {
             // A write of checkpoints alone has no part in another shard's lack of room.

@@ -26,7 +26,7 @@ fn append(store: &mut Store, index: u32, numbers: std::ops::Range<u64>, value: &
         let tags = [StoredTag { index: 0, token: Some(number), deadline: None }];
         entries.push(head, &tags, crc::append(0, &plain), |out| out.extend_from_slice(&plain));
     }
-    store.append(&mut [&mut entries], || ())
+    store.start_append(&mut [&mut entries]).and_then(|()| store.finish_append(&[&entries]))
 }
 
 fn tokens(store: &mut Store) -> Vec<u64> {

@@ -101,7 +101,17 @@ impl Assembly {
             let ((settings, connector, control), shards, status) =
                 (parts(), shared.shards.clone(), shared.status.clone());
             let limit = settings.spool.limit as u64;
-            let spooler = Spooler { store: None, limit, mailbox, shards, control, connector, status, clock };
+            let spooler = Spooler {
+                store: None,
+                unsynced: Vec::new(),
+                limit,
+                mailbox,
+                shards,
+                control,
+                connector,
+                status,
+                clock,
+            };
             spooler.publish(&store);
             Box::new(move || Box::new(Spooler { store: Some(store), ..spooler }))
         });

@@ -11,9 +11,9 @@ const SEGMENT_DIVISOR: u64 = 16;
 const SEGMENT_BYTES_MAX: u64 = 64 << 20;
 
 impl Store {
-    /// Saves the checkpoints, and then writes all these with one sync, or none of them. `before_sync` is called if it
-    /// comes to that.
-    pub fn append(&mut self, all: &mut [&mut Entries], before_sync: impl FnOnce()) -> Result<()> {
+    /// Saves the checkpoints, and then writes all these or none of them. If it succeeds, the next call must be
+    /// [`Self::finish_append`].
+    pub fn start_append(&mut self, all: &mut [&mut Entries]) -> Result<()> {
         let bytes: u64 = all.iter().map(|entries| entries.len() as u64).sum();
         let is_full =
             |store: &Self| !store.segments.is_empty() && store.segments.values().sum::<u64>() + bytes > store.limit;
@@ -24,7 +24,7 @@ impl Store {
         match bytes {
             0 => Ok(()),
             _ if is_full(self) => Err(SpoolError::Full { limit: self.limit }),
-            _ => self.write(all, before_sync),
+            _ => self.write(all),
         }
     }
 
@@ -35,7 +35,8 @@ impl Store {
             (outline.head.number, self.next_number) = (self.next_number, self.next_number + 1);
         }
         self.save_with(Some(self.end()))?;
-        self.write(&mut [copies], || ())?;
+        self.write(&mut [copies])?;
+        self.finish_append(&[copies])?;
         self.set_checkpoint(source, checkpoint);
         // There is no way back, since a save that fails may have taken effect. None of the copies is sent, and no
         // original removed, before one has succeeded.
@@ -48,7 +49,7 @@ impl Store {
         Position { segment: self.active, offset: self.segments.get(&self.active).copied().unwrap_or(0) }
     }
 
-    fn write(&mut self, all: &mut [&mut Entries], before_sync: impl FnOnce()) -> Result<()> {
+    fn write(&mut self, all: &mut [&mut Entries]) -> Result<()> {
         let (start, name) = (self.end(), segment::name(self.active));
         if all.iter().all(|entries| entries.is_empty()) {
             return Ok(());
@@ -58,16 +59,25 @@ impl Store {
             self.disk.write(&name, position.offset, entries.place(position))?;
             Ok(position.plus(entries.len() as u64))
         });
-        before_sync();
-        if let Err(error) = written.and_then(|_| self.disk.sync(&name)) {
-            self.failed_write = Some(start);
-            _ = self.undo_failed_write();
-            self.segments.insert(self.active, start.offset);
-            self.close_segment();
-            _ = self.save();
-            return Err(error);
+        written.map(drop).inspect_err(|_| self.abandon_write())
+    }
+
+    fn abandon_write(&mut self) {
+        let start = self.end();
+        self.failed_write = Some(start);
+        _ = self.undo_failed_write();
+        self.segments.insert(self.active, start.offset);
+        self.close_segment();
+        _ = self.save();
+    }
+
+    /// Makes the entries that have just been written last, with one sync, or none of them.
+    pub fn finish_append(&mut self, all: &[&Entries]) -> Result<()> {
+        if all.iter().all(|entries| entries.is_empty()) {
+            return Ok(());
         }
-        let mut offset = start.offset;
+        self.disk.sync(&segment::name(self.active)).inspect_err(|_| self.abandon_write())?;
+        let mut offset = self.end().offset;
         for outline in all.iter().flat_map(|entries| &entries.outlines) {
             // The state files grow for a new partition while the disk has room.
             self.is_saved &= self.queues.contains_key(&outline.head.partition);
