@@ -56,6 +56,7 @@ impl Machine for Spooler {
                 }
                 ToSpooler::Request(shard, SpoolRequest::Write(checkpoints, entries)) => {
                     checkpoints.into_iter().for_each(|(partition, it)| store.set_checkpoint(&partition, it));
+                    store.expect(&entries);
                     writes.push((shard, entries));
                 }
                 ToSpooler::Request(shard, SpoolRequest::Load(load)) => loads.push((shard, load)),
@@ -112,12 +113,13 @@ impl Spooler {
 
     fn answer_writes(
         &self,
-        store: &Store,
+        store: &mut Store,
         writes: Vec<(usize, Entries)>,
         written: Result<(), SpoolError>,
         now: Instant,
     ) {
         let written = self.noting_fault(written, now);
+        store.stop_expecting();
         self.publish(store);
         for (shard, entries) in writes {
             // A write of checkpoints alone has no part in another shard's lack of room.

@@ -14,8 +14,16 @@ fn open(disk: &MemoryDisk, limit: u64) -> Store {
     Store::open(Box::new(disk.clone()), limit).unwrap()
 }
 
-/// One record in each, whose token is its entry's number.
 fn append(store: &mut Store, index: u32, numbers: std::ops::Range<u64>, value: &[u8]) -> Result<(), SpoolError> {
+    write(store, entries(index, numbers, value))
+}
+
+fn write(store: &mut Store, mut entries: Entries) -> Result<(), SpoolError> {
+    store.start_append(&mut [&mut entries]).and_then(|()| store.finish_append(&[&entries]))
+}
+
+/// One record in each, whose token is its entry's number.
+fn entries(index: u32, numbers: std::ops::Range<u64>, value: &[u8]) -> Entries {
     let (mut entries, mut plain) = (Entries::default(), Vec::new());
     let fields = RecordFields { key: None, value_bytes: Some(value.len()), headers: &[] };
     fields.put_with(value, Placement::new(fields.content_bytes(), 0, 0), &mut plain);
@@ -26,7 +34,7 @@ fn append(store: &mut Store, index: u32, numbers: std::ops::Range<u64>, value: &
         let tags = [StoredTag { index: 0, token: Some(number), deadline: None }];
         entries.push(head, &tags, crc::append(0, &plain), |out| out.extend_from_slice(&plain));
     }
-    store.start_append(&mut [&mut entries]).and_then(|()| store.finish_append(&[&entries]))
+    entries
 }
 
 fn tokens(store: &mut Store) -> Vec<u64> {
@@ -36,6 +44,17 @@ fn tokens(store: &mut Store) -> Vec<u64> {
 fn finish(store: &mut Store, index: u32, next: u64) {
     store.set_checkpoint(&partition(index), Checkpoint { parts: Vec::new(), next });
     store.save().unwrap();
+}
+
+#[test]
+fn entries_that_their_own_checkpoint_has_passed_stay_finished() {
+    let disk = MemoryDisk::default();
+    let (mut store, staged) = (open(&disk, 1 << 20), entries(0, 0..3, b"sent from memory"));
+    store.expect(&staged);
+    finish(&mut store, 0, 2);
+    write(&mut store, staged).unwrap();
+    store.stop_expecting();
+    assert_eq!([tokens(&mut store), tokens(&mut open(&disk, 1 << 20))], [[2], [2]]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //!    without its sequence.
 //! 2. A segment is removed only after a saved state has said that all its entries are finished.
 //! 3. A segment is never appended to after a failure or a restart, so only its end can be torn.
+//! 4. A checkpoint is forgotten only when no entry that it has passed is in a segment, or on its way to one.
 
 mod reading;
 mod records;
@@ -21,7 +22,7 @@ use super::disk::Result;
 use super::queue::{Queue, Totals};
 use super::segment::{self, Position};
 use super::state::{State, StateFiles};
-use super::{Checkpoint, Disk, PartitionId};
+use super::{Checkpoint, Disk, Entries, PartitionId};
 
 pub(crate) struct Store {
     disk: Box<dyn Disk>,
@@ -38,6 +39,8 @@ pub(crate) struct Store {
     /// Higher than any entry's number.
     next_number: u64,
     is_saved: bool,
+    /// Those that have entries on their way. A checkpoint may have passed these already, and must outlast them.
+    expected: BTreeSet<PartitionId>,
     /// Where one began that has not been undone.
     failed_write: Option<Position>,
     damaged: u64,
@@ -77,6 +80,16 @@ impl Store {
         }
     }
 
+    /// Call it before the checkpoints that come with them are saved.
+    pub fn expect(&mut self, entries: &Entries) {
+        self.expected.extend(entries.heads().map(|head| head.partition.clone()));
+    }
+
+    /// They have been written, or have failed.
+    pub fn stop_expecting(&mut self) {
+        self.expected.clear();
+    }
+
     /// Another cluster may give an earlier producer's id to this one, and then take its batches for repeats.
     pub fn set_cluster(&mut self, id: &str) {
         if self.cluster_id.replace(id.into()).is_some_and(|before| before != id) {
@@ -103,7 +116,11 @@ impl Store {
             unneeded.remove(&run.segment);
         }
         let first_segment = self.segments.keys().find(|it| !unneeded.contains_key(it)).map_or(self.active, |&it| it);
-        self.queues.retain(|_, queue| !queue.checkpoint.parts.is_empty() || queue.last_segment >= Some(first_segment));
+        self.queues.retain(|id, queue| {
+            !queue.checkpoint.parts.is_empty()
+                || queue.last_segment >= Some(first_segment)
+                || self.expected.contains(id)
+        });
         let checkpoints = self.queues.iter().map(|(id, queue)| (id.clone(), queue.checkpoint.clone())).collect();
         let state = State {
             first_segment,

@@ -39,6 +39,7 @@ impl Store {
             active: used.max().map_or(0, |last| last + 1).max(first_segment).max(next_segment),
             next_number: 0,
             is_saved: segments.is_empty(),
+            expected: Default::default(),
             failed_write: None,
             damaged: has_lost_state.into(),
         };

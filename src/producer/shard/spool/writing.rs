@@ -152,7 +152,8 @@ impl Shard {
             self.spool.writes.unwritten.rotate_left(1);
             let (bytes_before, spooled) = (entries.len(), self.partitions[slot].spooled.as_ref());
             let Some(first) = spooled.filter(|it| it.is_unwritten).map(|it| it.next_number) else { continue };
-            if self.must_store(slot, now) {
+            // The checkpoint of a move would get there ahead of entries that it has passed.
+            if self.partitions[slot].index != UNASSIGNED && self.must_store(slot, now) {
                 self.store_batches(slot, &mut entries, now);
             }
             if let Some(spooled) = self.partitions[slot].spooled.as_mut().filter(|_| entries.len() > bytes_before) {
