@@ -58,6 +58,20 @@ fn entries_that_their_own_checkpoint_has_passed_stay_finished() {
 }
 
 #[test]
+fn no_power_cut_brings_back_a_failed_write_whose_undoing_failed_at_first() {
+    for seed in 0..40 {
+        let disk = MemoryDisk::default();
+        let mut store = open(&disk, 1 << 20);
+        let sync = disk.state().calls + 1;
+        disk.state().failing_calls = sync..sync + 2;
+        append(&mut store, 0, 0..3, b"failed").unwrap_err();
+        append(&mut store, 1, 3..4, b"safe").unwrap();
+        disk.state().cut_power(&mut fastrand::Rng::with_seed(seed));
+        assert_eq!(tokens(&mut open(&disk, 1 << 20)), [3], "seed {seed}");
+    }
+}
+
+#[test]
 fn any_damaged_byte_costs_its_own_batch_alone_and_is_kept_aside() {
     for is_closed in [false, true] {
         let whole = MemoryDisk::default();

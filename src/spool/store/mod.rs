@@ -110,7 +110,10 @@ impl Store {
     }
 
     fn save_with(&mut self, void_from: Option<Position>) -> Result<()> {
+        // A removal is not synced, so it is no way to undo a write.
+        _ = self.undo_failed_write();
         let mut unneeded: BTreeMap<_, _> = self.segments.range(..self.active).collect();
+        self.failed_write.inspect(|position| _ = unneeded.remove(&position.segment));
         let mut runs = self.queues.values().flat_map(|queue| &queue.runs);
         while let Some(run) = runs.next().filter(|_| !unneeded.is_empty()) {
             unneeded.remove(&run.segment);
@@ -131,7 +134,7 @@ impl Store {
         };
         self.is_saved = false;
         self.state_files.write(&mut *self.disk, &state)?;
-        self.is_saved = void_from.is_none();
+        self.is_saved = void_from.is_none() && self.failed_write.is_none();
         unneeded.into_keys().copied().collect::<Vec<_>>().into_iter().for_each(|segment| self.remove_segment(segment));
         Ok(())
     }
