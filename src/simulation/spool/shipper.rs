@@ -158,6 +158,9 @@ impl Shipper {
         let Some((topic, _)) = self.process.as_mut().and_then(|process| process.topics.remove(name)) else { return };
         world.trace(format_args!("close {name}"));
         // It waits for deliveries, for as long as those take.
+        let faults_left = world.faults_until.saturating_sub(world.now());
+        // A process that crashes meanwhile must not run on.
+        self.wait(world, faults_left, |_| false);
         world.heal();
         self.wait_for(world, topic.close());
     }
