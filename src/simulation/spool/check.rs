@@ -178,7 +178,10 @@ pub(super) fn all(world: &World, plan: &Plan, ledger: &Ledger) -> Vec<&'static s
         };
         assert!(fate.places.iter().all(is_true) || is_misled, "record {number} is at {places:?}: {fate:?}");
         // Only a fault that makes a leader refuse a true retry can excuse a repeat.
-        let is_announced = fate.is_possible_repeat || fate.failures.iter().any(DeliveryError::possibly_written);
+        // A batch that is damaged before it has been told of is reported as possibly written, but without its records.
+        let is_announced = fate.is_possible_repeat
+            || fate.failures.iter().any(DeliveryError::possibly_written)
+            || fate.is_damaged && fate.places.is_empty();
         let may_repeat =
             ledger.may_be_forgotten || (plan.severity == Severity::Harsh || ledger.has_restarts) && is_announced;
         assert!(places.len() <= 1 || may_repeat, "record {number} is at {places:?}: {fate:?}");
