@@ -23,6 +23,8 @@ pub(super) struct Ledger {
     pub has_restarts: bool,
     /// Leaders call sequences out of order that are not, and a probe believes them.
     pub has_false_refusals: bool,
+    /// A process has started on a spool with damaged batches, which leave gaps in the sequences.
+    has_gaps: bool,
     /// A callback's panic would be caught.
     complaints: Vec<String>,
 }
@@ -120,9 +122,10 @@ impl Ledger {
     }
 
     /// All that is safe and has no outcome must be on the disk, for a process that starts now.
-    pub fn check_disk(&self, disk: &MemoryDisk) {
+    pub fn check_disk(&mut self, disk: &MemoryDisk) {
         let mut store = Store::open(Box::new(MemoryDisk::with_files(disk.state().files.clone())), u64::MAX).unwrap();
         let waiting = BTreeSet::from_iter(store.records().map(|record| number_of(record.unwrap().timestamp)));
+        self.has_gaps |= store.usage().damaged > 0;
         for (number, fate) in self.records.iter().enumerate().filter(|(_, it)| it.is_safe && !it.is_damaged) {
             let has_outcome = !fate.places.is_empty() || !fate.failures.is_empty();
             assert!(has_outcome || waiting.contains(&number), "record {number} is not in the spool: {fate:?}");
@@ -148,6 +151,14 @@ fn is_its_own_fault(error: &DeliveryError) -> bool {
         Error::TimedOut { setting, .. } => *setting == "spool.max.age.ms",
         cause => matches!(cause, Error::Expired { .. } | Error::InvalidPartition { .. }),
     }
+}
+
+/// Whether a leader has read a batch only after its retry from a later connection. Behind a gap it refuses the retry,
+/// which gets a new sequence; and then the late requests fill the gap, and the batch is written again.
+fn has_late_batch(world: &World, partition: u32) -> bool {
+    let all = world.seen.iter().flat_map(|seen| seen.batches().into_iter().map(|batch| (batch, seen.socket)));
+    let all = Vec::from_iter(all.filter(|(batch, _)| batch.partition == partition as i32));
+    (0..all.len()).any(|nth| all[..nth].iter().any(|&(batch, socket)| batch == all[nth].0 && socket > all[nth].1))
 }
 
 /// Returns the hard cases that the run has met.
@@ -182,9 +193,15 @@ pub(super) fn all(world: &World, plan: &Plan, ledger: &Ledger) -> Vec<&'static s
         let is_announced = fate.is_possible_repeat
             || fate.failures.iter().any(DeliveryError::possibly_written)
             || fate.is_damaged && fate.places.is_empty();
-        let may_repeat =
-            ledger.may_be_forgotten || (plan.severity == Severity::Harsh || ledger.has_restarts) && is_announced;
-        assert!(places.len() <= 1 || may_repeat, "record {number} is at {places:?}: {fate:?}");
+        let may_be_refused = || {
+            plan.severity == Severity::Harsh
+                || ledger.has_restarts
+                || ledger.has_gaps && has_late_batch(world, places[0].0)
+        };
+        assert!(
+            places.len() <= 1 || ledger.may_be_forgotten || is_announced && may_be_refused(),
+            "record {number} is at {places:?}: {fate:?}"
+        );
         let is_denied = fate.failures.iter().any(|it| !it.possibly_written()) && !fate.may_be_retried;
         assert!(
             places.is_empty() || !is_denied || ledger.may_be_forgotten,

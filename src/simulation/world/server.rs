@@ -110,7 +110,7 @@ impl World {
             }
             let request = Request::decode(frame.clone(), self.cluster.checks(), millis(self.now), &mut Vec::new());
             let request = request.expect("the producer's requests are well formed");
-            let seen = Seen { at: self.now, node, api: request.api, version: request.version, frame };
+            let seen = Seen { at: self.now, node, socket, api: request.api, version: request.version, frame };
             self.seen.push(seen.clone());
             self.after(slowness, move |world| {
                 let api = seen.api;

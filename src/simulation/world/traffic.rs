@@ -14,6 +14,8 @@ use crate::broker::model::{Api, NodeId, Outcome};
 pub(in crate::simulation) struct Seen {
     pub at: Duration,
     pub node: NodeId,
+    /// Later connections have higher numbers.
+    pub socket: usize,
     pub api: Api,
     pub version: i16,
     /// Without its length.
