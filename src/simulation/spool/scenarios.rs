@@ -190,6 +190,21 @@ fn a_durable_batch_is_on_disk_before_it_is_sent() {
 }
 
 #[test]
+fn a_full_disk_is_tried_again_only_after_a_pause() {
+    let mut scene = Scene::new(|builder| builder.spool_mode(SpoolMode::Durable));
+    let used = scene.shipper.disk.state().bytes_in("");
+    scene.shipper.disk.state().capacity = Some(used);
+    assert_eq!(scene.send(ORDERS, 5), 0);
+    let before = scene.shipper.disk.state().calls;
+    scene.world.run_for(ms(1000));
+    let calls = scene.shipper.disk.state().calls - before;
+    assert!((4..100).contains(&calls), "{calls} writes and syncs");
+    scene.shipper.disk.state().capacity = None;
+    scene.world.run_for(ms(300));
+    assert_eq!(scene.world.log((ORDERS, 0)).records.len(), 6);
+}
+
+#[test]
 fn a_leader_that_has_restarted_gets_no_repeats_after_a_crash() {
     for written in 1..=5 {
         let mut scene = Scene::new(|builder| builder.spool_mode(SpoolMode::Durable).batch_size(0).linger(ms(0)));
@@ -246,8 +261,7 @@ fn an_earlier_producers_batch_lets_no_first_batch_be_overtaken() {
     scene.stop_cluster(ms(500));
     scene.shipper.keep_running(&mut scene.world);
     assert_eq!(scene.send(ORDERS, 4), 0);
-    let requests = scene.world.seen.len();
-    assert!(scene.world.run_until(ms(5000), |world| world.seen[requests..].iter().any(|it| it.api == Api::Produce)));
+    scene.world.inject(ClusterFault::Request(Api::Produce, Fault::Pass, 1));
     scene.world.inject(ClusterFault::Request(Api::Produce, Fault::Error(19), 1));
     scene.world.run_for(ms(2000));
     assert_eq!(scene.finish(), (7, None));

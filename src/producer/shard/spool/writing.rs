@@ -207,11 +207,13 @@ impl Shard {
     pub(super) fn note_written(&mut self, result: Result<(), SpoolError>, mut entries: Entries, now: Instant) {
         let (writes, is_written) = (&mut self.spool.writes, result.is_ok());
         let Some(Write { mut slots, has_saved_checkpoints, .. }) = writes.under_way.take() else { return };
-        // Checkpoints may have made room. But a close gives up at the first failure.
-        if !is_written || !self.spool.is_leaving {
+        if !is_written {
+            // A close gives up at the first failure.
             let pause = if self.spool.is_leaving { SPOOL_CLOSE_MAX } else { RETRY_AFTER };
-            writes.pause =
-                (!is_written).then_some(Pause { until: now + pause, allows_checkpoints: has_saved_checkpoints });
+            writes.pause = Some(Pause { until: now + pause, allows_checkpoints: has_saved_checkpoints });
+        } else if matches!(writes.fault, Some(SpoolError::Full { .. })) {
+            // The checkpoints may have made room.
+            writes.pause.take_if(|_| !self.spool.is_leaving);
         }
         if !is_written || !entries.is_empty() {
             writes.fault = result.err();
