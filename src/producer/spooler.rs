@@ -93,11 +93,10 @@ impl Spooler {
         saved: Result<(), SpoolError>,
         now: Instant,
     ) {
-        let mut all: Vec<_> = writes.iter_mut().map(|(_, entries)| entries).collect();
-        let written = saved.clone().and_then(|()| store.start_append(&mut all));
-        // The shards send, and stage their next writes, while this thread waits for the sync and needs no core.
+        // The shards send, and stage their next writes, while this thread waits for the disk and needs no core.
         writes.iter().filter(|_| saved.is_ok()).for_each(|&(shard, _)| self.reply(shard, SpoolReply::Saved));
-        match written {
+        let mut all: Vec<_> = writes.iter_mut().map(|(_, entries)| entries).collect();
+        match saved.and_then(|()| store.start_append(&mut all)) {
             Ok(()) => self.unsynced = writes,
             failed => self.answer_writes(store, writes, failed, now),
         }

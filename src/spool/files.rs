@@ -12,6 +12,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::{Errno, pread, retry_on_intr};
 
+use super::direct::{DIRECT_BYTES_MIN, DirectWriter};
 use super::disk::Result;
 use super::{Disk, SpoolError};
 use crate::runtime::writeback::start_writeback;
@@ -28,12 +29,25 @@ pub(crate) struct Files {
     locked: Option<File>,
     open: BTreeMap<String, File>,
     has_new_names: bool,
+    direct: DirectWriter,
+    /// Entries have been read back since the last were written. So the next are likely to be, and belong in the cache.
+    has_read: bool,
     /// It closes the last descriptor of a removed file, which is when the kernel frees that.
     freeing: Option<JoinHandle<()>>,
 }
 
 fn failure(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> SpoolError {
     move |cause| SpoolError::Io { action, path: path.into(), cause: cause.into() }
+}
+
+fn write_through_cache(file: &File, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+    while let Some((piece, later)) = bytes.split_at_checked((PIECE_BYTES - offset % PIECE_BYTES) as usize) {
+        let end = offset + piece.len() as u64;
+        file.write_all_at(piece, offset)?;
+        start_writeback(file, offset..end);
+        (offset, bytes) = (end, later);
+    }
+    file.write_all_at(bytes, offset)
 }
 
 impl Files {
@@ -48,17 +62,20 @@ impl Files {
         }
         let directory = File::open(&path).map_err(failure("open", &path))?;
         match flock(&directory, FlockOperation::NonBlockingLockExclusive) {
-            // A process that was killed may have left names that are not synced.
-            Ok(()) => {
-                Ok(Self { path, locked: Some(directory), open: BTreeMap::new(), has_new_names: true, freeing: None })
-            }
+            Ok(()) => Ok(Self::new(path, Some(directory))),
             Err(Errno::WOULDBLOCK) => Err(SpoolError::InUse { directory: path }),
             Err(cause) => Err(failure("lock", &path)(cause.into())),
         }
     }
 
     pub fn read_only(path: &Path) -> Self {
-        Self { path: path.into(), locked: None, open: BTreeMap::new(), has_new_names: false, freeing: None }
+        Self::new(path.into(), None)
+    }
+
+    fn new(path: PathBuf, locked: Option<File>) -> Self {
+        let (open, direct, has_read, freeing) = Default::default();
+        // A process that was killed may have left names that are not synced.
+        Self { path, locked, open, has_new_names: true, direct, has_read, freeing }
     }
 
     fn with_file<T>(
@@ -117,6 +134,7 @@ impl Disk for Files {
         {
             return Ok(Vec::new());
         }
+        self.has_read = true;
         self.with_file("read", name, |file| {
             let length = (range.end - range.start) as usize;
             let mut bytes = Vec::with_capacity(length);
@@ -132,16 +150,14 @@ impl Disk for Files {
     }
 
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.change("write", name, |file| {
-            let (mut offset, mut rest) = (offset, bytes);
-            while let Some((piece, later)) = rest.split_at_checked((PIECE_BYTES - offset % PIECE_BYTES) as usize) {
-                let end = offset + piece.len() as u64;
-                file.write_all_at(piece, offset)?;
-                start_writeback(file, offset..end);
-                (offset, rest) = (end, later);
-            }
-            file.write_all_at(rest, offset)
-        })
+        let is_direct = bytes.len() >= DIRECT_BYTES_MIN && !std::mem::take(&mut self.has_read);
+        let mut direct = std::mem::take(&mut self.direct);
+        let written = self.change("write", name, |file| {
+            let count = if is_direct { direct.write(file, offset, bytes)? } else { 0 };
+            write_through_cache(file, offset + count as u64, &bytes[count..])
+        });
+        self.direct = direct;
+        written
     }
 
     fn truncate(&mut self, name: &str, length: u64) -> Result<()> {
@@ -182,4 +198,22 @@ impl Drop for Files {
         // To close it would not do, while a forked child has a copy of the descriptor.
         self.locked.iter().for_each(|directory| _ = flock(directory, FlockOperation::Unlock));
     }
+}
+
+#[cfg(test)]
+#[test]
+fn writes_of_any_length_at_any_offset_are_read_back() {
+    let (directory, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let (mut files, mut all) = (Files::lock(directory.path()).unwrap(), Vec::new());
+    let lengths = [DIRECT_BYTES_MIN, 1, DIRECT_BYTES_MIN, DIRECT_BYTES_MIN + 4095, 13 << 20, 77, (6 << 20) + 9000];
+    for (length, reads) in [false, true].into_iter().flat_map(|reads| lengths.map(|length| (length, reads))) {
+        let start = all.len();
+        all.resize(start + length, 0);
+        rng.fill(&mut all[start..]);
+        files.write("file", start as u64, &all[start..]).unwrap();
+        if reads {
+            assert!(files.read("file", start as u64..all.len() as u64 + 1).unwrap() == all[start..]);
+        }
+    }
+    assert!(fs::read(directory.path().join("file")).unwrap() == all);
 }

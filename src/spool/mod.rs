@@ -5,8 +5,10 @@
 //! |---|---|
 //! | `entry`, `state`, `segment` | The format: a batch; how far each partition has come; a file of batches |
 //! | `store/` | What is where, and the order of writes and syncs that makes a crash harmless |
-//! | `disk`, `files` | All that the store needs of a file system, and the real one |
+//! | `disk`, `files`, `direct` | All that the store needs of a file system, and the real one |
 
+#[cfg(feature = "spool")]
+mod direct;
 mod disk;
 mod encoding;
 mod entry;
