@@ -10,19 +10,23 @@ pub struct ShardId {
     pub index: usize,
 }
 
+/// What a send asks for. In a shared library, each thread-local variable costs a call to find.
+struct ForSends {
+    first_shard: Cell<Option<ShardId>>,
+    number: Cell<Option<usize>>,
+}
+
 thread_local! {
     /// A user's executor can host several shards.
     static SHARDS: RefCell<Vec<ShardId>> = const { RefCell::new(Vec::new()) };
-    /// The first of those, where a send finds it cheaply.
-    static FIRST_SHARD: Cell<Option<ShardId>> = const { Cell::new(None) };
+    static FOR_SENDS: ForSends = const { ForSends { first_shard: Cell::new(None), number: Cell::new(None) } };
     static REASONS_NOT_TO_BLOCK: Cell<u32> = const { Cell::new(0) };
-    static NUMBER: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// Which of `runtime`'s shards runs on this thread.
 #[inline]
 pub fn shard_of(runtime: u64) -> Option<usize> {
-    let first = FIRST_SHARD.get()?;
+    let first = FOR_SENDS.with(|it| it.first_shard.get())?;
     if first.runtime == runtime { Some(first.index) } else { search_shards(runtime) }
 }
 
@@ -36,16 +40,16 @@ fn change_shards(change: impl FnOnce(&mut Vec<ShardId>)) {
         change(&mut shards.borrow_mut());
         shards.borrow().first().copied()
     });
-    FIRST_SHARD.set(first.ok().flatten());
+    FOR_SENDS.with(|it| it.first_shard.set(first.ok().flatten()));
 }
 
 /// Threads are numbered in the order in which they first ask.
 #[inline]
 pub fn thread_number() -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
-    NUMBER.get().unwrap_or_else(|| {
+    FOR_SENDS.with(|it| it.number.get()).unwrap_or_else(|| {
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        NUMBER.set(Some(number));
+        FOR_SENDS.with(|it| it.number.set(Some(number)));
         number
     })
 }
@@ -53,7 +57,7 @@ pub fn thread_number() -> usize {
 /// Makes a simulated run independent of the thread that it is on.
 #[cfg(all(test, feature = "broker"))]
 pub fn set_thread_number(number: usize) {
-    NUMBER.set(Some(number));
+    FOR_SENDS.with(|it| it.number.set(Some(number)));
 }
 
 /// Whether nobody is waiting for this thread.
