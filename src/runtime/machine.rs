@@ -97,6 +97,8 @@ pub(crate) struct Io {
     /// Whether the driver looks at `next_buffer` after each receive.
     takes_buffers: bool,
     pub(super) next_buffer: Option<Buffer>,
+    /// Until there are this many bytes for that buffer, its socket need not wake the loop.
+    pub(super) low_water: usize,
 }
 
 impl Io {
@@ -105,8 +107,10 @@ impl Io {
     }
 
     /// Has a socket's next bytes written straight into the room of `buffer`, or hands that back if they cannot be.
-    /// Call it only while handling that socket's last bytes.
-    pub fn receive_into(&mut self, buffer: Buffer) -> Option<Buffer> {
+    /// Call it only while handling that socket's last bytes. The machine may hear nothing until `low_water` more have
+    /// come, so the other side must owe that many.
+    pub fn receive_into(&mut self, buffer: Buffer, low_water: usize) -> Option<Buffer> {
+        self.low_water = low_water;
         if self.takes_buffers { self.next_buffer.replace(buffer) } else { Some(buffer) }
     }
 

@@ -57,6 +57,8 @@ pub(super) struct InFlightRequests {
     may_get_unasked: bool,
     received: BytesMut,
     large: Option<LargeReply>,
+    /// By the last large reply.
+    is_link_fast: bool,
 }
 
 impl InFlightRequests {
@@ -154,11 +156,12 @@ impl InFlightRequests {
         let is_next = self.awaited.front().is_some_and(|oldest| oldest.expected == Expected::LargeReply);
         if is_next && self.large.is_none() && self.received.len() >= LENGTH_BYTES {
             let length = self.received.get_u32() as usize;
-            let rest = self.large.insert(LargeReply::new(length, buffer_for(length))).receive(&self.received).len();
+            let rest =
+                self.large.insert(LargeReply::new(length, buffer_for(length), now)).receive(&self.received).len();
             self.received.advance(self.received.len() - rest);
         }
         if let Some(large) = &mut self.large {
-            direct.into_iter().for_each(|io| large.lend(io));
+            direct.into_iter().for_each(|io| large.lend(self.is_link_fast, io));
             self.restart_time(now);
         }
     }
@@ -167,7 +170,9 @@ impl InFlightRequests {
         while self.is_unasked_next() && split_frame(&mut self.received, REPLY_BYTES_MAX)?.is_some() {}
         let body = match self.awaited.front() {
             Some(oldest) if oldest.expected == Expected::LargeReply => {
-                match self.large.take_if(|large| large.is_over()).and_then(LargeReply::finish) {
+                let Some(large) = self.large.take_if(|large| large.is_over()) else { return Ok(None) };
+                self.is_link_fast = large.shows_fast_link(now).unwrap_or(self.is_link_fast);
+                match large.finish() {
                     Some(frame) => strip_header(frame, oldest)?,
                     None => return Ok(None),
                 }

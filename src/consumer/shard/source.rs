@@ -25,9 +25,10 @@ const CONSUMER: i32 = -1;
 /// What a reply may need for each partition besides records: a topic's name, offsets, and some aborted transactions.
 const OVERHEAD_PER_PARTITION: usize = 512;
 
-/// A reply of this size is still in the core's cache when it is checked. A distant broker is asked for this much
-/// for each millisecond of a round trip, which leaves room for a gigabyte a second.
-const SMALL_REPLY_BYTES: usize = 1 << 20;
+/// A reply of this size is still in the cache when it is checked, and is worth the wake-ups that it costs.
+const SMALL_REPLY_BYTES: usize = 2 << 20;
+/// A distant broker is asked for what a link of this speed carries in a round trip.
+const LINK_BYTES_PER_SECOND: f64 = (1000 << 20) as f64;
 
 pub(super) enum Awaited {
     Lookups(BTreeMap<usize, Question>),
@@ -80,7 +81,7 @@ impl Source {
 
     /// How much is worth asking for at once.
     pub fn useful_bytes(&self, settings: &ConsumerSettings) -> usize {
-        let by_distance = (self.round_trip.unwrap_or_default().as_secs_f64() * 1e3 * SMALL_REPLY_BYTES as f64) as usize;
+        let by_distance = (self.round_trip.unwrap_or_default().as_secs_f64() * LINK_BYTES_PER_SECOND) as usize;
         by_distance.max(SMALL_REPLY_BYTES).max(settings.partition_max_bytes).max(settings.fetch_min_bytes)
     }
 

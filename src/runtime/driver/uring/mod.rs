@@ -3,6 +3,7 @@
 //! The kernel holds raw pointers into a `UringSocket` or a `Transfer` while it has an operation on one. Each counts its
 //! operations, and is reused or freed only at zero.
 
+mod low_water;
 mod ring;
 mod transfer;
 
@@ -17,6 +18,7 @@ use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use socket2::{SockAddr, Socket};
 
+use low_water::LowWater;
 pub(in crate::runtime) use ring::probe;
 use ring::{Operation, Ring};
 use transfer::Transfer;
@@ -34,6 +36,7 @@ struct UringSocket {
     buffer: Box<[u8]>,
     /// Where the machine wants the next bytes, in place of `buffer`.
     incoming: Option<Buffer>,
+    low_water: LowWater,
     /// A connect, or else a receive.
     inbound: Option<Operation>,
     outbound: Option<Operation>,
@@ -50,6 +53,7 @@ pub(super) struct UringDriver {
     eventfd_count: Box<u64>,
     reads_eventfd: bool,
     zero_copy: bool,
+    can_poll_first: bool,
     has_new_sends: bool,
     short_sends: u64,
 }
@@ -59,6 +63,8 @@ impl UringDriver {
     pub fn new(eventfd: Arc<OwnedFd>, settings: &RuntimeSettings) -> io::Result<Self> {
         let ring = if settings.is_polled { Ring::for_eventfd() } else { Ring::new() }?;
         let zero_copy = settings.zero_copy_send && ring.supports(opcode::SendMsgZc::CODE);
+        // Both came with Linux 5.19, and only operations can be probed for.
+        let can_poll_first = ring.supports(opcode::Socket::CODE);
         let mut driver = Self {
             ring,
             sockets: Vec::new(),
@@ -68,6 +74,7 @@ impl UringDriver {
             eventfd_count: Box::new(0),
             reads_eventfd: !settings.is_polled,
             zero_copy,
+            can_poll_first,
             has_new_sends: false,
             short_sends: 0,
         };
@@ -88,6 +95,7 @@ impl UringDriver {
         let room = socket.incoming.as_mut().map_or(&mut *socket.buffer, Buffer::room);
         let length = room.len().min(i32::MAX as usize) as u32;
         let receive = opcode::Recv::new(Fd(socket.socket.as_raw_fd()), room.as_mut_ptr(), length);
+        let receive = receive.ioprio(socket.low_water.receive_flags());
         // SAFETY: the socket, and so both its buffers, stays until `inbound` has completed.
         unsafe { self.ring.push(receive.build(), *socket.inbound.insert(Operation::Receive(place))) };
     }
@@ -111,6 +119,8 @@ impl UringDriver {
             Ok(length) => {
                 sink(socket.id, received(length, socket.incoming.take(), &socket.buffer), io);
                 socket.incoming = io.next_buffer.take();
+                let is_heeded = self.can_poll_first && socket.incoming.is_some();
+                socket.low_water.set(&socket.socket, if is_heeded { io.low_water } else { 0 });
             }
             Err(cause) => return sink(socket.id, Event::Broken(cause), io),
         }
@@ -149,6 +159,7 @@ impl Driver for UringDriver {
             address,
             buffer,
             incoming: None,
+            low_water: LowWater::default(),
             inbound: Some(operation),
             outbound: None,
             is_closed: false,
