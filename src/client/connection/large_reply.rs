@@ -8,9 +8,9 @@ use crate::runtime::{Buffer, Io};
 
 /// Shorter replies come in one burst, whatever the link.
 const TELLING_BYTES_MIN: usize = 256 << 10;
-/// A fast link carries this much in a tenth of a second, so that to wait for it in silence risks no timeout.
-const LOW_WATER_MAX: usize = 1 << 20;
-const FAST_BYTES_PER_SECOND: f64 = 10.0 * LOW_WATER_MAX as f64;
+/// A fast link carries this much in a fifth of a second, so that to wait for it in silence risks no timeout.
+const LOW_WATER_MAX: usize = 2 << 20;
+const FAST_BYTES_PER_SECOND: f64 = 5.0 * LOW_WATER_MAX as f64;
 
 pub(super) struct LargeReply {
     /// `None` while the socket has it.

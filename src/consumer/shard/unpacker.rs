@@ -17,7 +17,7 @@ use crate::runtime::BufferPool;
 /// About this many bytes of records are dealt with between two looks at the sockets.
 const STEP_BYTES: usize = 256 << 10;
 /// To wake the user costs as much as a step does, so while there is more work it is done only after this many.
-const STEPS_PER_WAKE: u32 = 4;
+const STEPS_PER_WAKE: u32 = 8;
 /// A batch is first given room to grow by this factor, and then as much again each time that it needs more.
 const GROWTH: usize = 4;
 
