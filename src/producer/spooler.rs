@@ -120,10 +120,11 @@ impl Spooler {
         let written = self.noting_fault(written, now);
         store.stop_expecting();
         self.publish(store);
+        let file_bytes = store.file_bytes();
         for (shard, entries) in writes {
             // A write of checkpoints alone has no part in another shard's lack of room.
-            let is_spared = entries.is_empty() && store.is_saved();
-            self.reply(shard, SpoolReply::Written(if is_spared { Ok(()) } else { written.clone() }, entries));
+            let result = if entries.is_empty() && store.is_saved() { Ok(()) } else { written.clone() };
+            self.reply(shard, SpoolReply::Written { result, entries, file_bytes });
         }
     }
 

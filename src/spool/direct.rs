@@ -20,7 +20,7 @@ const PAGE_BYTES: usize = 4096;
 pub(super) struct DirectWriter {
     /// The kernel takes only aligned memory, and entries start anywhere.
     aligned: Option<MmapMut>,
-    /// The file system has no such writes.
+    /// The file system has no such writes, or there is no memory for them.
     is_refused: bool,
 }
 
@@ -35,7 +35,7 @@ impl DirectWriter {
         let pages = &bytes[written..][..(bytes.len() - written) / PAGE_BYTES * PAGE_BYTES];
         for piece in pages.chunks(PIECE_BYTES_MAX).take_while(|piece| piece.len() >= DIRECT_BYTES_MIN) {
             match self.write_pages(file, offset + written as u64, piece) {
-                Err(cause) if Errno::from_io_error(&cause) == Some(Errno::INVAL) => {
+                Err(cause) if matches!(Errno::from_io_error(&cause), Some(Errno::INVAL | Errno::NOMEM)) => {
                     self.is_refused = true;
                     break;
                 }

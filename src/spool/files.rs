@@ -12,7 +12,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::{Errno, pread, retry_on_intr};
 
-use super::direct::{DIRECT_BYTES_MIN, DirectWriter};
+use super::direct::DirectWriter;
 use super::disk::Result;
 use super::{Disk, SpoolError};
 use crate::runtime::writeback::start_writeback;
@@ -22,6 +22,8 @@ const OPEN_FILES_MAX: usize = 8;
 const PIECE_BYTES: u64 = 1 << 20;
 /// To free a removed file of this size takes longer than to start a thread for that.
 const LARGE_FILE_BYTES: u64 = 4 << 20;
+/// While entries are being read back, the next to be written are likely to be too, and belong in the cache.
+const CACHED_BYTES_AFTER_READ: usize = 64 << 20;
 
 pub(crate) struct Files {
     path: PathBuf,
@@ -30,8 +32,8 @@ pub(crate) struct Files {
     open: BTreeMap<String, File>,
     has_new_names: bool,
     direct: DirectWriter,
-    /// Entries have been read back since the last were written. So the next are likely to be, and belong in the cache.
-    has_read: bool,
+    /// How many more bytes go through the cache, whatever the size of their writes.
+    cached_bytes_left: usize,
     /// It closes the last descriptor of a removed file, which is when the kernel frees that.
     freeing: Option<JoinHandle<()>>,
 }
@@ -73,9 +75,9 @@ impl Files {
     }
 
     fn new(path: PathBuf, locked: Option<File>) -> Self {
-        let (open, direct, has_read, freeing) = Default::default();
+        let (open, direct, cached_bytes_left, freeing) = Default::default();
         // A process that was killed may have left names that are not synced.
-        Self { path, locked, open, has_new_names: true, direct, has_read, freeing }
+        Self { path, locked, open, has_new_names: true, direct, cached_bytes_left, freeing }
     }
 
     fn with_file<T>(
@@ -134,7 +136,7 @@ impl Disk for Files {
         {
             return Ok(Vec::new());
         }
-        self.has_read = true;
+        self.cached_bytes_left = CACHED_BYTES_AFTER_READ;
         self.with_file("read", name, |file| {
             let length = (range.end - range.start) as usize;
             let mut bytes = Vec::with_capacity(length);
@@ -150,7 +152,8 @@ impl Disk for Files {
     }
 
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
-        let is_direct = bytes.len() >= DIRECT_BYTES_MIN && !std::mem::take(&mut self.has_read);
+        let is_direct = self.cached_bytes_left == 0;
+        self.cached_bytes_left = self.cached_bytes_left.saturating_sub(bytes.len());
         let mut direct = std::mem::take(&mut self.direct);
         let written = self.change("write", name, |file| {
             let count = if is_direct { direct.write(file, offset, bytes)? } else { 0 };
@@ -203,6 +206,7 @@ impl Drop for Files {
 #[cfg(test)]
 #[test]
 fn writes_of_any_length_at_any_offset_are_read_back() {
+    use super::direct::DIRECT_BYTES_MIN;
     let (directory, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let (mut files, mut all) = (Files::lock(directory.path()).unwrap(), Vec::new());
     let lengths = [DIRECT_BYTES_MIN, 1, DIRECT_BYTES_MIN, DIRECT_BYTES_MIN + 4095, 13 << 20, 77, (6 << 20) + 9000];

@@ -66,7 +66,11 @@ pub(crate) enum SpoolReply {
     /// A write's checkpoints last.
     Saved,
     /// A write is over. The buffer comes back for the next.
-    Written(Result<(), SpoolError>, Entries),
+    Written {
+        result: Result<(), SpoolError>,
+        entries: Entries,
+        file_bytes: u64,
+    },
     Loaded(usize, Result<Loaded, SpoolError>),
     Moved(usize, Result<(), SpoolError>),
     /// A move has added an entry to the partition in this slot.

@@ -205,6 +205,20 @@ fn a_full_disk_is_tried_again_only_after_a_pause() {
 }
 
 #[test]
+fn a_full_spool_is_tried_again_only_after_a_pause_or_when_it_has_shrunk() {
+    let mut scene = Scene::new(|builder| builder.spool_mode(SpoolMode::Durable));
+    scene.world.inject(ClusterFault::Batch((ORDERS, 0), Fault::Error(19), usize::MAX));
+    while scene.producer().health().spool.is_none() {
+        assert_eq!(scene.send(ORDERS, 1), 0);
+    }
+    assert_eq!(scene.send(EVENTS, 8), 0);
+    let before = scene.shipper.disk.state().calls;
+    scene.world.run_for(ms(1000));
+    let calls = scene.shipper.disk.state().calls - before;
+    assert!((4..100).contains(&calls), "{calls} writes and syncs");
+}
+
+#[test]
 fn a_leader_that_has_restarted_gets_no_repeats_after_a_crash() {
     for written in 1..=5 {
         let mut scene = Scene::new(|builder| builder.spool_mode(SpoolMode::Durable).batch_size(0).linger(ms(0)));

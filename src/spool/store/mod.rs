@@ -57,7 +57,12 @@ pub(crate) struct Usage {
 impl Store {
     pub fn usage(&self) -> Usage {
         let waiting = self.queues.values().map(Queue::totals).fold(Totals::default(), Totals::add);
-        Usage { waiting, file_bytes: self.segments.values().sum(), damaged: self.damaged }
+        Usage { waiting, file_bytes: self.file_bytes(), damaged: self.damaged }
+    }
+
+    /// The size of all segments, which is what the limit counts.
+    pub fn file_bytes(&self) -> u64 {
+        self.segments.values().sum()
     }
 
     /// Those that have unfinished entries, in order.

@@ -15,8 +15,7 @@ impl Store {
     /// [`Self::finish_append`].
     pub fn start_append(&mut self, all: &mut [&mut Entries]) -> Result<()> {
         let bytes: u64 = all.iter().map(|entries| entries.len() as u64).sum();
-        let is_full =
-            |store: &Self| !store.segments.is_empty() && store.segments.values().sum::<u64>() + bytes > store.limit;
+        let is_full = |store: &Self| !store.segments.is_empty() && store.file_bytes() + bytes > store.limit;
         if bytes > 0 && is_full(self) {
             self.close_segment();
         }

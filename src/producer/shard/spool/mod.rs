@@ -101,7 +101,9 @@ impl Shard {
         let clock = self.spool.clock;
         let slot = match reply {
             SpoolReply::Saved => return self.note_saved(now),
-            SpoolReply::Written(result, entries) => return self.note_written(result, entries, now),
+            SpoolReply::Written { result, entries, file_bytes } => {
+                return self.note_written(result, entries, file_bytes, now);
+            }
             SpoolReply::Loaded(slot, result) => return self.note_loaded(slot, result, now),
             SpoolReply::Moved(slot, result) => return self.note_moved(slot, result, now),
             SpoolReply::Attached(slot, waiting, has_others) => {

@@ -48,6 +48,8 @@ pub(super) struct Pause {
     until: Instant,
     /// They are what makes room.
     allows_checkpoints: bool,
+    /// The spool's size at the failure.
+    file_bytes: u64,
 }
 
 impl Writes {
@@ -204,16 +206,22 @@ impl Shard {
         self.spool.writes.under_way = Some(Write { has_saved_checkpoints: true, ..write });
     }
 
-    pub(super) fn note_written(&mut self, result: Result<(), SpoolError>, mut entries: Entries, now: Instant) {
+    pub(super) fn note_written(
+        &mut self,
+        result: Result<(), SpoolError>,
+        mut entries: Entries,
+        file_bytes: u64,
+        now: Instant,
+    ) {
         let (writes, is_written) = (&mut self.spool.writes, result.is_ok());
         let Some(Write { mut slots, has_saved_checkpoints, .. }) = writes.under_way.take() else { return };
         if !is_written {
             // A close gives up at the first failure.
             let pause = if self.spool.is_leaving { SPOOL_CLOSE_MAX } else { RETRY_AFTER };
-            writes.pause = Some(Pause { until: now + pause, allows_checkpoints: has_saved_checkpoints });
-        } else if matches!(writes.fault, Some(SpoolError::Full { .. })) {
+            writes.pause = Some(Pause { until: now + pause, allows_checkpoints: has_saved_checkpoints, file_bytes });
+        } else if !self.spool.is_leaving {
             // The checkpoints may have made room.
-            writes.pause.take_if(|_| !self.spool.is_leaving);
+            writes.pause.take_if(|pause| file_bytes < pause.file_bytes);
         }
         if !is_written || !entries.is_empty() {
             writes.fault = result.err();
