@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::{block_on, poll_once};
 use kafring::broker::{Api, Broker, Fault};
-use kafring::{Builder, Error, IoDriver, PolledShard, Producer, Record, ShardLoop, Topic};
+use kafring::{Builder, Error, IoDriver, PolledShard, Producer, Record, Report, ShardLoop, Topic};
 use rustix::event::{PollFd, PollFlags, epoll, poll};
 
 use crate::waiting::PATIENCE;
@@ -93,6 +93,22 @@ fn a_loop_that_sleeps_loses_no_wake_up() {
             thread::scope(|scope| _ = [0, 1].map(|partition| scope.spawn(move || round_trips(partition))));
         },
     );
+}
+
+#[test]
+fn a_record_that_expires_during_a_turn_is_not_sent_in_it() {
+    const DEADLINE: Duration = Duration::from_millis(50);
+    let (broker, builder) = cluster(IoDriver::Auto, 2);
+    let dawdle = |report: &Report<'_>| thread::sleep(if report.outcome().is_err() { DEADLINE } else { Duration::ZERO });
+    let (producer, mut shard, topic) = start_here(builder.on_delivery(dawdle));
+    topic.try_send(Record::new(0u64).partition(1)).unwrap();
+    shard.run_until(producer.flush()).unwrap().unwrap();
+
+    topic.try_send(Record::new(1u64).partition(0).deadline(Duration::ZERO)).unwrap();
+    topic.try_send(Record::new(2u64).partition(1).deadline(DEADLINE)).unwrap();
+    let flushed = shard.run_until(producer.flush()).unwrap();
+    assert!(matches!(flushed, Err(Error::Undelivered { records: 2, .. })), "{flushed:?}");
+    assert_eq!(numbers(&broker, 1), [0]);
 }
 
 #[test]

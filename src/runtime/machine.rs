@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use super::sync::WakeOn;
-use super::{Buffer, Frame};
+use super::{Buffer, Frame, clock};
 
 /// Call `handle` for each event, then `poll`, then perform the actions in [`Io`], then sleep as `poll` said.
 pub(crate) trait Machine {
@@ -112,6 +112,11 @@ impl Io {
     pub fn receive_into(&mut self, buffer: Buffer, low_water: usize) -> Option<Buffer> {
         self.low_water = low_water;
         if self.takes_buffers { self.next_buffer.replace(buffer) } else { Some(buffer) }
+    }
+
+    /// The time by now, for the rare decision that must not go by the start of the turn.
+    pub fn now(&self) -> Instant {
+        clock::now()
     }
 
     pub fn push(&mut self, socket: SocketId, action: Action) {

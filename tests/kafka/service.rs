@@ -26,7 +26,8 @@ fn tokens_name_the_offsets_of_their_records_and_expired_ones_are_left_out() {
         let deadline = if n % 10 == 3 { Duration::ZERO } else { PATIENCE };
         topic.try_send(Record::new(n).key(n % 64).token(n).deadline(deadline)).unwrap();
     }
-    assert!(matches!(producer.close(PATIENCE).wait(), Err(Error::Undelivered { records: 500, .. })));
+    let closed = producer.close(PATIENCE).wait();
+    assert!(matches!(closed, Err(Error::Undelivered { records: 500, .. })), "{closed:?}");
 
     let mut delivered = Vec::new();
     while let Some(outcome) = outcomes.poll() {

@@ -73,7 +73,7 @@ impl Shard {
         while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
             // Among thousands of partitions, each is out of the cache by its turn.
             self.connections[index].ready.get(2).inspect(|&&later| self.partitions.intake.prefetch(later));
-            let Some(position) = self.next_batch(slot, now) else { continue };
+            let Some(position) = self.next_batch(slot, now, io) else { continue };
             if !builder.add(slot, position, &mut self.partitions, &mut self.compressions, now) {
                 self.partitions[slot].is_listed = true;
                 self.connections[index].ready.push_front(slot);
@@ -97,7 +97,7 @@ impl Shard {
     }
 
     /// The position of the batch that the partition gives to a request now.
-    fn next_batch(&mut self, slot: usize, now: Instant) -> Option<usize> {
+    fn next_batch(&mut self, slot: usize, now: Instant, io: &Io) -> Option<usize> {
         self.spool.note_change(slot, &mut self.partitions[slot]);
         let position = self.sendable(slot, now)?;
         // The linger's end only makes a batch due. It is sealed here, when a request can take it, so back pressure
@@ -111,10 +111,15 @@ impl Shard {
             self.handle.backlogs.set_oldest(slot, self.partitions.oldest(slot));
             return None;
         };
-        if batch.has_expired(now) {
-            // That lists the partition again, if anything is left.
-            self.expire(slot, now);
-            return None;
+        if batch.deadline.is_some() {
+            // The turn may have begun before the record was sent, or have spent long in a callback. But what is left
+            // of a divided batch is judged as of the division, or its records could expire as fast as it is divided.
+            let now = self.deadlines.divided_after(slot, now).unwrap_or_else(|| io.now());
+            if batch.has_expired(now) {
+                // That lists the partition again, if anything is left.
+                self.expire(slot, now);
+                return None;
+            }
         }
         Some(position)
     }

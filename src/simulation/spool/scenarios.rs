@@ -205,7 +205,7 @@ fn a_full_disk_is_tried_again_only_after_a_pause() {
 }
 
 #[test]
-fn a_full_spool_is_tried_again_only_after_a_pause_or_when_it_has_shrunk() {
+fn a_full_spool_is_tried_again_only_after_a_pause() {
     let mut scene = Scene::new(|builder| builder.spool_mode(SpoolMode::Durable));
     scene.world.inject(ClusterFault::Batch((ORDERS, 0), Fault::Error(19), usize::MAX));
     while scene.producer().health().spool.is_none() {

@@ -24,6 +24,7 @@ struct Watch {
     /// Its entry in the heap. Others for the slot are outdated.
     due_at: Option<Instant>,
     not_before: Option<Instant>,
+    divided_at: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -89,7 +90,13 @@ impl Deadlines {
 
     pub fn note_division(&mut self, slot: usize, opened_at: Instant, now: Instant) {
         let interval = ((now - opened_at) / DIVISION_INTERVAL_DIVISOR).max(DIVISION_INTERVAL_MIN);
-        self.watch(slot).not_before = Some(now + interval);
+        let watch = self.watch(slot);
+        (watch.divided_at, watch.not_before) = (Some(now), Some(now + interval));
+    }
+
+    /// When a batch in the slot was last divided, if that is later than `time`.
+    pub fn divided_after(&self, slot: usize, time: Instant) -> Option<Instant> {
+        self.by_slot.get(slot)?.divided_at.filter(|&at| at > time)
     }
 
     #[inline]
