@@ -18,6 +18,9 @@ pub(crate) trait Disk: Send + Sync {
     /// As much of `range` as the file has.
     fn read(&mut self, name: &str, range: Range<u64>) -> Result<Vec<u8>>;
 
+    /// A hint that most of the file will soon be read. It does not block.
+    fn read_ahead(&mut self, _name: &str) {}
+
     /// Makes the file if it is missing. After a failure, any part may have been written.
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<()>;
 

@@ -14,6 +14,7 @@ use rustix::io::{Errno, pread, retry_on_intr};
 
 use super::direct::DirectWriter;
 use super::disk::Result;
+use super::read_ahead::ReadAhead;
 use super::{Disk, SpoolError};
 use crate::runtime::writeback::start_writeback;
 
@@ -36,6 +37,7 @@ pub(crate) struct Files {
     cached_bytes_left: usize,
     /// It closes the last descriptor of a removed file, which is when the kernel frees that.
     freeing: Option<JoinHandle<()>>,
+    read_ahead: Option<ReadAhead>,
 }
 
 fn failure(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> SpoolError {
@@ -75,9 +77,9 @@ impl Files {
     }
 
     fn new(path: PathBuf, locked: Option<File>) -> Self {
-        let (open, direct, cached_bytes_left, freeing) = Default::default();
+        let (open, direct, cached_bytes_left, freeing, read_ahead) = Default::default();
         // A process that was killed may have left names that are not synced.
-        Self { path, locked, open, has_new_names: true, direct, cached_bytes_left, freeing }
+        Self { path, locked, open, has_new_names: true, direct, cached_bytes_left, freeing, read_ahead }
     }
 
     fn with_file<T>(
@@ -151,6 +153,11 @@ impl Disk for Files {
         })
     }
 
+    fn read_ahead(&mut self, name: &str) {
+        self.read_ahead = self.read_ahead.take().or_else(|| ReadAhead::start().ok());
+        self.read_ahead.iter().for_each(|thread| thread.ask(self.path.join(name)));
+    }
+
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
         let is_direct = self.cached_bytes_left == 0;
         self.cached_bytes_left = self.cached_bytes_left.saturating_sub(bytes.len());
@@ -197,6 +204,7 @@ impl Disk for Files {
 
 impl Drop for Files {
     fn drop(&mut self) {
+        self.read_ahead.take().into_iter().for_each(ReadAhead::stop);
         self.await_freeing();
         // To close it would not do, while a forked child has a copy of the descriptor.
         self.locked.iter().for_each(|directory| _ = flock(directory, FlockOperation::Unlock));

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `entry`, `state`, `segment` | The format: a batch; how far each partition has come; a file of batches |
 //! | `store/` | What is where, and the order of writes and syncs that makes a crash harmless |
-//! | `disk`, `files`, `direct` | All that the store needs of a file system, and the real one |
+//! | `disk`, `files`, `direct`, `read_ahead` | All that the store needs of a file system, and the real one |
 
 #[cfg(feature = "spool")]
 mod direct;
@@ -22,6 +22,8 @@ mod inspect;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod memory;
 mod queue;
+#[cfg(feature = "spool")]
+mod read_ahead;
 mod segment;
 mod state;
 mod store;

@@ -10,6 +10,8 @@ use crate::spool::segment::{self, Position};
 use crate::spool::{Checkpoint, Entry, PartitionId};
 
 const RUNS_AHEAD: usize = 3;
+/// The one that the drain has come to, and the next.
+const SEGMENTS_READ_AHEAD: usize = 2;
 
 /// What the spool has of one partition.
 pub(crate) struct Waiting {
@@ -48,7 +50,12 @@ impl Store {
         let mut loaded = Loaded { end: numbers.start, ..Loaded::default() };
         loop {
             match self.queues.get(partition).map_or(Ok(None), |queue| queue.find(loaded.end)) {
-                Err(segment) => self.locate(segment, Some(partition))?,
+                Err(segment) => {
+                    for (&soon, _) in self.segments.range(segment..).take(SEGMENTS_READ_AHEAD) {
+                        self.disk.read_ahead(&segment::name(soon));
+                    }
+                    self.locate(segment, Some(partition))?;
+                }
                 Ok(Some((segment, place))) if place.number < numbers.end => {
                     loaded.end = place.number;
                     if !wants(place.number, place.bytes) {
