@@ -4,6 +4,7 @@
 //! operations, and is reused or freed only at zero.
 
 mod low_water;
+mod readiness;
 mod ring;
 mod transfer;
 
@@ -19,6 +20,7 @@ use io_uring::{cqueue, opcode};
 use socket2::{SockAddr, Socket};
 
 use low_water::LowWater;
+use readiness::Readiness;
 pub(in crate::runtime) use ring::probe;
 use ring::{Operation, Ring};
 use transfer::Transfer;
@@ -52,6 +54,8 @@ pub(super) struct UringDriver {
     eventfd: Arc<OwnedFd>,
     eventfd_count: Box<u64>,
     reads_eventfd: bool,
+    /// Only on another's event loop.
+    readiness: Option<Readiness>,
     zero_copy: bool,
     can_poll_first: bool,
     has_new_sends: bool,
@@ -73,6 +77,7 @@ impl UringDriver {
             eventfd,
             eventfd_count: Box::new(0),
             reads_eventfd: !settings.is_polled,
+            readiness: None,
             zero_copy,
             can_poll_first,
             has_new_sends: false,
@@ -147,6 +152,7 @@ impl UringDriver {
 
 impl Driver for UringDriver {
     fn connect(&mut self, id: SocketId, socket: Socket, address: SocketAddr) -> io::Result<()> {
+        self.readiness.iter().try_for_each(|readiness| readiness.watch(&socket))?;
         let place = vacancy(&mut self.sockets, Option::is_none);
         let (address, operation) = (Box::new(SockAddr::from(address)), Operation::Connect(place));
         let connect = opcode::Connect::new(Fd(socket.as_raw_fd()), address.as_ptr().cast(), address.len());
@@ -181,6 +187,7 @@ impl Driver for UringDriver {
         let Some(socket) = &mut self.sockets[place] else { return };
         tracing::trace!(address = ?socket.address.as_socket(), "closing a socket");
         socket.is_closed = true;
+        self.readiness.iter().for_each(|readiness| readiness.unwatch(&socket.socket));
         if discard_unsent {
             discard_on_close(&socket.socket);
         }
@@ -234,9 +241,8 @@ impl Driver for UringDriver {
     }
 
     fn descriptor(&mut self) -> io::Result<OwnedFd> {
-        rustix::io::ioctl_fionbio(&self.eventfd, true)?;
         self.ring.signal_through(self.eventfd.as_raw_fd())?;
-        self.eventfd.try_clone()
+        self.readiness.insert(Readiness::new(&self.eventfd)?).descriptor()
     }
 
     fn collect(&mut self) -> io::Result<()> {
@@ -248,8 +254,7 @@ impl Driver for UringDriver {
     }
 
     fn clear_descriptor(&mut self) {
-        // It fails if the count is zero already.
-        let _ = rustix::io::read(&self.eventfd, &mut [0; 8]);
+        self.readiness.iter_mut().for_each(Readiness::clear);
     }
 
     fn has_work(&mut self) -> bool {

@@ -58,19 +58,12 @@ pub(super) struct Ring {
 }
 
 impl Ring {
+    /// Since Linux 5.19 completions wait for a system call, and need not interrupt the core. They are not deferred until
+    /// we ask for them: that would not end a `poll`, and would reach an executor's eventfd late (see `readiness`).
     pub fn new() -> io::Result<Self> {
-        // Completions wait until we ask for them, and need not interrupt the core.
-        let deferred = IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(ENTRIES).ok();
-        match deferred.filter(|ring| ring.params().is_feature_no_iowait()) {
-            Some(ring) => Ok(Self { ring, backlog: VecDeque::new(), unfinished: 0, waits_in_poll: false }),
-            None => Self::for_poll(),
-        }
-    }
-
-    /// Deferred completions would not end a `poll`. Since Linux 5.19 the others can at least wait for a system call.
-    fn for_poll() -> io::Result<Self> {
         let ring = IoUring::builder().setup_coop_taskrun().build(ENTRIES).or_else(|_| IoUring::new(ENTRIES))?;
-        Ok(Self { ring, backlog: VecDeque::new(), unfinished: 0, waits_in_poll: true })
+        let waits_in_poll = !ring.params().is_feature_no_iowait();
+        Ok(Self { ring, backlog: VecDeque::new(), unfinished: 0, waits_in_poll })
     }
 
     /// For a thread that waits elsewhere, and learns from a flag whether to enter. Deferred completions, since Linux
@@ -201,7 +194,7 @@ fn either_wait_ends_at_its_timeout_or_at_a_completion() {
     use std::io::Write;
     use std::time::Instant;
 
-    for mut ring in [Ring::new().unwrap(), Ring::for_poll().unwrap()] {
+    for mut ring in [Ring::new().unwrap(), Ring { waits_in_poll: true, ..Ring::new().unwrap() }] {
         let (reader, mut writer) = io::pipe().unwrap();
         let readable = opcode::PollAdd::new(io_uring::types::Fd(reader.as_raw_fd()), libc::POLLIN as u32);
         // SAFETY: it points to nothing.
