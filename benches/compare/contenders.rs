@@ -25,7 +25,7 @@ pub enum Contender {
     TopicBatch,
     /// kafring with Writer::try_send_all
     WriterBatch,
-    /// kafring with a Writer in a task on the shard's executor
+    /// kafring on the shard's own thread: a Writer in a task on its executor, or else a polled shard
     OnShard,
     /// kafring with buffer.memory.resident=true
     Resident,
@@ -61,8 +61,10 @@ pub enum Contender {
     Overflow,
     /// kafring with spool.mode=durable
     Durable,
-    /// kafring sending what is in a spool of ten times its memory
+    /// kafring sending what is in a spool of ten times its memory, which is in the page cache
     Draining,
+    /// The same with a spool that is only on the disk
+    DrainingUncached,
     Librdkafka,
     Java,
     FranzGo,
@@ -77,6 +79,8 @@ pub enum Contender {
     BareReceive,
     /// No client: a loop that writes ready-made batches to files, and syncs them
     BareDisk,
+    /// No client: a loop that reads ready-made batches from the disk
+    BareDiskRead,
     /// No client: lz4_flex or zstd on ready-made batches
     Codec,
     /// No client: serde_json::to_writer into a reused buffer
@@ -108,7 +112,8 @@ impl Contender {
             Self::PriorityNoLinger => "priority, linger 0",
             Self::Overflow => "kafring, overflow",
             Self::Durable => "kafring, durable",
-            Self::Draining => "kafring, draining",
+            Self::Draining => "kafring, draining, cached",
+            Self::DrainingUncached => "kafring, draining, uncached",
             Self::Librdkafka => "librdkafka",
             Self::Java => "Java client",
             Self::FranzGo => "franz-go",
@@ -117,14 +122,15 @@ impl Contender {
             Self::Floor => "floor",
             Self::Bare => "bare send loop",
             Self::BareReceive => "bare receive loop",
-            Self::BareDisk => "bare disk loop",
+            Self::BareDisk => "bare disk writes",
+            Self::BareDiskRead => "bare disk reads",
             Self::Codec => "the codec alone",
             Self::SerdeJson => "serde_json alone",
         }
     }
 
     pub fn is_floor(self) -> bool {
-        matches!(self, Self::Floor | Self::Bare | Self::BareReceive | Self::BareDisk | Self::Codec | Self::SerdeJson)
+        matches!(self, Self::Floor | Self::Bare | Self::BareReceive) || !self.sends()
     }
 
     pub fn is_peer(self) -> bool {
@@ -133,7 +139,7 @@ impl Contender {
 
     /// Whether its records reach the broker.
     pub fn sends(self) -> bool {
-        !matches!(self, Self::BareDisk | Self::Codec | Self::SerdeJson)
+        !matches!(self, Self::BareDisk | Self::BareDiskRead | Self::Codec | Self::SerdeJson)
     }
 
     /// The setting that makes this a variant of kafring, if one does.

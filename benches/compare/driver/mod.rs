@@ -35,7 +35,7 @@ pub trait Client: Sync {
 }
 
 /// What one thread sends through. Its calls wait only if the client's buffer is full.
-pub trait Sender: Send {
+pub trait Sender {
     fn send(&mut self, key: Option<&'static [u8]>, value: &'static [u8]);
 
     /// Sends the next [`RUN`] records.
@@ -119,7 +119,7 @@ pub fn drive(job: &Job, client: &impl Client) {
 }
 
 /// Does the job with a sender for each thread. They are kept from span to span.
-pub fn drive_senders<S: Sender>(job: &Job, new_sender: impl Fn() -> S, flush: impl Fn()) {
+pub fn drive_senders<S: Sender + Send>(job: &Job, new_sender: impl Fn() -> S, flush: impl Fn()) {
     let mut senders: Vec<_> = (0..job.threads).map(|_| OwnCacheLines(new_sender())).collect();
     serve(|span| match job.pace {
         Pace::Idle => {

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kafring::consumer::{Builder, Event, Start, TopicPartition};
-use kafring::{Consumer, ExactlyOnce, Producer, Record, Topic, Transacted};
+use kafring::{Consumer, ExactlyOnce, PolledShard, Producer, Record, Topic, Transacted};
 
 use super::given_settings;
 use crate::driver::{self, FETCH_WAIT_MS, Job};
@@ -33,13 +33,22 @@ pub fn read(job: &Job) {
     read_with(job, builder(job).build().unwrap(), |consumer| consumer.poll(PATIENCE).unwrap());
 }
 
-/// The reading thread drives the shard too.
 pub fn read_on_shard(job: &Job) {
+    let (consumer, shard) = build_polled(job);
+    read_with(job, consumer, poll_on(shard));
+}
+
+fn build_polled(job: &Job) -> (Consumer, PolledShard) {
     let (consumer, mut shards) = builder(job).build_polled().unwrap();
-    let mut shard = shards.remove(0).start().unwrap();
-    read_with(job, consumer, |consumer| {
+    (consumer, shards.remove(0))
+}
+
+/// The reading thread drives the shard too.
+fn poll_on(shard: PolledShard) -> impl FnMut(&mut Consumer) -> Option<Event> {
+    let mut shard = shard.start().unwrap();
+    move |consumer| {
         consumer.poll(Duration::ZERO).unwrap().or_else(|| Some(shard.run_until(consumer.recv()).unwrap().unwrap()))
-    });
+    }
 }
 
 fn read_with(job: &Job, consumer: Consumer, mut poll: impl FnMut(&mut Consumer) -> Option<Event>) {
@@ -56,16 +65,24 @@ fn read_with(job: &Job, consumer: Consumer, mut poll: impl FnMut(&mut Consumer) 
     });
 }
 
-/// Reads the job's own topic, and notes when each record came.
 pub fn listen(job: &Job) {
-    let mut consumer = assign(job, &job.topic, builder(job).build().unwrap());
-    thread::spawn(move || {
-        loop {
-            if let Some(Event::Records(batch)) = consumer.poll(PATIENCE).unwrap() {
-                driver::acknowledge(batch.iter().map(black_box).count());
-            }
+    let consumer = assign(job, &job.topic, builder(job).build().unwrap());
+    thread::spawn(|| listen_with(consumer, |consumer| consumer.poll(PATIENCE).unwrap()));
+}
+
+pub fn listen_on_shard(job: &Job) {
+    let (consumer, shard) = build_polled(job);
+    let consumer = assign(job, &job.topic, consumer);
+    thread::spawn(|| listen_with(consumer, poll_on(shard)));
+}
+
+/// Notes when each record came.
+fn listen_with(mut consumer: Consumer, mut poll: impl FnMut(&mut Consumer) -> Option<Event>) {
+    loop {
+        if let Some(Event::Records(batch)) = poll(&mut consumer) {
+            driver::acknowledge(batch.iter().map(black_box).count());
         }
-    });
+    }
 }
 
 pub fn copy(job: &Job, producer: Producer, output: &Topic, interval: Duration) {

@@ -298,8 +298,8 @@ pub const WORKLOADS: &[Workload] = &[
     Workload {
         name: "spool-100b",
         title: "100 B, no key, with a spool",
-        floors: &[Contender::BareDisk],
-        variants: &[Contender::Overflow, Contender::Durable, Contender::Draining],
+        floors: &[Contender::BareDisk, Contender::BareDiskRead],
+        variants: &[Contender::Overflow, Contender::Durable, Contender::Draining, Contender::DrainingUncached],
         ..PLAIN
     },
     Workload {
@@ -328,6 +328,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "kafka-read-1k",
         title: "Apache Kafka: due to read, linger 0, 1,000 records/s",
         rate: 1000,
+        variants: &[Contender::OnShard],
         ..ROUND_TRIP
     },
     ROUND_TRIP,

@@ -1,16 +1,16 @@
 //! The least that a workload can cost: the kernel's share, the codec's, the serializer's, and a whole producer's.
 
 mod batch;
+mod disk;
 mod reading;
 mod wire;
 
-use std::fs::{self, File};
 use std::hint::black_box;
-use std::io::{IoSlice, Write};
-use std::path::Path;
+use std::io::IoSlice;
 use std::time::Instant;
 
 use batch::ReusedBatch;
+pub use disk::{bare_disk_reads, bare_disk_writes, drop_from_cache};
 pub use reading::{bare_receive_loop, decompression_alone};
 use wire::{BATCH_HEADER_BYTES, Connection};
 
@@ -49,25 +49,6 @@ pub fn bare_loop(job: &Job) {
             outcome.records += BATCHES_PER_REQUEST as u64 * per_batch;
         }
         connection.flush();
-        outcome
-    });
-}
-
-/// Writes ready-made batches as a spool would: 4 MiB for each sync, in files of 64 MiB that are then removed.
-pub fn bare_disk_loop(job: &Job, directory: &Path) {
-    const WRITES_PER_FILE: usize = 16;
-    let ((batches, per_batch), path) = (wire::ready_made_batches(job), directory.join("segment"));
-    let bytes = batches.concat();
-    serve(|span| {
-        let (end, mut outcome) = (Instant::now() + span.length, Outcome::default());
-        while Instant::now() < end {
-            let mut file = File::create(&path).unwrap();
-            for _ in 0..WRITES_PER_FILE {
-                file.write_all(&bytes).and_then(|()| file.sync_data()).unwrap();
-                outcome.records += batches.len() as u64 * per_batch;
-            }
-            fs::remove_file(&path).unwrap();
-        }
         outcome
     });
 }

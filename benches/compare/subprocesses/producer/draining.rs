@@ -8,13 +8,14 @@ use kafring::broker::Broker;
 
 use super::calls::OneByOne;
 use super::{SPOOL_BYTES, builder, own_directory};
-use crate::contenders::Contender::Draining;
+use crate::contenders::Contender::{self, Draining, DrainingUncached};
 use crate::driver::{Job, Outcome, Sender, serve};
+use crate::subprocesses::floors::drop_from_cache;
 
 const TIMES_THE_MEMORY: usize = 10;
 
-pub fn drive(job: &Job) {
-    let (filled, lap) = (own_directory(Draining).join("filled"), own_directory(Draining).join("lap"));
+pub fn drive(job: &Job, row: Contender) {
+    let (filled, lap) = (own_directory(row).join("filled"), own_directory(row).join("lap"));
     let records = fill(job, &filled);
     // The peak of memory starts again.
     fs::write("/proc/self/clear_refs", "5").unwrap();
@@ -22,6 +23,9 @@ pub fn drive(job: &Job) {
         let (end, mut outcome) = (Instant::now() + span.length, Outcome::default());
         while Instant::now() < end {
             copy(&filled, &lap);
+            if row == DrainingUncached {
+                fs::read_dir(&filled).unwrap().for_each(|file| drop_from_cache(&file.unwrap().path()));
+            }
             let producer = builder(job, Draining, &job.bootstrap).spool(&lap, SPOOL_BYTES).build().unwrap();
             producer.flush().wait().unwrap();
             producer.close(Duration::MAX).wait().unwrap();

@@ -6,6 +6,7 @@ mod draining;
 mod neighbour;
 #[cfg(all(feature = "glommio", target_env = "gnu"))]
 mod on_shard;
+mod polled;
 mod tokens;
 mod transactions;
 
@@ -26,8 +27,12 @@ const RESERVED_BYTES: usize = 1 << 20;
 
 /// `row` is kafring or one of its variants.
 pub fn drive(job: &Job, row: Contender) {
-    if row == Contender::Draining {
-        return draining::drive(job);
+    if matches!(row, Contender::Draining | Contender::DrainingUncached) {
+        return draining::drive(job, row);
+    }
+    if row == Contender::OnShard && job.pace == Pace::TimeToRead {
+        consumer::listen_on_shard(job);
+        return polled::drive(job, builder(job, row, &job.bootstrap));
     }
     let producer = builder(job, row, &job.bootstrap).build().unwrap();
     let topic = producer.topic(&job.topic).wait().unwrap();
