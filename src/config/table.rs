@@ -170,7 +170,7 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("delivery.timeout.ms", field!(MillisOrNever, delivery_timeout),
             "How long a record may take, with all waits and retries.").or(&["message.timeout.ms"]),
         setting("record.deadline.ms", field!(Millis, deadline),
-            "How long after its send a record may still go on the wire, or 0 for no deadline (kafring's own)."),
+            "How long after its send a record may still join a request, or 0 for no deadline (kafring's own)."),
         setting("enable.gapless.guarantee", field!(OneOf, is_gapless),
             "Whether a failed record fails all later ones of its partition, until that is resumed."),
         setting("transactional.id", field!(Optional<Text>, transactional_id),

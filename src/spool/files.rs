@@ -154,7 +154,10 @@ impl Disk for Files {
     }
 
     fn read_ahead(&mut self, name: &str) {
-        self.read_ahead = self.read_ahead.take().or_else(|| ReadAhead::start().ok());
+        // An export goes through the segments once for each partition, so only a drain gains by this.
+        if self.locked.is_some() && self.read_ahead.is_none() {
+            self.read_ahead = ReadAhead::start().ok();
+        }
         self.read_ahead.iter().for_each(|thread| thread.ask(self.path.join(name)));
     }
 

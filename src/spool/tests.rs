@@ -223,6 +223,20 @@ fn damage_on_a_full_disk_does_not_stop_the_drain() {
 }
 
 #[test]
+fn only_a_partitions_own_segments_are_read_ahead_and_not_those_that_are_mostly_finished() {
+    let mut store = open(&MemoryDisk::default(), 1 << 20);
+    for segment in 0..4 {
+        if segment != 1 {
+            append(&mut store, 1, segment..segment + 1, b"small").unwrap();
+        }
+        append(&mut store, 0, segment..segment + 1, &[0; 70_000]).unwrap();
+    }
+    assert_eq!([0, 1].map(|index| store.worth_reading_ahead(&partition(index), 1)), [[1, 2], [2, 3]]);
+    finish(&mut store, 0, 3);
+    assert_eq!(store.worth_reading_ahead(&partition(1), 1), [3]);
+}
+
+#[test]
 fn sequences_do_not_follow_a_spool_to_another_cluster() {
     let mut store = open(&MemoryDisk::default(), 1 << 20);
     append(&mut store, 0, 0..1, b"value").unwrap();

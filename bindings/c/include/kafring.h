@@ -179,7 +179,7 @@ typedef struct {
     int64_t timestamp_ms;
     // Any number of yours, or a pointer. It is not sent.
     uint64_t token;
-    // How long after this send the record may still go on the wire, or 0 for the topic's record.deadline.ms.
+    // How long after this send the record may still join a request, or 0 for the topic's record.deadline.ms.
     uint64_t deadline_us;
 } kafring_record_t;
 

@@ -48,7 +48,7 @@ pub struct kafring_record_t {
     pub(crate) timestamp_ms: i64,
     /// Any number of yours, or a pointer. It is not sent.
     pub(crate) token: u64,
-    /// How long after this send the record may still go on the wire, or 0 for the topic's record.deadline.ms.
+    /// How long after this send the record may still join a request, or 0 for the topic's record.deadline.ms.
     pub(crate) deadline_us: u64,
 }
 

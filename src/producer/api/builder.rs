@@ -141,6 +141,7 @@ impl Builder {
     ///
     /// It runs on the batch's shard, which sends nothing meanwhile, so keep it short. It may call `try_send`, and a
     /// panic in it does no harm. If it owns a [`Topic`](crate::Topic), only [`Producer::close`] ends the producer.
+    /// On io_uring, a system call that waits in it can be interrupted (`EINTR`) by a broker's reply.
     pub fn on_delivery(mut self, callback: impl Fn(&Report<'_>) + Send + Sync + 'static) -> Self {
         self.on_delivery = Some(Arc::new(callback));
         self

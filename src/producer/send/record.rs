@@ -131,8 +131,8 @@ impl<'a, K, V> Record<'a, K, V> {
         Self { token: Some(token), ..self }
     }
 
-    /// From this long after its send, the record is not sent or sent again, and fails with
-    /// [`Error::Expired`](crate::Error::Expired). If it is on the wire by then, the broker's answer decides.
+    /// From this long after its send, the record joins no request, and fails with
+    /// [`Error::Expired`](crate::Error::Expired). If it is in one by then, the broker's answer decides.
     #[inline]
     pub fn deadline(self, after_send: Duration) -> Self {
         Self { deadline_nanos: NonZeroU64::new((after_send.min(DURATION_MAX).as_nanos() as u64).max(1)), ..self }

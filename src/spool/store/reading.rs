@@ -51,7 +51,7 @@ impl Store {
         loop {
             match self.queues.get(partition).map_or(Ok(None), |queue| queue.find(loaded.end)) {
                 Err(segment) => {
-                    for (&soon, _) in self.segments.range(segment..).take(SEGMENTS_READ_AHEAD) {
+                    for soon in self.worth_reading_ahead(partition, segment) {
                         self.disk.read_ahead(&segment::name(soon));
                     }
                     self.locate(segment, Some(partition))?;
@@ -81,6 +81,17 @@ impl Store {
         loaded.lost_records +=
             self.queues.get_mut(partition).map_or(0, |queue| std::mem::take(&mut queue.lost_records));
         Ok(loaded)
+    }
+
+    /// The partition's next segments from `segment` on, unless they are mostly finished.
+    pub(in crate::spool) fn worth_reading_ahead(&mut self, partition: &PartitionId, segment: u64) -> Vec<u64> {
+        let all = self.queues.get(partition).into_iter().flat_map(|queue| &queue.runs).map(|run| run.segment);
+        let mut next: Vec<_> = all.skip_while(|&it| it < segment).take(SEGMENTS_READ_AHEAD).collect();
+        next.retain(|&segment| {
+            let waiting: u64 = self.queues.values_mut().filter_map(|it| Some(it.run_in(segment)?.totals.bytes)).sum();
+            self.segments.get(&segment).is_some_and(|&length| waiting > length / 2)
+        });
+        next
     }
 
     /// Finds the places of the entries in a closed segment, for `wanted` and for the others that will come to it soon.
