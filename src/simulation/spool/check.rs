@@ -171,8 +171,9 @@ pub(super) fn all(world: &World, plan: &Plan, ledger: &Ledger) -> Vec<&'static s
             let (number, fate) = (number_of(stored.timestamp), &ledger.records[number_of(stored.timestamp)]);
             assert!(fate.is_accepted && fate.spec.is_stored_as(number, stored), "record {number} is not {fate:?}");
             places[number].push((log.name.1, Some(stored.offset)));
-            // A request of a process that has ended can arrive late.
-            let is_answered_for = fate.is_safe && fate.failures.is_empty() || !fate.places.is_empty();
+            // A request of a process that has ended can arrive late, with a batch that the next one has given up.
+            let is_given_up = fate.is_damaged || !fate.failures.is_empty();
+            let is_answered_for = fate.is_safe && !is_given_up || !fate.places.is_empty();
             if places[number].len() == 1 && is_answered_for && !fate.may_be_retried && !ledger.may_be_forgotten {
                 let last = last_by_writer.insert(fate.spec.writer, number);
                 assert!(last < Some(number), "record {number} is behind {last:?} in {:?}", log.name);
