@@ -4,10 +4,13 @@
 //! interrupts every other thread of the process. Beside other tasks it must leave the waiting to glommio: then its ring
 //! signals the doorbell's eventfd, and the shard awaits a read of that.
 
+use std::future::poll_fn;
 use std::io;
+use std::iter::successors;
 use std::os::fd::{FromRawFd, IntoRawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::{Rc, Weak};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::{FutureExt, yield_now};
@@ -89,7 +92,7 @@ pub(super) async fn run_beside(shard: RunningShard, first_tasks: Vec<Task>) {
 
 async fn join(tasks: Vec<StartedTask>) {
     for (task, _) in tasks {
-        task.await;
+        task.or(keep_timers()).await;
     }
 }
 
@@ -113,13 +116,25 @@ async fn serve_in_own_queue(
     }
 }
 
-/// For when the shard has no timer of its own: before its first turn, and while it yields. See [`SLEEP_LIMITS`].
+/// For when the shard has no timer of its own: before its first turn, while it yields, and after its last. See [`SLEEP_LIMITS`].
 async fn keep_timers<T>() -> T {
     let mut pause = SLEEP_LIMITS.0;
     loop {
-        Timer::new(pause).or(Timer::new(4 * pause)).or(Timer::new(pause + 4 * SLEEP_LIMITS.1)).await;
-        pause = SLEEP_LIMITS.1.min(2 * pause);
+        let mut timers: Vec<_> = timeouts(pause).map(Timer::new).collect();
+        let mut has_fired = |cx: &mut Context<'_>| timers.iter_mut().any(|timer| timer.poll(cx).is_ready());
+        poll_fn(|cx| if has_fired(cx) { Poll::Ready(()) } else { Poll::Pending }).await;
+        pause = longer(pause);
     }
+}
+
+/// A new timer can be set only by a task that runs, and on a starved core glommio can park again and again. So there are
+/// many, of which as a rule only the first fires.
+fn timeouts(first: Duration) -> impl Iterator<Item = Duration> {
+    successors(Some((first, first)), |&(timeout, gap)| Some((timeout + gap, longer(gap)))).map(|it| it.0).take(32)
+}
+
+fn longer(pause: Duration) -> Duration {
+    SLEEP_LIMITS.1.min(2 * pause)
 }
 
 async fn serve(mut shard: RunningShard, tasks: &mut Tasks) -> io::Result<()> {
@@ -203,4 +218,12 @@ fn a_shard_never_leaves_glommio_without_a_timer() {
     let sleep = |until: Option<u64>, idle| sleep_time(until.map(|it| start + ms(it)), start, start + ms(idle));
     assert_eq!([sleep(None, 0), sleep(None, 40), sleep(None, 60_000)], [ms(5), ms(40), ms(1000)]);
     assert_eq!([sleep(Some(120_000), 40), sleep(Some(42), 40), sleep(Some(30), 40)], [ms(40), ms(2), ms(0)]);
+}
+
+#[cfg(test)]
+#[test]
+fn timers_are_left_after_a_stall_of_many_seconds_and_never_far_apart() {
+    let timeouts: Vec<_> = timeouts(SLEEP_LIMITS.0).collect();
+    assert!(timeouts.iter().filter(|timeout| timeout.as_secs() >= 10).count() >= 10);
+    assert!(timeouts.is_sorted_by(|&earlier, &later| earlier < later && later - earlier <= SLEEP_LIMITS.1));
 }
