@@ -174,7 +174,10 @@ pub(super) fn all(world: &World, plan: &Plan, ledger: &Ledger) -> Vec<&'static s
             // A request of a process that has ended can arrive late, with a batch that the next one has given up.
             let is_given_up = fate.is_damaged || !fate.failures.is_empty();
             let is_answered_for = fate.is_safe && !is_given_up || !fate.places.is_empty();
-            if places[number].len() == 1 && is_answered_for && !fate.may_be_retried && !ledger.may_be_forgotten {
+            // A leader that calls a producer's very first batch out of order still takes the probe behind it.
+            let may_be_early = ledger.has_false_refusals && fate.is_possible_repeat;
+            let is_excused = may_be_early || fate.may_be_retried || ledger.may_be_forgotten;
+            if places[number].len() == 1 && is_answered_for && !is_excused {
                 let last = last_by_writer.insert(fate.spec.writer, number);
                 assert!(last < Some(number), "record {number} is behind {last:?} in {:?}", log.name);
             }
