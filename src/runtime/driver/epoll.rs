@@ -3,17 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice, Read};
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
 use socket2::Socket;
 
+use super::epoll_set::EpollSet;
 use super::{Driver, RECEIVE_BYTES, SPANS_MAX, Sink, discard_on_close, hung_up, received};
 use crate::runtime::{Buffer, Event, Frame, Io, SocketId};
-
-const DOORBELL: Token = Token(usize::MAX);
 
 struct EpollSocket {
     id: SocketId,
@@ -29,9 +26,8 @@ struct EpollSocket {
 }
 
 pub(super) struct EpollDriver {
-    poll: Poll,
-    events: Events,
-    /// By connection, which is also the token: each has one socket at a time.
+    epoll: EpollSet,
+    /// By connection: each has one socket at a time.
     sockets: BTreeMap<usize, EpollSocket>,
     buffer: Box<[u8]>,
     short_sends: u64,
@@ -39,11 +35,8 @@ pub(super) struct EpollDriver {
 
 impl EpollDriver {
     pub fn new(eventfd: &OwnedFd) -> io::Result<Self> {
-        let poll = Poll::new()?;
-        // Each write is a new edge, so the count never needs to be read.
-        poll.registry().register(&mut SourceFd(&eventfd.as_raw_fd()), DOORBELL, Interest::READABLE)?;
-        let (events, buffer) = (Events::with_capacity(64), vec![0; RECEIVE_BYTES].into());
-        Ok(Self { poll, events, sockets: BTreeMap::new(), buffer, short_sends: 0 })
+        let (epoll, buffer) = (EpollSet::new(eventfd)?, vec![0; RECEIVE_BYTES].into());
+        Ok(Self { epoll, sockets: BTreeMap::new(), buffer, short_sends: 0 })
     }
 }
 
@@ -110,8 +103,7 @@ impl Driver for EpollDriver {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
             _ => {}
         }
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(id.connection), interest)?;
+        self.epoll.watch(&socket, id.connection)?;
         let socket = EpollSocket {
             id,
             socket,
@@ -133,8 +125,7 @@ impl Driver for EpollDriver {
 
     fn close(&mut self, id: SocketId, discard_unsent: bool) {
         if let Some(socket) = self.sockets.remove(&id.connection) {
-            // A forked child may hold the socket open for a moment, and its events must not reach the next attempt.
-            let _ = self.poll.registry().deregister(&mut SourceFd(&socket.socket.as_raw_fd()));
+            self.epoll.unwatch(&socket.socket);
             if discard_unsent {
                 discard_on_close(&socket.socket);
             }
@@ -150,11 +141,11 @@ impl Driver for EpollDriver {
     }
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        match self.poll.poll(&mut self.events, timeout) {
+        match self.epoll.wait(timeout) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             result => result?,
         }
-        for event in &self.events {
+        for event in &self.epoll.events {
             if let Some(socket) = self.sockets.get_mut(&event.token().0) {
                 socket.is_readable |= event.is_readable() || event.is_read_closed() || event.is_error();
                 socket.is_writable |= event.is_writable();
@@ -180,16 +171,15 @@ impl Driver for EpollDriver {
     }
 
     fn descriptor(&mut self) -> io::Result<OwnedFd> {
-        self.poll.registry().as_fd().try_clone_to_owned()
+        self.epoll.descriptor()
     }
 
     fn collect(&mut self) -> io::Result<()> {
         self.wait(Some(Duration::ZERO))
     }
 
-    /// Events that found no room in the last call are no new edge.
     fn has_work(&mut self) -> bool {
-        self.has_new_sends() || self.events.iter().count() == self.events.capacity()
+        self.has_new_sends() || self.epoll.has_more()
     }
 }
 

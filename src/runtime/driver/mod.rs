@@ -1,6 +1,7 @@
 //! What an event loop needs from the kernel, and the choice between the two ways to get it.
 
 mod epoll;
+mod epoll_set;
 mod uring;
 
 use std::io;

@@ -4,8 +4,9 @@
 //! operations, and is reused or freed only at zero.
 
 mod low_water;
-mod readiness;
 mod ring;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::collections::BTreeMap;
@@ -20,11 +21,11 @@ use io_uring::{cqueue, opcode};
 use socket2::{SockAddr, Socket};
 
 use low_water::LowWater;
-use readiness::Readiness;
 pub(in crate::runtime) use ring::probe;
 use ring::{Operation, Ring};
 use transfer::Transfer;
 
+use super::epoll_set::EpollSet;
 use super::{Driver, RECEIVE_BYTES, Sink, discard_on_close, hung_up, received};
 use crate::runtime::{Buffer, Event, Frame, Io, RuntimeSettings, SocketId};
 
@@ -54,8 +55,9 @@ pub(super) struct UringDriver {
     eventfd: Arc<OwnedFd>,
     eventfd_count: Box<u64>,
     reads_eventfd: bool,
-    /// Only on another's event loop.
-    readiness: Option<Readiness>,
+    /// What another's event loop waits for. The eventfd alone would do, but when a socket wakes a ring whose completions
+    /// are deferred, Linux 7.3 writes that some 15 ms late.
+    epoll: Option<EpollSet>,
     zero_copy: bool,
     can_poll_first: bool,
     has_new_sends: bool,
@@ -77,7 +79,7 @@ impl UringDriver {
             eventfd,
             eventfd_count: Box::new(0),
             reads_eventfd: !settings.is_polled,
-            readiness: None,
+            epoll: None,
             zero_copy,
             can_poll_first,
             has_new_sends: false,
@@ -152,7 +154,8 @@ impl UringDriver {
 
 impl Driver for UringDriver {
     fn connect(&mut self, id: SocketId, socket: Socket, address: SocketAddr) -> io::Result<()> {
-        self.readiness.iter().try_for_each(|readiness| readiness.watch(&socket))?;
+        // The kernel tells its latest waiter first, so the ring knows of an event by the time that the epoll set does.
+        self.epoll.iter().try_for_each(|epoll| epoll.watch(&socket, id.connection))?;
         let place = vacancy(&mut self.sockets, Option::is_none);
         let (address, operation) = (Box::new(SockAddr::from(address)), Operation::Connect(place));
         let connect = opcode::Connect::new(Fd(socket.as_raw_fd()), address.as_ptr().cast(), address.len());
@@ -187,7 +190,7 @@ impl Driver for UringDriver {
         let Some(socket) = &mut self.sockets[place] else { return };
         tracing::trace!(address = ?socket.address.as_socket(), "closing a socket");
         socket.is_closed = true;
-        self.readiness.iter().for_each(|readiness| readiness.unwatch(&socket.socket));
+        self.epoll.iter().for_each(|epoll| epoll.unwatch(&socket.socket));
         if discard_unsent {
             discard_on_close(&socket.socket);
         }
@@ -242,7 +245,7 @@ impl Driver for UringDriver {
 
     fn descriptor(&mut self) -> io::Result<OwnedFd> {
         self.ring.signal_through(self.eventfd.as_raw_fd())?;
-        self.readiness.insert(Readiness::new(&self.eventfd)?).descriptor()
+        self.epoll.insert(EpollSet::new(&self.eventfd)?).descriptor()
     }
 
     fn collect(&mut self) -> io::Result<()> {
@@ -254,7 +257,7 @@ impl Driver for UringDriver {
     }
 
     fn clear_descriptor(&mut self) {
-        self.readiness.iter_mut().for_each(Readiness::clear);
+        self.epoll.iter_mut().for_each(EpollSet::clear);
     }
 
     fn has_work(&mut self) -> bool {

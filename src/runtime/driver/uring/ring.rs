@@ -59,7 +59,7 @@ pub(super) struct Ring {
 
 impl Ring {
     /// Since Linux 5.19 completions wait for a system call, and need not interrupt the core. They are not deferred until
-    /// we ask for them: that would not end a `poll`, and would reach an executor's eventfd late (see `readiness`).
+    /// we ask for them: that would not end a `poll`, and would reach an executor's eventfd some 15 ms late.
     pub fn new() -> io::Result<Self> {
         let ring = IoUring::builder().setup_coop_taskrun().build(ENTRIES).or_else(|_| IoUring::new(ENTRIES))?;
         let waits_in_poll = !ring.params().is_feature_no_iowait();
