@@ -6,12 +6,13 @@ use std::path::Path;
 /// Each top-level module, and the others that it may use.
 const LAYERS: &[(&str, &[&str])] = &[
     ("runtime", &[]),
-    ("protocol", &[]),
-    ("accumulator", &["runtime", "protocol"]),
+    ("crc", &[]),
+    ("protocol", &["crc"]),
+    ("accumulator", &["runtime", "crc", "protocol"]),
     ("client", &["runtime", "protocol"]),
-    ("spool", &["runtime", "protocol"]),
-    ("producer", &["runtime", "protocol", "accumulator", "client", "spool"]),
-    ("consumer", &["runtime", "protocol", "client"]),
+    ("spool", &["runtime", "crc", "protocol"]),
+    ("producer", &["runtime", "crc", "protocol", "accumulator", "client", "spool"]),
+    ("consumer", &["runtime", "crc", "protocol", "client"]),
     ("config", &["runtime", "protocol", "client", "producer", "consumer"]),
     ("pipeline", &["producer", "consumer"]),
     ("registry", &["runtime", "accumulator", "client", "producer", "config"]),

@@ -33,6 +33,8 @@
 compile_error!("kafring runs on 64-bit Linux only");
 
 // The layers, from the bottom up. `docs/architecture.md` has the picture, and `layers.rs` holds the imports to it.
+mod crc;
+
 #[allow(unsafe_code)]
 mod runtime;
 

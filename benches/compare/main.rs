@@ -4,6 +4,9 @@
 //! started and warmed up, and then take turns, round after round, so that a slow minute hits them all alike.
 
 mod contenders;
+#[allow(dead_code, reason = "the floors checksum as kafring does, and need only a part")]
+#[path = "../../src/crc/mod.rs"]
+mod crc;
 mod driver;
 #[allow(dead_code, reason = "the tests share it, and each uses a part")]
 #[path = "../../tests/kafka/harness/mod.rs"]

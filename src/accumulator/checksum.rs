@@ -6,7 +6,7 @@
 
 use super::memory::{Chain, flag};
 use super::{CHECKSUM_BYTES_MIN, Pool};
-use crate::protocol::batch::crc;
+use crate::crc;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
 
 /// The CRC-32C of a batch's first `bytes`.

@@ -9,7 +9,7 @@ use bytes::BufMut;
 use super::checksum::{self, Checksum};
 use super::memory::{Chain, Size, flag};
 use super::{CHECKSUM_BYTES_MIN, Cursor, Pool, SLAB_BYTES, Tag, prefetch};
-use crate::protocol::batch::crc;
+use crate::crc;
 use crate::runtime::Spans;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 

@@ -5,7 +5,7 @@
 
 use uuid::Uuid;
 
-use crate::protocol::batch::crc;
+use crate::crc;
 
 pub(super) struct CommitMetadata {
     prefix: String,

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
-use crate::protocol::batch::crc;
+use crate::crc;
 
 /// `body` behind its length and its CRC-32C.
 pub(super) fn checksummed(body: &[u8]) -> Vec<u8> {

@@ -6,7 +6,8 @@ use bytes::{Buf, BufMut};
 
 use super::PartitionId;
 use super::segment::Position;
-use crate::protocol::batch::{Codec, Timestamps, crc};
+use crate::crc;
+use crate::protocol::batch::{Codec, Timestamps};
 
 pub(super) const MAGIC: [u8; 4] = *b"KFRB";
 /// The magic and the head's CRC.

@@ -4,7 +4,8 @@ use super::encoding::verified;
 use super::fuzz::{SEPARATOR, read_any_spool};
 use super::memory::MemoryDisk;
 use super::*;
-use crate::protocol::batch::{BatchSequence, Codec, Placement, ProducerId, RecordFields, Timestamps, crc};
+use crate::crc;
+use crate::protocol::batch::{BatchSequence, Codec, Placement, ProducerId, RecordFields, Timestamps};
 
 fn partition(index: u32) -> PartitionId {
     PartitionId { topic: "logs".into(), index }

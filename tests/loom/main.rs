@@ -28,10 +28,12 @@ mod accumulator {
     const CHECKSUM_BYTES_MIN: usize = SLAB_BYTES;
 }
 
+#[path = "../../src/crc/mod.rs"]
+mod crc;
+
 #[path = "../../src/protocol"]
 mod protocol {
     pub mod batch {
-        pub mod crc;
         mod reader;
         mod record;
         mod short;

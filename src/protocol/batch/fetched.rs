@@ -1,6 +1,7 @@
 //! Reads batches that anyone may have written, in place. `header.rs` has the drawing.
 
-use super::{HEADER_BYTES, crc};
+use super::HEADER_BYTES;
+use crate::crc;
 use crate::protocol::{Malformed, varint};
 
 const LENGTH_END: usize = 12;

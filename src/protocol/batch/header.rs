@@ -12,6 +12,7 @@
 use bytes::BufMut;
 
 use super::{Codec, Timestamps};
+use crate::crc;
 use crate::protocol::Malformed;
 
 pub(crate) const HEADER_BYTES: usize = 61;
@@ -82,7 +83,7 @@ impl BatchHeader {
         front.put_u32((HEADER_BYTES - LENGTH_END + payload_bytes) as u32);
         front.put_i32(-1);
         front.put_u8(2);
-        front.put_u32(append_crc(crc32c::crc32c(covered)));
+        front.put_u32(append_crc(crc::append(0, covered)));
         header
     }
 }

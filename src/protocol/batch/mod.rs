@@ -1,7 +1,6 @@
 //! The bytes of a record batch (format v2), and the codecs that compress its records.
 
 mod codec;
-pub(crate) mod crc;
 pub(crate) mod fetched;
 mod header;
 mod reader;

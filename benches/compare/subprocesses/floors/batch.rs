@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crc_fast::{CrcAlgorithm, Digest};
-
 use super::wire::{self, BATCH_HEADER_BYTES};
+use crate::crc;
 use crate::driver::Records;
 
 /// Where a batch holds its CRC, which covers all that follows.
@@ -36,17 +35,17 @@ impl ReusedBatch {
         /// So much is checksummed at a time, while it is still in the first-level cache.
         const HOT_BYTES: usize = 16 << 10;
         let (mut out, mut records) = (Output { bytes: &mut self.bytes, end: BATCH_HEADER_BYTES }, self.records.clone());
-        let (mut crc, mut checked) = (Digest::new(CrcAlgorithm::Crc32Iscsi), CRC.end);
+        let (mut crc, mut checked) = (0, CRC.end);
         for (offset_delta, (key, value)) in (0..self.count).zip(&mut records) {
             out.put_record(offset_delta, key, value);
             if out.end - checked >= HOT_BYTES {
-                crc.update(&out.bytes[checked..][..HOT_BYTES]);
+                crc = crc::append(crc, &out.bytes[checked..][..HOT_BYTES]);
                 checked += HOT_BYTES;
             }
         }
         let end = out.end;
-        crc.update(&self.bytes[checked..end]);
-        self.bytes[CRC].copy_from_slice(&(crc.finalize() as u32).to_be_bytes());
+        crc = crc::append(crc, &self.bytes[checked..end]);
+        self.bytes[CRC].copy_from_slice(&crc.to_be_bytes());
         self.records = records;
         &self.bytes[..end]
     }

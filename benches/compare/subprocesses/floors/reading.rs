@@ -7,7 +7,6 @@ use std::os::fd::AsRawFd;
 use std::time::Instant;
 
 use bytes::Bytes;
-use crc_fast::CrcAlgorithm;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::{ApiKey, FetchRequest, FetchResponse, RequestHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
@@ -49,7 +48,7 @@ pub fn bare_receive_loop(job: &Job) {
         let (end, mut outcome) = (Instant::now() + span.length, Outcome::default());
         while Instant::now() < end {
             fetch(&mut reply);
-            black_box(crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, &reply));
+            black_box(crate::crc::append(0, &reply));
             outcome.records += per_reply;
         }
         outcome

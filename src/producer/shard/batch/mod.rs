@@ -21,10 +21,11 @@ pub(super) use stored::Stub;
 use tracker::Tracker;
 
 use crate::accumulator::{SealedBatch, Serial, Tag};
+use crate::crc;
 use crate::producer::outcome::Acknowledgement;
 use crate::producer::topic::UNASSIGNED;
 use crate::protocol::batch::{
-    BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, RawRecords, Timestamps, crc, rewrite,
+    BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, RawRecords, Timestamps, rewrite,
 };
 use crate::protocol::produce::{PartitionReply, ProduceEncoder};
 use crate::runtime::{Frame, Spans, earliest};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use crate::accumulator::{Payload, Tag};
-use crate::protocol::batch::crc;
+use crate::crc;
 use crate::runtime::Spans;
 use crate::spool::Entry;
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use crate::accumulator::OutcomeSignal;
+use crate::crc;
 use crate::producer::message::spool::OwedOutcome;
 use crate::producer::outcome::RecordPlace;
 use crate::producer::shard::batch::Batch;
 use crate::producer::topic::SharedTopic;
-use crate::protocol::batch::{Codec, Compressor, FailedRecord, Placement, RecordFields, Timestamps, crc};
+use crate::protocol::batch::{Codec, Compressor, FailedRecord, Placement, RecordFields, Timestamps};
 use crate::runtime::clock::WallClock;
 use crate::spool::{Entries, Head, PartitionId, StoredTag};
 

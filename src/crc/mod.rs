@@ -1,5 +1,9 @@
 //! CRC-32C, and joining the CRCs of two pieces without reading either again.
 
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod folding;
+
 use crc_fast::{CrcAlgorithm, Digest};
 
 /// Below this, `crc-fast` takes longer to set up than it saves.
@@ -26,6 +30,17 @@ static POWERS: [[u32; 256]; 4] = {
 /// The CRC of whatever had `crc`, followed by `bytes`.
 #[inline]
 pub(crate) fn append(crc: u32, bytes: &[u8]) -> u32 {
+    // With AVX-512, `crc-fast` has wide code of its own. Without, ours takes half of its time.
+    #[cfg(target_arch = "x86_64")]
+    if (bytes.len() < WIDE_BYTES_MIN || !is_x86_feature_detected!("avx512vl"))
+        && let Some(crc) = folding::append(crc, bytes)
+    {
+        return crc;
+    }
+    append_by_crates(crc, bytes)
+}
+
+fn append_by_crates(crc: u32, bytes: &[u8]) -> u32 {
     if bytes.len() < WIDE_BYTES_MIN {
         return crc32c::crc32c_append(crc, bytes);
     }
@@ -60,6 +75,9 @@ fn pieces_give_the_crc_of_the_whole() {
         let whole = &bytes[rng.usize(..64)..][..rng.usize(..199_000) >> rng.u32(..16)];
         let ((first, second), expected) = (whole.split_at(rng.usize(..=whole.len())), crc32c::crc32c(whole));
         assert_eq!(append(append(0, first), second), expected);
+        assert_eq!(append_by_crates(append_by_crates(0, first), second), expected);
+        #[cfg(target_arch = "x86_64")]
+        assert!(folding::append(append(0, first), second).is_none_or(|crc| crc == expected));
         assert_eq!(join(append(0, first), append(0, second), second.len() as u32), expected);
     }
     assert_eq!(join(7, 9, 0x3456_789a), crc32c::crc32c_combine(7, 9, 0x3456_789a));
