@@ -6,6 +6,8 @@
 
 #[path = "../../src/accumulator/mod.rs"]
 mod accumulator;
+#[path = "../../src/crc/mod.rs"]
+mod crc;
 #[path = "../../src/protocol/mod.rs"]
 mod protocol;
 
