@@ -36,6 +36,9 @@ compile_error!("kafring runs on 64-bit Linux only");
 mod crc;
 
 #[allow(unsafe_code)]
+mod prefetch;
+
+#[allow(unsafe_code)]
 mod runtime;
 
 mod protocol;

@@ -8,6 +8,8 @@
 mod accumulator;
 #[path = "../../src/crc/mod.rs"]
 mod crc;
+#[path = "../../src/prefetch.rs"]
+mod prefetch;
 #[path = "../../src/protocol/mod.rs"]
 mod protocol;
 

@@ -24,6 +24,14 @@ impl ClaimRequest {
     }
 }
 
+/// One of several records that share a claim. It has no tag.
+pub(crate) struct RunRecord<P> {
+    pub record: P,
+    pub content_bytes: usize,
+    /// Not negative.
+    pub timestamp: i64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClaimError {
     NoMemory,
@@ -39,6 +47,14 @@ pub(crate) struct Appended {
     pub bytes: usize,
     /// The signal that will carry the batch's outcome, if it was asked for.
     pub signal: Option<Arc<OutcomeSignal>>,
+}
+
+impl Appended {
+    /// For a record that has no signal to drop, which the compiler would see too late.
+    #[inline(always)]
+    pub fn untracked_bytes(self) -> usize {
+        std::mem::ManuallyDrop::new(self).bytes
+    }
 }
 
 /// A way into one topic's batches. Each method takes more cases than the one before, and costs more.

@@ -30,7 +30,6 @@ mod exclusive;
 mod intake;
 mod memory;
 mod payload;
-mod prefetch;
 mod queues;
 mod sealed;
 mod shared;
@@ -38,7 +37,7 @@ mod tag;
 #[cfg(all(test, feature = "broker"))]
 mod tests;
 
-pub(crate) use claim::{Appended, Appender, Claim, ClaimError, ClaimRequest};
+pub(crate) use claim::{Appended, Appender, Claim, ClaimError, ClaimRequest, RunRecord};
 pub use cursor::Cursor;
 pub(crate) use exclusive::ExclusiveWriter;
 pub(crate) use intake::Intake;
@@ -55,7 +54,7 @@ pub(crate) use tag::Tag;
 
 /// The least that a batch takes of the pool. Small, so that tens of thousands of partitions can each have a batch.
 pub(crate) const SLAB_BYTES: usize = 1024;
-/// The longest extent. A sender computes the CRC when it leaves one, so it should fit the first-level cache.
-const EXTENT_SLABS_MAX: u32 = 32;
+/// The longest extent, a word of the free map. The send that adds one is ten times slower than the usual one.
+const EXTENT_SLABS_MAX: u32 = 64;
 /// Fewer bytes than this are left for the shard to checksum.
 const CHECKSUM_BYTES_MIN: usize = 4096;

@@ -8,8 +8,9 @@ use bytes::BufMut;
 
 use super::checksum::{self, Checksum};
 use super::memory::{Chain, Size, flag};
-use super::{CHECKSUM_BYTES_MIN, Cursor, Pool, SLAB_BYTES, Tag, prefetch};
+use super::{CHECKSUM_BYTES_MIN, Cursor, Pool, SLAB_BYTES, Tag};
 use crate::crc;
+use crate::prefetch;
 use crate::runtime::Spans;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 

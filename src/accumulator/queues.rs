@@ -3,7 +3,8 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use super::{PartitionQueue, prefetch};
+use super::PartitionQueue;
+use crate::prefetch;
 
 /// It only grows, so that a sender never sees a queue disappear.
 #[derive(Default)]
@@ -34,7 +35,7 @@ impl Queues {
     /// For a partition that is about to be used.
     #[inline(always)]
     pub fn prefetch(&self, partition: u32) {
-        self.get(partition).inspect(|&queue| prefetch::line(std::ptr::from_ref(queue).cast()));
+        self.get(partition).inspect(|&queue| prefetch::value(queue));
     }
 
     #[inline(never)]

@@ -44,10 +44,13 @@ fn with_stragglers(producer: &Producer, writer: &mut Writer<'_>, pairs: &[Pair])
     }
 }
 
-const WAYS: [Way; 8] = [
+const WAYS: [Way; 10] = [
     |_, writer, pairs| pairs.iter().for_each(|pair| writer.try_send(plain(pair)).unwrap()),
     |_, writer, pairs| _ = writer.try_send_all(pairs.iter().map(plain)).unwrap(),
     |_, writer, pairs| _ = writer.topic().try_send_all(pairs.iter().map(plain)).unwrap(),
+    // Records that name their partition go in runs.
+    |_, writer, pairs| _ = writer.try_send_all(pairs.iter().map(|pair| plain(pair).partition(0))).unwrap(),
+    |_, writer, pairs| _ = writer.topic().try_send_all(pairs.iter().map(|pair| plain(pair).partition(0))).unwrap(),
     |_, writer, pairs| pairs.iter().for_each(|pair| writer.try_send(bounded(pair)).unwrap()),
     |_, writer, pairs| pairs.iter().for_each(|pair| writer.topic().try_send(bounded(pair)).unwrap()),
     |_, writer, pairs| pairs.iter().for_each(|pair| writer.try_send(json(pair)).unwrap()),

@@ -13,7 +13,6 @@ mod accumulator {
     mod intake;
     mod memory;
     mod payload;
-    mod prefetch;
     mod queues;
     mod sealed;
     mod shared;
@@ -30,6 +29,8 @@ mod accumulator {
 
 #[path = "../../src/crc/mod.rs"]
 mod crc;
+#[path = "../../src/prefetch.rs"]
+mod prefetch;
 
 #[path = "../../src/protocol"]
 mod protocol {

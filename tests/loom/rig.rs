@@ -126,7 +126,7 @@ impl Sender {
         struct Noted<'a>(&'a Sender, Vec<u8>);
 
         impl PutShort for Noted<'_> {
-            fn put(self, placement: ShortPlacement, out: &mut [u8]) {
+            fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
                 out.iter().for_each(|byte| self.0.note_write(byte));
                 ShortRecord::new(None, Some(&self.1), &[]).unwrap().put(placement, out);
             }

@@ -55,6 +55,23 @@ fn a_cut_takes_what_is_published_without_the_writers_help() {
 }
 
 #[test]
+fn a_run_ends_where_its_batch_is_cut_or_taken_back() {
+    model(3, || {
+        let (sender, mut writer, mut reader) = started(6);
+        let racing = sender.spawn(move |sender| {
+            let mut run = writer.run(0).unwrap();
+            let mut append = |&mark: &u8| run.append(request(mark, 1).1, false, sender.short(mark, 1)).is_some();
+            let unsent = [2, 3].into_iter().skip_while(&mut append).collect::<Vec<_>>();
+            unsent.into_iter().for_each(|mark| sender.send_through(&mut writer, mark, 1).unwrap());
+        });
+        reader.seal_open();
+        reader.revoke();
+        racing.join().unwrap();
+        assert_eq!(reader.finish(), [1, 2, 3]);
+    });
+}
+
+#[test]
 fn a_flush_takes_all_that_was_accepted_before_it() {
     for length in LENGTHS {
         model(3, move || {

@@ -1,9 +1,11 @@
 //! Calls for many records, on a `Topic` and on a `Writer`.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use kafring::{Error, IoDriver, Record, Serializer, Topic};
+use kafring::{Error, Header, IoDriver, Record, Serializer, Topic};
 
 use super::support::{Rig, TOPIC, numbered};
 
@@ -43,6 +45,53 @@ fn they_land_where_single_sends_would_and_ask_the_partitioner_once_each() {
     });
     assert!(logs[0] == logs[1] && logs[0] == logs[2] && logs[0].iter().all(|log| log.len() > 100));
     assert_eq!(asked.load(Ordering::Relaxed), 3_000);
+}
+
+/// A run passes offset deltas of each width, and ends at each extent, and at each record that cannot be in one.
+#[test]
+fn runs_write_what_single_sends_would() {
+    const RECORDS: u64 = 40_000;
+    let headers = [Header::new("name", "value")];
+    let record = |n: u64| {
+        let length = if n.is_multiple_of(9_001) { 9_000 } else { n as usize % 70 };
+        let record = Record::new((!n.is_multiple_of(11)).then(|| numbered(n, length)));
+        let record = record.key((n % 3_000 < 500).then(|| n.to_string())).headers(&headers[..usize::from(n % 50 == 7)]);
+        let record = record.timestamp(50_000 + (n / 40) as i64 * 37 % 300 - if n == 25_000 { 9_000 } else { 0 });
+        let record = if n % 1_000 < 300 { record.partition(0) } else { record };
+        if n.is_multiple_of(777) { record.token(n) } else { record }
+    };
+    let logs = [None, Some(false), Some(true)].map(|has_writer| {
+        let rig = Rig::new(IoDriver::Auto, 1, 1);
+        let (producer, topic) = rig.open(|b| b.batch_size(900_000).linger(Duration::from_secs(5)));
+        match has_writer {
+            None => (0..RECORDS).for_each(|n| topic.try_send(record(n)).unwrap()),
+            Some(has_writer) => assert_eq!(send_all(&topic, has_writer, (0..RECORDS).map(record)).ok(), Some(40_000)),
+        }
+        producer.flush().wait().unwrap();
+        assert!(producer.metrics().batches < 5, "no batch had 8,192 records");
+        rig.broker.records(TOPIC, 0)
+    });
+    assert!(logs[0] == logs[1] && logs[0] == logs[2] && logs[0].len() == 40_000);
+}
+
+#[test]
+fn a_writers_iterator_may_stop_within_a_run_and_delays_nothing() {
+    let rig = Rig::new(IoDriver::Auto, 1, 1);
+    let (producer, topic) = rig.open(|b| b);
+    let mut writer = topic.writer();
+    let record = |n: u64| {
+        if n == 10 {
+            producer.flush().wait().unwrap();
+            assert!(rig.numbers(0).into_iter().eq(0..10));
+        }
+        assert!(n != 20, "the iterator gives up");
+        Record::new(numbered(n, 8))
+    };
+    let panic = catch_unwind(AssertUnwindSafe(|| writer.try_send_all((0..30).map(record)).is_ok())).unwrap_err();
+    assert_eq!(panic.downcast_ref(), Some(&"the iterator gives up"));
+    writer.try_send_all((20..30).map(|n| Record::new(numbered(n, 8)))).unwrap();
+    producer.flush().wait().unwrap();
+    assert!(rig.numbers(0).into_iter().eq(0..30));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::ExclusiveWriter;
-use super::writer::OwnBatch;
+use super::own_batch::OwnBatch;
 use crate::accumulator::memory::{Extent, Size};
 use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, Tag, checksum};
 use crate::protocol::batch::Placement;
@@ -59,7 +59,7 @@ impl Claim for ExclusiveClaim<'_> {
     fn first_part(&mut self) -> &mut [u8] {
         let batch = self.batch();
         // SAFETY: the room is within the last extent and not published, and the shard leaves the slabs while we are in.
-        unsafe { std::slice::from_raw_parts_mut(batch.next, self.placement.record_bytes().min(batch.room as usize)) }
+        unsafe { std::slice::from_raw_parts_mut(batch.next(), self.placement.record_bytes().min(batch.room())) }
     }
 
     fn cursor(&mut self) -> Cursor<'_> {

@@ -8,6 +8,8 @@
 mod claim;
 mod handshake;
 mod intake;
+mod own_batch;
+mod run;
 mod writer;
 
 pub(super) use handshake::Handshake;

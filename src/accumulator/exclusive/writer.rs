@@ -1,104 +1,17 @@
-//! The writer's side: its place in each partition's batch, and opening and ending those batches.
+//! The writer's side: opening each partition's batch, and adding records to it.
 
 use std::alloc::{Layout, handle_alloc_error};
-use std::ptr;
 use std::sync::Arc;
 
 use super::claim::{ExclusiveClaim, Growth};
-use super::handshake::{Handshake, State};
+use super::handshake::Handshake;
+use super::own_batch::OwnBatch;
 use crate::accumulator::announcements::{Announcement, Event};
-use crate::accumulator::memory::{Chain, Extent, Size, Slab, flag};
-use crate::accumulator::{
-    Appended, Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs, prefetch,
-};
-use crate::protocol::batch::{Placement, PutShort, ShortPlacement};
-use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
-use crate::runtime::table::{Table, Zeroable};
-
-/// All that a record needs of its partition, in one cache line that no other thread touches.
-#[repr(align(64))]
-pub(super) struct OwnBatch {
-    /// Where the next record goes, and how many bytes it may have there. No room, if no batch is open.
-    pub next: *mut u8,
-    pub room: u32,
-    pub size: Size,
-    pub base_timestamp: i64,
-    pub max_timestamp: i64,
-    /// The head's description, or null if no batch is open.
-    pub description: *const Slab,
-    pub head: u32,
-    /// The last extent, and how many of the batch's bytes lie before it.
-    pub tail: u32,
-    pub tail_start: u32,
-    /// The size of the batch before, as a guess at that of this one.
-    pub last_bytes: u32,
-}
-
-impl OwnBatch {
-    fn none(last_bytes: u32) -> Self {
-        Self {
-            next: ptr::null_mut(),
-            room: 0,
-            size: Size::default(),
-            base_timestamp: 0,
-            max_timestamp: 0,
-            description: ptr::null(),
-            head: 0,
-            tail: 0,
-            tail_start: 0,
-            last_bytes,
-        }
-    }
-
-    #[inline(always)]
-    fn place(&self, request: ClaimRequest) -> Placement {
-        Placement::new(request.content_bytes, self.size.records(), request.timestamp - self.base_timestamp)
-    }
-
-    /// Counts a record that fits the room.
-    #[inline(always)]
-    pub fn advance(&mut self, bytes: usize) {
-        (self.next, self.room) = (self.next.wrapping_add(bytes), self.room - bytes as u32);
-        self.size = self.size.plus(Size::new(1, bytes));
-        prefetch::after_record(self.next, bytes, self.room as usize);
-    }
-
-    /// Release pairs with the shard's acquiring read of the size, and so publishes the records' bytes.
-    ///
-    /// # Safety
-    ///
-    /// The writer must be in the batch, and all the records that it has counted must be written.
-    #[inline(always)]
-    pub unsafe fn publish(&self) {
-        // SAFETY: an open batch has a description, in a pool that the writer keeps alive.
-        unsafe { &*self.description }.head.size.store(self.size.0, Release);
-    }
-
-    /// For the next record. The shard may read its timestamp and yet take the batch without it; the index lets it tell.
-    #[cold]
-    pub fn raise_max_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
-        let pool = queues[partition].pool();
-        self.max_timestamp = timestamp;
-        pool.side_data(self.head).latest_record.store(self.size.records(), Relaxed);
-        pool.slab(self.head).head.max_timestamp.store(timestamp as u64, Release);
-    }
-
-    /// Moves on to `tail`, whose `start` counts from that of the batch. The size must reach into it, or be 0.
-    pub fn set_tail(&mut self, tail: Extent, queue: &PartitionQueue) {
-        self.next = queue.pool().bytes(tail.index).wrapping_add(self.size.bytes() - tail.start);
-        self.room = tail.end().min(queue.batch_bytes_max()).saturating_sub(self.size.bytes()) as u32;
-        (self.tail, self.tail_start) = (tail.index, tail.start as u32);
-    }
-}
-
-impl Default for OwnBatch {
-    fn default() -> Self {
-        Self::none(0)
-    }
-}
-
-// SAFETY: integers and raw pointers only, all of which `none(0)` leaves at zero.
-unsafe impl Zeroable for OwnBatch {}
+use crate::accumulator::memory::{Chain, Extent, flag};
+use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs};
+use crate::protocol::batch::{Placement, PutShort};
+use crate::runtime::sync::primitives::Ordering::Relaxed;
+use crate::runtime::table::Table;
 
 /// One owner's open batches in one topic. Dropping it seals them.
 pub(crate) struct ExclusiveWriter {
@@ -121,31 +34,9 @@ impl ExclusiveWriter {
         Self { queues, handshake: Arc::new(Handshake::new(partitions, is_checksummed)), batches }
     }
 
-    /// Ends the partition's batch, if it has one. Fails if the shard has closed and left its last record behind.
     #[cold]
     pub(super) fn end(&mut self, partition: u32, is_urgent: bool) -> Result<(), ClaimError> {
-        let batch = &mut self.batches[partition as usize];
-        if batch.description.is_null() {
-            return Ok(());
-        }
-        let OwnBatch { head, size, .. } = std::mem::replace(batch, OwnBatch::none(batch.size.bytes() as u32));
-        let state = self.handshake.give_up(partition);
-        if state != State::Revoked {
-            let pool = self.queues[partition].pool();
-            Announcement { head, event: Event::Sealed }.push(pool);
-            if is_urgent { pool.doorbell.ring() } else { pool.doorbell.ring_lazily() }
-        }
-        match state {
-            State::Shut { records } if records < size.records() => Err(ClaimError::Closed),
-            _ => Ok(()),
-        }
-    }
-
-    /// For a batch that was found cut on the way in. Its records were all answered as their calls left.
-    #[inline(always)]
-    fn end_before_record<T>(&mut self, partition: u32) -> Option<T> {
-        let _ = self.end(partition, false);
-        None
+        self.batches[partition as usize].end(&self.handshake, &self.queues, partition, is_urgent)
     }
 
     /// Opens a batch in the first extent of `reserved`, once that has room for a whole first record, and enters it.
@@ -171,9 +62,7 @@ impl ExclusiveWriter {
         slab.serial.store(partition, Relaxed);
         pool.side_data(head).latest_record.store(0, Relaxed);
         pool.side_data(head).handshake.replace(Some(self.handshake.clone()));
-        let none = OwnBatch::none(batch.last_bytes);
-        *batch = OwnBatch { base_timestamp: timestamp, max_timestamp: timestamp, description: slab, head, ..none };
-        batch.set_tail(extent, queue);
+        *batch = OwnBatch::open(extent, timestamp, batch.last_bytes, queue);
 
         self.handshake.open(partition, head);
         Announcement { head, event: Event::Opened }.push(pool);
@@ -199,33 +88,7 @@ impl Appender for ExclusiveWriter {
         is_tracked: bool,
         record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
-        let (batch, gate) = (self.batches.get_mut(partition as usize)?, self.handshake.gate(partition)?);
-        let index = batch.size.records();
-        let placement = ShortPlacement::new(request.content_bytes, index, request.timestamp - batch.base_timestamp)?;
-        let (place, bytes) = (batch.next, placement.record_bytes);
-        let pool = || self.queues[partition].pool();
-        let page = if request.tag.is_empty() { None } else { Some(pool().tag_page(batch.head, index)?) };
-        if bytes > batch.room as usize {
-            return None;
-        } else if !gate.enter() {
-            return self.end_before_record(partition);
-        }
-        if request.timestamp > batch.max_timestamp {
-            batch.raise_max_timestamp(request.timestamp, &self.queues, partition);
-        }
-        // SAFETY: we are in the batch, so the shard leaves its signal alone.
-        let signal = is_tracked.then(|| unsafe { pool().track(batch.head) });
-        if let Some(page) = page {
-            // SAFETY: the batch is still open, so the page is its own.
-            unsafe { pool().put_tag(page, index, request.tag) };
-        }
-        batch.advance(bytes);
-        // SAFETY: the room is within the last extent and not published, and the shard leaves the slabs while we are in.
-        record.put(placement, unsafe { std::slice::from_raw_parts_mut(place, bytes) });
-        // SAFETY: as above.
-        unsafe { batch.publish() };
-        let left = if gate.leave() { Ok(()) } else { self.end(partition, true) };
-        Some(left.map(|()| Appended { index, bytes, signal }))
+        self.run(partition)?.append(request, is_tracked, record)
     }
 
     #[inline(always)]
@@ -233,10 +96,12 @@ impl Appender for ExclusiveWriter {
         let batch = self.batches.get(partition as usize)?;
         let placement = batch.place(request);
         let lacks_page = || self.queues[partition].pool().tag_page(batch.head, placement.index).is_none();
-        if placement.record_bytes() > batch.room as usize || !request.tag.is_empty() && lacks_page() {
+        if placement.record_bytes() > batch.room() || !request.tag.is_empty() && lacks_page() {
             return None;
         } else if !self.handshake.enter(partition) {
-            return self.end_before_record(partition);
+            // The batch's records were all answered as their calls left.
+            let _ = self.end(partition, false);
+            return None;
         }
         Some(ExclusiveClaim::new(self, partition, placement, request.timestamp, None))
     }

@@ -12,7 +12,8 @@ use super::exclusive::ExclusiveIntake;
 use super::memory::flag;
 use super::payload::LocalPool;
 use super::shared::{KnownBatch, SharedIntake};
-use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, Queues, SealedBatch, Serial, Watermark, prefetch};
+use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, Queues, SealedBatch, Serial, Watermark};
+use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 struct PartitionIntake {
@@ -96,11 +97,16 @@ impl Intake {
         &self.partitions[slot].queue
     }
 
-    /// For a partition whose open batch is about to be sealed.
+    #[inline]
     pub fn prefetch(&self, slot: usize) {
+        prefetch::value(self.partitions.as_ptr().wrapping_add(slot));
+    }
+
+    /// For a partition whose open batch is about to be sealed.
+    pub fn prefetch_open_batch(&self, slot: usize) {
         let PartitionIntake { queue, shared, .. } = &self.partitions[slot];
         queue.queues.prefetch(queue.partition);
-        prefetch::line(std::ptr::from_ref(self.pool.slab(shared.front_head())).cast());
+        prefetch::value(self.pool.slab(shared.front_head()));
     }
 
     /// Takes the announcements so far. Their queues were posted to the shard before, so drain its mailbox between
@@ -145,6 +151,11 @@ impl Intake {
             partition.exclusive.get_or_insert_default().note(announcement, &self.pool, opened_at);
         }
         Some(slot)
+    }
+
+    /// The slot that [`Self::next_changed`] is likely to give after `nth` others. It need not exist.
+    pub fn upcoming(&self, nth: usize) -> Option<usize> {
+        self.collected.get(nth).map(|&announcement| self.slot_of(announcement))
     }
 
     fn slot_of(&self, announcement: Announcement) -> usize {

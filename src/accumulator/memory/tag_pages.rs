@@ -13,7 +13,8 @@ use std::sync::atomic::AtomicU64 as TagWord;
 
 use super::{Chain, Pool, ReservedSlabs, flag};
 use crate::accumulator::tag::HAS_TOKEN;
-use crate::accumulator::{SLAB_BYTES, Tag, prefetch};
+use crate::accumulator::{SLAB_BYTES, Tag};
+use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 const PAGE_TAGS: u32 = (SLAB_BYTES / size_of::<[TagWord; 2]>()) as u32;

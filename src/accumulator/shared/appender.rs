@@ -1,17 +1,14 @@
 //! How senders claim room in a partition's open batch, add extents to it, and open the next.
 
-use arrayvec::ArrayVec;
-
 use super::claim::{ClaimedRange, SharedClaim};
 use super::word::{OpenBatch, Word};
 use super::{PartitionQueue, preemption};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, flag};
-use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs, prefetch};
-use crate::protocol::batch::{Placement, PutShort};
+use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs, RunRecord};
+use crate::prefetch;
+use crate::protocol::batch::{Placement, PutShort, ShortRun};
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
-
-const RUN_RECORDS_MAX: usize = 32;
 
 impl Appender for &Queues {
     type Claim<'a>
@@ -29,7 +26,11 @@ impl Appender for &Queues {
     ) -> Option<Result<Appended, ClaimError>> {
         let queue = self.get(partition)?;
         let (bits, batch) = queue.open_batch()?;
-        let placement = batch.place_short(0, request)?;
+        let placement = ShortRun::default().place(
+            request.content_bytes,
+            batch.records,
+            request.timestamp - batch.base_timestamp,
+        )?;
         let bytes = placement.record_bytes;
         let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(batch.head, batch.records)?) };
         if bytes > batch.room
@@ -81,50 +82,48 @@ impl PartitionQueue {
     /// As [`Appender::append_short`] for as many of the first `records` as fit, with one claim and one commit. Returns
     /// how many they were, and their bytes.
     #[inline]
-    pub fn append_run<R, P: PutShort>(
-        &self,
-        records: &[R],
-        parts: impl Fn(&R) -> (ClaimRequest, P),
-    ) -> Option<(usize, usize)> {
-        let (bits, batch) = self.open_batch()?;
-        let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
-        let mut placements = ArrayVec::<_, RUN_RECORDS_MAX>::new();
-        let (mut bytes, mut max_timestamp, mut tag_page) = (0, 0, None);
-        for (nth, request) in (0..RUN_RECORDS_MAX as u32).zip(records.iter().map(|record| parts(record).0)) {
-            let Some(placement) = batch.place_short(nth, request).filter(|it| bytes + it.record_bytes <= room) else {
-                break;
-            };
-            let page = (!request.tag.is_empty()).then(|| self.pool().tag_page(batch.head, batch.records + nth));
-            if matches!(page, Some(None)) {
-                break;
-            }
-            tag_page = tag_page.or(page.flatten());
-            placements.push(placement);
-            (bytes, max_timestamp) = (bytes + placement.record_bytes, request.timestamp.max(max_timestamp));
-        }
-        let count = placements.len();
-        if count == 0 || !self.exchange(bits, Word::add(bits, count as u32, bytes)) {
-            return None;
-        }
-        let mut range = ClaimedRange { pool: self.pool(), batch, records: count as u32, bytes, max_timestamp };
-        let mut out = range.first_part();
-        for (record, &placement) in records.iter().zip(&placements) {
+    pub fn append_run(&self, records: &[RunRecord<impl PutShort>]) -> Option<(usize, usize)> {
+        let mut range = self.claim_run(records)?;
+        let ClaimedRange { batch, records: count, bytes, .. } = range;
+        let (mut run, mut out) = (ShortRun::default(), range.first_part());
+        for (index, RunRecord { record, content_bytes, timestamp }) in (batch.records..).zip(&records[..count as usize])
+        {
+            let placement =
+                run.place(*content_bytes, index, timestamp - batch.base_timestamp).expect("it was placed before");
             let place;
             (place, out) = out.split_at_mut(placement.record_bytes);
             prefetch::after_record(out.as_ptr(), place.len(), batch.room - bytes + out.len());
-            parts(record).1.put(placement, place);
-        }
-        if let Some(page) = tag_page {
-            for (index, record) in (batch.records..).zip(&records[..count]) {
-                let tag = parts(record).0.tag;
-                if !tag.is_empty() {
-                    // SAFETY: the word has not changed, so each look found the same page, and that is our batch's.
-                    unsafe { self.pool().put_tag(page, index, tag) };
-                }
-            }
+            record.put(placement, place);
+            run.advance();
         }
         range.commit();
-        Some((count, bytes))
+        Some((count as usize, bytes))
+    }
+
+    #[inline(always)]
+    fn claim_run<P>(&self, records: &[RunRecord<P>]) -> Option<ClaimedRange<'_>> {
+        // Lock-free: an attempt is repeated only because another thread's succeeded.
+        loop {
+            let (bits, batch) = self.open_batch()?;
+            let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
+            let mut range = ClaimedRange { pool: self.pool(), batch, records: 0, bytes: 0, max_timestamp: 0 };
+            let mut run = ShortRun::default();
+            for &RunRecord { content_bytes, timestamp, .. } in records {
+                let placement =
+                    run.place(content_bytes, batch.records + range.records, timestamp - batch.base_timestamp);
+                let Some(end) = placement.map(|it| range.bytes + it.record_bytes).filter(|&end| end <= room) else {
+                    break;
+                };
+                (range.records, range.bytes) = (range.records + 1, end);
+                range.max_timestamp = range.max_timestamp.max(timestamp);
+                run.advance();
+            }
+            if range.records == 0 {
+                return None;
+            } else if self.exchange(bits, Word::add(bits, range.records, range.bytes)) {
+                return Some(range);
+            }
+        }
     }
 
     /// The record's place in `batch`, unless that is full.

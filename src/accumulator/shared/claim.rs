@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::word::OpenBatch;
 use crate::accumulator::memory::flag;
-use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, Tag, checksum, prefetch};
+use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, Tag, checksum};
+use crate::prefetch;
 use crate::protocol::batch::Placement;
 use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
 

@@ -6,7 +6,8 @@ use super::preemption;
 use super::stall::Stall;
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
-use crate::accumulator::{Account, ClaimError, Pool, ReservedSlabs, prefetch};
+use crate::accumulator::{Account, ClaimError, Pool, ReservedSlabs};
+use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::runtime::sync::primitives::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
 
@@ -155,12 +156,24 @@ impl PartitionQueue {
 
     #[inline(always)]
     pub(super) fn open_batch(&self) -> Option<(u64, OpenBatch)> {
+        // A load alone would fetch the line as shared, and the exchange would have to ask for it again.
+        prefetch::value(self);
         let bits = self.word();
         let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
         let tail = self.pool.index_of(slab_id);
         // Among many partitions, the description and the bytes are both out of the cache. So they come together.
-        prefetch::line(self.pool.bytes(tail).wrapping_add(used + 32));
+        prefetch::start_of(self.pool.bytes(tail).wrapping_add(used + 32), 128);
         Some((bits, self.read(tail, used, records)))
+    }
+
+    /// Asks for the lines that the next record will need. It waits for the word's.
+    #[inline(always)]
+    pub fn prefetch_open_batch(&self) {
+        if let Word::Open { slab_id, used, .. } = Word::unpack(self.word()) {
+            let tail = self.pool.index_of(slab_id);
+            prefetch::line_to_read(std::ptr::from_ref(self.pool.slab(tail)).cast());
+            prefetch::start_of(self.pool.bytes(tail).wrapping_add(used), 192);
+        }
     }
 
     /// The batch that ends in the extent `tail`, given what the word says of that.

@@ -1,7 +1,7 @@
 //! A partition's open batch, in the one word that senders compare and swap.
 //!
 //! ```text
-//!          63                                29 28        13 12         0
+//!          63                                31 30        14 13         0
 //! open    | slab id: last extent, generation   | bytes used | records    |   both counted in the last extent alone
 //! vacant  | serial of the next batch           | 0          | 0          |
 //! closed  | serial of the next batch           | 0          | 1          |
@@ -9,14 +9,13 @@
 //!
 //! A sender reads the last extent's description before its exchange, so the exchange must fail if that extent has been
 //! sent, freed and installed again in between (ABA). The slab id sees to that: every installation advances the slab's
-//! generation, which has all the bits that the slab's index leaves over, 20 with the default `buffer.memory`.
+//! generation, which has all the bits that the slab's index leaves over, 18 with the default `buffer.memory`.
 
 use crate::accumulator::memory::Size;
-use crate::accumulator::{ClaimRequest, EXTENT_SLABS_MAX, SLAB_BYTES};
-use crate::protocol::batch::ShortPlacement;
+use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
 
-const RECORD_BITS: u32 = 13;
-const USED_BITS: u32 = 16;
+const RECORD_BITS: u32 = 14;
+const USED_BITS: u32 = 17;
 const SLAB_ID_SHIFT: u32 = RECORD_BITS + USED_BITS;
 
 // An extent's bytes and its records, of seven bytes at the least, fit their fields.
@@ -75,12 +74,6 @@ pub(super) struct OpenBatch {
 }
 
 impl OpenBatch {
-    /// The place of a record that follows `nth` others.
-    #[inline(always)]
-    pub fn place_short(self, nth: u32, request: ClaimRequest) -> Option<ShortPlacement> {
-        ShortPlacement::new(request.content_bytes, self.records + nth, request.timestamp - self.base_timestamp)
-    }
-
     pub fn size(self) -> Size {
         Size::new(self.records, self.bytes)
     }

@@ -118,8 +118,7 @@ impl Topic {
     /// As [`try_send`](Self::try_send) for each record in turn, until one is refused. Returns how many there were.
     ///
     /// Up to 32 records are drawn at a time and get one timestamp, so the iterator should not wait for anything. Those
-    /// among them that follow each other into one partition are claimed and committed together. A
-    /// [`Partitioner`](crate::Partitioner) may have been asked about records that are then handed back.
+    /// that name one partition, or have no key, are claimed together, unless they have tokens or deadlines.
     ///
     /// ```
     /// # fn example(topic: kafring::Topic, lines: Vec<String>) -> Result<(), kafring::Error> {

@@ -84,7 +84,7 @@ impl<'t> Writer<'t> {
 
     /// As [`try_send`](Self::try_send) for each record in turn, until one is refused. Returns how many there were.
     ///
-    /// The clock is read once for 32 records, so the iterator should not wait for anything.
+    /// The clock is read once for 128 records, so the iterator should not wait for anything.
     #[inline]
     pub fn try_send_all<'a, K: Serializer, V: Serializer, I: IntoIterator<Item = Record<'a, K, V>>>(
         &mut self,

@@ -63,8 +63,7 @@ impl Acceptance for () {
 
     #[inline(always)]
     fn of(appended: Appended, _: u32, _: i64) {
-        // It has no signal to drop, but the compiler sees that too late.
-        std::mem::forget(appended);
+        appended.untracked_bytes();
     }
 }
 

@@ -18,6 +18,7 @@ pub(super) use append::{Acceptance, Settled, append};
 pub use delivery::Delivery;
 #[cfg(feature = "json")]
 pub use json::Json;
+
 pub use many::{SendAllError, Unsent};
 pub(super) use many::{append_all_exclusive, append_all_shared};
 pub use record::Record;

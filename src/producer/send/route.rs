@@ -77,6 +77,12 @@ impl<'a> Router<'a> {
         }
     }
 
+    /// As [`Self::choose`], unless that would run the user's partitioner, which must see each record once and in turn.
+    #[inline(always)]
+    pub(super) fn choose_ahead(self, named: Option<u32>, key: Option<&[u8]>) -> Option<Choice> {
+        if named.is_none() && self.rules.custom.is_some() { None } else { Some(self.choose(named, key)) }
+    }
+
     pub(super) fn choose_among(self, partitions: u32, named: Option<u32>, key: Option<&[u8]>) -> Choice {
         let Self { topic, rules, .. } = self;
         if partitions == 0 {

@@ -18,13 +18,15 @@ pub(super) struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    /// `now` is for a record without a timestamp. A number needs one of the `buffers` for its bytes.
+    /// `now` is for a record without a timestamp. A number needs one of the `buffers` for its bytes. The `choice` may
+    /// have been made already.
     #[inline(always)]
     pub fn new(
         router: Router<'_>,
         record: &'a Record<'a, impl Serializer, impl Serializer>,
         buffers: [Option<&'a mut [u8; 8]>; 2],
         now: i64,
+        choice: Option<Choice>,
     ) -> Option<Self> {
         let [for_key, for_value] = buffers;
         let key = record.key.as_ready(for_key)?;
@@ -38,7 +40,10 @@ impl<'a> Prepared<'a> {
             record: short,
             timestamp,
             tag: Tag::new(record.token, None),
-            choice: router.choose(record.partition, key),
+            choice: match choice {
+                Some(choice) => choice,
+                None => router.choose(record.partition, key),
+            },
         })
     }
 
@@ -83,7 +88,7 @@ pub(crate) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
     // First, while there is little else to keep in registers.
     let now = now.or(record.timestamp).unwrap_or_else(clock::unix_millis);
     let (mut for_key, mut for_value) = ([0; 8], [0; 8]);
-    let rest = match Prepared::new(router, &record, [Some(&mut for_key), Some(&mut for_value)], now) {
+    let rest = match Prepared::new(router, &record, [Some(&mut for_key), Some(&mut for_value)], now, None) {
         None => Ok(Settled { now: Some(now), ..Settled::default() }),
         Some(prepared) => match prepared.append(router, appender) {
             Some(Ok(accepted)) => return Ok(accepted),

@@ -43,12 +43,12 @@ impl<'a> ShortRecord<'a> {
 /// What the accumulator knows of a short record. A closure would do, but is not sure to be inlined.
 pub(crate) trait PutShort {
     /// `out` is as long as the record. No user's code may run, since nothing undoes a claim if this panics.
-    fn put(self, placement: ShortPlacement, out: &mut [u8]);
+    fn put(&self, placement: ShortPlacement, out: &mut [u8]);
 }
 
 impl PutShort for ShortRecord<'_> {
     #[inline(always)]
-    fn put(self, placement: ShortPlacement, out: &mut [u8]) {
+    fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
         out[..PLACEMENT_BYTES_MAX].copy_from_slice(&placement.bits.to_le_bytes());
         let out = put_field(&mut out[placement.bytes..], self.key);
         let mut out = put_field(out, self.value);
@@ -59,10 +59,42 @@ impl PutShort for ShortRecord<'_> {
     }
 }
 
-impl ShortPlacement {
-    /// `content_bytes` must be a [`ShortRecord`]'s.
+/// Places records that follow each other in a batch. While their timestamp stays the same, the deltas of one are those
+/// of the one before and an addition.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ShortRun {
+    /// The next record's attributes and deltas, lowest byte first, if it has `timestamp_delta`; and their length.
+    deltas: u64,
+    deltas_bytes: usize,
+    timestamp_delta: Option<i64>,
+    /// What one more of offset delta adds to them.
+    step: u64,
+}
+
+impl ShortRun {
+    /// The next record's placement. `content_bytes` must be a [`ShortRecord`]'s.
     #[inline(always)]
-    pub fn new(content_bytes: usize, index: u32, timestamp_delta: i64) -> Option<Self> {
+    pub fn place(&mut self, content_bytes: usize, index: u32, timestamp_delta: i64) -> Option<ShortPlacement> {
+        // At a multiple of 64, the first byte of the offset delta overflows.
+        if self.timestamp_delta != Some(timestamp_delta) || index.is_multiple_of(64) {
+            self.encode_deltas(index, timestamp_delta)?;
+        }
+        let body_bytes = self.deltas_bytes + content_bytes;
+        let (bits, length_bytes) = match two_bytes_at_most((body_bytes as u64) << 1) {
+            (length, 1) => (length | self.deltas << 8, 1),
+            (length, _) => (length | self.deltas << 16, 2),
+        };
+        Some(ShortPlacement { bits, bytes: length_bytes + self.deltas_bytes, record_bytes: length_bytes + body_bytes })
+    }
+
+    /// Moves on past the record that was placed.
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        self.deltas += self.step;
+    }
+
+    #[inline(always)]
+    fn encode_deltas(&mut self, index: u32, timestamp_delta: i64) -> Option<()> {
         let (delta, index) = (varint::zigzag(timestamp_delta), u64::from(index) << 1);
         let (index, index_bytes) = match index {
             ..0x4000 => two_bytes_at_most(index),
@@ -70,15 +102,13 @@ impl ShortPlacement {
             _ => return None,
         };
         // The attributes are 0.
-        let (deltas, deltas_bytes) = match delta {
-            ..0x80 => (delta << 8 | index << 16, 2 + index_bytes),
-            0x80..0x4000 => (two_bytes_at_most(delta).0 << 8 | index << 24, 3 + index_bytes),
+        (self.deltas, self.deltas_bytes, self.step) = match delta {
+            ..0x80 => (delta << 8 | index << 16, 2 + index_bytes, 2 << 16),
+            0x80..0x4000 => (two_bytes_at_most(delta).0 << 8 | index << 24, 3 + index_bytes, 2 << 24),
             _ => return None,
         };
-        let body_bytes = deltas_bytes + content_bytes;
-        let (length, length_bytes) = two_bytes_at_most((body_bytes as u64) << 1);
-        let bits = length | deltas << (8 * length_bytes);
-        Some(Self { bits, bytes: length_bytes + deltas_bytes, record_bytes: length_bytes + body_bytes })
+        self.timestamp_delta = Some(timestamp_delta);
+        Some(())
     }
 }
 
@@ -114,7 +144,7 @@ fn a_short_record_has_the_bytes_of_any_other() {
         let (index, delta) = (near(&[12, 64, 8192, 1 << 20]) as u32, near(&[0, 0, 64, -64, 8192, -8192]));
         let headers = &headers[..rng.usize(..3)];
         let Some(record) = ShortRecord::new(key, value, headers) else { continue };
-        let Some(placement) = ShortPlacement::new(record.content_bytes, index, delta) else { continue };
+        let Some(placement) = ShortRun::default().place(record.content_bytes, index, delta) else { continue };
 
         let (fields, mut expected) = (RecordFields { key, value_bytes: value.map(<[u8]>::len), headers }, Vec::new());
         fields.put_with(
@@ -128,4 +158,24 @@ fn a_short_record_has_the_bytes_of_any_other() {
         short += 1;
     }
     assert!(short > 5_000);
+}
+
+#[cfg(test)]
+#[test]
+fn a_run_places_each_record_as_if_it_were_alone() {
+    let (mut rng, mut run, mut delta) = (fastrand::Rng::with_seed(1), ShortRun::default(), 0);
+    let parts = |it: ShortPlacement| (it.bits, it.bytes, it.record_bytes);
+    for index in 0..1 << 20 {
+        if rng.u32(..100) == 0 {
+            delta = rng.i64(-8192..8192) >> rng.u32(..12);
+        }
+        let content_bytes = rng.usize(CONTENT_BYTES_MIN..100);
+        let alone = ShortRun::default().place(content_bytes, index, delta).unwrap();
+        assert!(
+            run.place(content_bytes, index, delta).map(parts) == Some(parts(alone)),
+            "record {index}, delta {delta}"
+        );
+        run.advance();
+    }
+    assert!(run.place(CONTENT_BYTES_MIN, 1 << 20, delta).is_none());
 }

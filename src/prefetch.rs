@@ -1,7 +1,4 @@
 //! Asks for cache lines before they are needed. An address need not be valid: a hint never faults.
-//!
-//! A slab's lines were last read by the shard, on another core, and a store has to wait for them. So does a commit in a
-//! shared batch, which is a locked instruction; without these hints, that wait is most of a send.
 
 const LINE_BYTES: usize = 64;
 /// Far enough for a line to come from another die.
@@ -9,8 +6,11 @@ const AHEAD_BYTES: usize = 1024;
 
 /// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size. Beyond the
 /// extent's `room` lie other batches.
+///
+/// A slab's lines were last read by the shard, on another core, and a store has to wait for them. So does a commit in a
+/// shared batch, which is a locked instruction; without these hints, that wait is most of a send.
 #[inline(always)]
-pub(super) fn after_record(end: *const u8, length: usize, room: usize) {
+pub(crate) fn after_record(end: *const u8, length: usize, room: usize) {
     if room > AHEAD_BYTES {
         let ahead = end.wrapping_add(AHEAD_BYTES);
         line(ahead);
@@ -23,7 +23,7 @@ pub(super) fn after_record(end: *const u8, length: usize, room: usize) {
 
 /// Asks for a line in order to write to it.
 #[inline(always)]
-pub(super) fn line(_address: *const u8) {
+pub(crate) fn line(_address: *const u8) {
     // SAFETY: neither instruction changes memory, a register or a flag, and processors that lack one ignore it.
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     unsafe {
@@ -34,8 +34,27 @@ pub(super) fn line(_address: *const u8) {
     }
 }
 
+/// Asks for a line that other cores may keep too.
+#[inline(always)]
+pub(crate) fn line_to_read(_address: *const u8) {
+    // SAFETY: neither instruction changes memory, a register or a flag.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Asks for all of a value's lines.
+#[inline(always)]
+pub(crate) fn value<T>(address: *const T) {
+    start_of(address.cast(), size_of::<T>() + LINE_BYTES.saturating_sub(align_of::<T>()));
+}
+
 /// Asks for the first lines of a range. Later hints, or the processor's own prefetcher, take over from there.
 #[inline(always)]
-pub(super) fn start_of(bytes: *const u8, length: usize) {
+pub(crate) fn start_of(bytes: *const u8, length: usize) {
     (0..length.min(AHEAD_BYTES).div_ceil(LINE_BYTES)).for_each(|nth| line(bytes.wrapping_add(nth * LINE_BYTES)));
 }

@@ -1,0 +1,143 @@
+//! A writer's place in one partition's open batch.
+
+use std::ptr;
+
+use super::handshake::{Handshake, State};
+use crate::accumulator::announcements::{Announcement, Event};
+use crate::accumulator::memory::{Extent, Size, Slab};
+use crate::accumulator::{ClaimError, ClaimRequest, PartitionQueue, Queues};
+use crate::prefetch;
+use crate::protocol::batch::Placement;
+use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
+use crate::runtime::table::Zeroable;
+
+/// All that a record needs of its partition, in one cache line that no other thread touches.
+#[repr(align(64))]
+pub(super) struct OwnBatch {
+    /// Where the batch would start if it were in one piece with its last extent.
+    origin: *mut u8,
+    /// How many bytes it may have without another extent. 0, if no batch is open.
+    bytes_max: u32,
+    pub size: Size,
+    pub base_timestamp: i64,
+    pub max_timestamp: i64,
+    /// The head's description, or null if no batch is open.
+    pub description: *const Slab,
+    pub head: u32,
+    /// The last extent, and how many of the batch's bytes lie before it.
+    pub tail: u32,
+    pub tail_start: u32,
+    /// The size of the batch before, as a guess at that of this one.
+    pub last_bytes: u32,
+}
+
+impl OwnBatch {
+    fn none(last_bytes: u32) -> Self {
+        Self {
+            origin: ptr::null_mut(),
+            bytes_max: 0,
+            size: Size::default(),
+            base_timestamp: 0,
+            max_timestamp: 0,
+            description: ptr::null(),
+            head: 0,
+            tail: 0,
+            tail_start: 0,
+            last_bytes,
+        }
+    }
+
+    /// A batch that has its first extent, and no record yet.
+    pub fn open(head: Extent, timestamp: i64, last_bytes: u32, queue: &PartitionQueue) -> Self {
+        let (description, none) = (queue.pool().slab(head.index), Self::none(last_bytes));
+        let mut batch =
+            Self { base_timestamp: timestamp, max_timestamp: timestamp, description, head: head.index, ..none };
+        batch.set_tail(head, queue);
+        batch
+    }
+
+    /// Where the next record goes.
+    #[inline(always)]
+    pub fn next(&self) -> *mut u8 {
+        self.origin.wrapping_add(self.size.bytes())
+    }
+
+    /// How many bytes it may have there.
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        self.bytes_max as usize - self.size.bytes()
+    }
+
+    #[inline(always)]
+    pub fn place(&self, request: ClaimRequest) -> Placement {
+        Placement::new(request.content_bytes, self.size.records(), request.timestamp - self.base_timestamp)
+    }
+
+    /// Counts a record that fits the room.
+    #[inline(always)]
+    pub fn advance(&mut self, bytes: usize) {
+        self.size = self.size.plus(Size::new(1, bytes));
+        prefetch::after_record(self.next(), bytes, self.room());
+    }
+
+    /// Release pairs with the shard's acquiring read of the size, and so publishes the records' bytes.
+    ///
+    /// # Safety
+    ///
+    /// The writer must be in the batch, and all the records that it has counted must be written.
+    #[inline(always)]
+    pub unsafe fn publish(&self) {
+        // SAFETY: an open batch has a description, in a pool that the writer keeps alive.
+        unsafe { &*self.description }.head.size.store(self.size.0, Release);
+    }
+
+    /// Ends the batch, if one is open. Fails if the shard has closed and left its last record behind.
+    #[cold]
+    pub fn end(
+        &mut self,
+        handshake: &Handshake,
+        queues: &Queues,
+        partition: u32,
+        is_urgent: bool,
+    ) -> Result<(), ClaimError> {
+        if self.description.is_null() {
+            return Ok(());
+        }
+        let Self { head, size, .. } = std::mem::replace(self, Self::none(self.size.bytes() as u32));
+        let state = handshake.give_up(partition);
+        if state != State::Revoked {
+            let pool = queues[partition].pool();
+            Announcement { head, event: Event::Sealed }.push(pool);
+            if is_urgent { pool.doorbell.ring() } else { pool.doorbell.ring_lazily() }
+        }
+        match state {
+            State::Shut { records } if records < size.records() => Err(ClaimError::Closed),
+            _ => Ok(()),
+        }
+    }
+
+    /// For the next record. The shard may read its timestamp and yet take the batch without it; the index lets it tell.
+    #[cold]
+    pub fn raise_max_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
+        let pool = queues[partition].pool();
+        self.max_timestamp = timestamp;
+        pool.side_data(self.head).latest_record.store(self.size.records(), Relaxed);
+        pool.slab(self.head).head.max_timestamp.store(timestamp as u64, Release);
+    }
+
+    /// Moves on to `tail`, whose `start` counts from that of the batch. The size must reach into it, or be 0.
+    pub fn set_tail(&mut self, tail: Extent, queue: &PartitionQueue) {
+        self.origin = queue.pool().bytes(tail.index).wrapping_sub(tail.start);
+        self.bytes_max = tail.end().min(queue.batch_bytes_max()).max(self.size.bytes()) as u32;
+        (self.tail, self.tail_start) = (tail.index, tail.start as u32);
+    }
+}
+
+impl Default for OwnBatch {
+    fn default() -> Self {
+        Self::none(0)
+    }
+}
+
+// SAFETY: integers and raw pointers only, all of which `none(0)` leaves at zero.
+unsafe impl Zeroable for OwnBatch {}

@@ -1,0 +1,122 @@
+//! A topic's call for many records. A group is drawn first, since a claim must know all that it is for.
+
+use arrayvec::ArrayVec;
+
+use super::{Destination, SendAllError};
+use crate::producer::error::Error;
+use crate::producer::send::route::Choice;
+use crate::producer::send::short::{Closed, Prepared};
+use crate::producer::send::{Record, Refused, Router, Serializer, Settled, append, out_of_line};
+use crate::runtime::clock;
+
+const GROUP_RECORDS: usize = 32;
+
+/// `admit` says whether records may be sent at all.
+#[inline]
+pub(crate) fn append_all_shared<'a, K: Serializer, V: Serializer, I: Iterator<Item = Record<'a, K, V>>>(
+    router: Router<'_>,
+    admit: impl Fn() -> Result<(), Refused>,
+    records: I,
+) -> Result<usize, SendAllError<I>> {
+    let (mut records, mut accepted) = (records.fuse(), 0);
+    let mut group: ArrayVec<_, GROUP_RECORDS> = ArrayVec::new();
+    loop {
+        group.clear();
+        while !group.is_full()
+            && let Some(record) = records.next()
+        {
+            group.push(record);
+        }
+        if group.is_empty() {
+            return Ok(accepted);
+        }
+        if let Err((position, refused)) =
+            admit().map_err(|refused| (0, refused)).and_then(|()| append_group(router, &group))
+        {
+            let mut drawn = group.drain(position..);
+            return Err(SendAllError::new(
+                refused.tell(router.topic),
+                accepted + position,
+                drawn.next(),
+                drawn.collect(),
+                records,
+            ));
+        }
+        accepted += group.len();
+    }
+}
+
+/// Fails with the position of the first record that was not accepted.
+#[inline]
+fn append_group(
+    router: Router<'_>,
+    group: &[Record<'_, impl Serializer, impl Serializer>],
+) -> Result<(), (usize, Refused)> {
+    let (now, mut position) = (clock::unix_millis(), 0);
+    while let rest @ [first, ..] = &group[position..] {
+        let destination = Destination::of(first);
+        position += match destination.and_then(|destination| append_run(router, (destination, now), rest)) {
+            Some(accepted) => accepted,
+            None => {
+                // Once that record has opened a batch or added an extent, the run can go on.
+                let scattered = if destination.is_some() { &rest[..1] } else { rest };
+                append_scattered(router, scattered, now).map_err(|(nth, refused)| (position + nth, refused))?;
+                scattered.len()
+            }
+        };
+    }
+    Ok(())
+}
+
+/// Writes as many of the first records as make a run and fit the last extent of their open batch, if any do.
+#[inline(never)]
+fn append_run(
+    router: Router<'_>,
+    (destination, now): (Destination, i64),
+    records: &[Record<'_, impl Serializer, impl Serializer>],
+) -> Option<usize> {
+    let (partition, sticky) = destination.partition(router)?;
+    let (mut run, content_max) = (ArrayVec::<_, GROUP_RECORDS>::new(), router.topic.limits.short_content);
+    for record in records {
+        let Some(short) = destination.member(record, content_max, now) else { break };
+        run.push(short);
+    }
+    let (accepted, bytes) = router.topic.queues.get(partition)?.append_run(&run)?;
+    sticky.inspect(|sticky| sticky.add(bytes));
+    Some(accepted)
+}
+
+/// For records that go to different partitions, whose cache lines can all be on their way at once.
+#[inline(never)]
+fn append_scattered(
+    router: Router<'_>,
+    records: &[Record<'_, impl Serializer, impl Serializer>],
+    now: i64,
+) -> Result<(), (usize, Refused)> {
+    let (mut choices, mut queues) = ([None; GROUP_RECORDS], &*router.topic.queues);
+    for (record, choice) in records.iter().zip(&mut choices) {
+        *choice = record.key.as_ready(Some(&mut [0; 8])).and_then(|key| router.choose_ahead(record.partition, key));
+        if let Some(Choice::Partition(partition)) = *choice {
+            queues.prefetch(partition);
+        }
+    }
+    for choice in &choices[..records.len()] {
+        if let Some(Choice::Partition(partition)) = *choice {
+            queues.get(partition).inspect(|queue| queue.prefetch_open_batch());
+        }
+    }
+    for (nth, (record, choice)) in records.iter().zip(choices).enumerate() {
+        let (mut for_key, mut for_value) = ([0; 8], [0; 8]);
+        let prepared = Prepared::new(router, record, [Some(&mut for_key), Some(&mut for_value)], now, choice);
+        let settled = match prepared {
+            None => Settled { now: Some(now), choice, ..Settled::default() },
+            Some(prepared) => match prepared.append::<()>(router, &mut queues) {
+                Some(Ok(())) => continue,
+                Some(Err(Closed)) => return Err((nth, Error::Closed.into())),
+                None => prepared.settled(),
+            },
+        };
+        out_of_line(|| append::<()>(router, &mut { queues }, record, settled)).map_err(|it| (nth, it))?;
+    }
+    Ok(())
+}
