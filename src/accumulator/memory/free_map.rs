@@ -1,12 +1,13 @@
 //! Which slabs are free, one bit for each.
 //!
-//! The lowest free slabs are always taken first. So a producer that keeps up goes round in a small part of its pool,
-//! which stays in the cache, and never touches the rest.
+//! Low slabs are taken first. So a producer that keeps up goes round in a small part of its pool, which stays in the
+//! cache, and never touches the rest.
 
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::sync::primitives::{AtomicU32, AtomicU64};
 
 const WORD_SLABS: u32 = u64::BITS;
+const WORDS_SEARCHED: usize = 8;
 
 pub(super) struct FreeMap {
     words: Box<[AtomicU64]>,
@@ -24,9 +25,23 @@ impl FreeMap {
         Self { words, lowest: LowestWord(AtomicU32::new(0)) }
     }
 
-    /// Takes the lowest free slab and its free neighbours, `most` at most, and returns the first and the count. The
-    /// caller must have made sure that a slab is free for it.
+    /// Takes neighbouring slabs, `most` at most, and returns the first and the count. The caller must have made sure
+    /// that a slab is free for it.
     pub fn take(&self, most: u32) -> (u32, u32) {
+        self.take_whole(most).map_or_else(|| self.take_lowest(most), |first| (first, most))
+    }
+
+    /// Each extent takes a sender the long way through a send, so short gaps are passed over if a longer one is near.
+    fn take_whole(&self, len: u32) -> Option<u32> {
+        let without_run = |free| first_run(free, len).map(|first| free & !bits(first, len));
+        (self.lowest.0.load(Relaxed)..self.words.len() as u32).take(WORDS_SEARCHED).find_map(|index| {
+            let free = self.words[index as usize].fetch_update(Acquire, Relaxed, without_run).ok()?;
+            Some(index * WORD_SLABS + first_run(free, len)?)
+        })
+    }
+
+    /// The lowest free slab and its free neighbours.
+    fn take_lowest(&self, most: u32) -> (u32, u32) {
         let lowest_run = |free: u64| {
             let first = free.trailing_zeros();
             (first, (free >> first).trailing_ones().min(most))
@@ -56,6 +71,27 @@ impl FreeMap {
     }
 }
 
+/// The lowest of `len` bits in a row.
+fn first_run(mut starts: u64, len: u32) -> Option<u32> {
+    let mut known = 1;
+    while known < len {
+        let more = known.min(len - known);
+        (starts, known) = (starts & starts >> more, known + more);
+    }
+    (starts != 0).then(|| starts.trailing_zeros())
+}
+
 fn bits(first: u32, len: u32) -> u64 {
     u64::MAX >> (WORD_SLABS - len) << first
+}
+
+#[cfg(test)]
+#[test]
+fn short_gaps_are_passed_over_until_nothing_else_is_near() {
+    let map = FreeMap::all_free(64 * 10);
+    assert_eq!([map.take(30), map.take(30), map.take(30), map.take(3)], [(0, 30), (30, 30), (64, 30), (60, 3)]);
+    map.give_back(5, 20);
+    assert_eq!([map.take(21), map.take(20)], [(94, 21), (5, 20)]);
+    (2..8).for_each(|word| assert_eq!(map.take(64), (word * 64, 64)));
+    assert_eq!([map.take(32), map.take(32), map.take(32)], [(63, 1), (115, 13), (512, 32)]);
 }
