@@ -1,12 +1,13 @@
 //! Reads batches that anyone may have written, in place. `header.rs` has the drawing.
 
 use super::HEADER_BYTES;
-use crate::crc;
 use crate::protocol::{Malformed, varint};
+use crate::{crc, prefetch};
 
 const LENGTH_END: usize = 12;
 const MAGIC_AT: usize = 16;
 const CRC_END: usize = 21;
+const RECORDS_AHEAD: usize = 8;
 
 const CODEC: i16 = 0x07;
 const LOG_APPEND_TIME: i16 = 0x08;
@@ -131,7 +132,7 @@ fn field<const N: usize, const ALL: usize>(bytes: &[u8; ALL], at: usize) -> [u8;
     std::array::from_fn(|index| bytes[at + index])
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct RecordView<'a> {
     pub timestamp_delta: i64,
     pub offset_delta: i64,
@@ -145,10 +146,42 @@ impl<'a> RecordView<'a> {
     /// Takes one record off the front of `records`.
     #[inline(always)]
     pub fn read(records: &mut &'a [u8]) -> Option<Self> {
-        let (_attributes, mut body) = get_field(records)??.split_first()?;
+        let record;
+        (record, *records) = match Self::read_short(records) {
+            Some(read) => read,
+            None => Self::read_any(records)?,
+        };
+        Some(record)
+    }
+
+    /// For the usual record, whose varints have one or two bytes. All before its key then lies within bytes whose
+    /// bounds are checked once.
+    #[inline(always)]
+    fn read_short(records: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let front = records.first_chunk::<9>()?;
+        let (length, start) = short_zigzag(front, 0)?;
+        let (timestamp_delta, at) = short_zigzag(front, start + 1)?;
+        let (offset_delta, at) = short_zigzag(front, at)?;
+        let (key_length, at) = short_zigzag(front, at)?;
+        let (record, following) = records.split_at_checked(start + unsigned(length)?)?;
+        // Each record's place depends on the length of the one before, so without a guess each would wait for its line.
+        prefetch::line_to_read(following.as_ptr().wrapping_add(RECORDS_AHEAD * record.len()));
+        let (key, rest) = split_field(record.get(at..)?, key_length)?;
+        // The count of headers follows, so there is a second byte.
+        let (value_length, at) = short_zigzag(rest.first_chunk::<2>()?, 0)?;
+        let (value, headers) = split_field(&rest[at..], value_length)?;
+        let (timestamp_delta, offset_delta) = (signed(timestamp_delta), signed(offset_delta));
+        Some((Self { timestamp_delta, offset_delta, key, value, headers }, following))
+    }
+
+    /// Were a reference to the caller's slice to pass through this call, that would have to live in memory.
+    #[cold]
+    #[inline(never)]
+    fn read_any(mut records: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let (_attributes, mut body) = get_field(&mut records)??.split_first()?;
         let (timestamp_delta, offset_delta) = (get_number(&mut body)?, get_number(&mut body)?);
         let (key, value) = (get_field(&mut body)?, get_field(&mut body)?);
-        Some(Self { timestamp_delta, offset_delta, key, value, headers: body })
+        Some((Self { timestamp_delta, offset_delta, key, value, headers: body }, records))
     }
 
     /// Each header's name and value.
@@ -171,19 +204,24 @@ fn are_sound_headers(mut rest: &[u8]) -> bool {
 
 /// Checks that `records` are `count` whole records and no more, so that reading them later cannot fail. Returns where
 /// the first with an offset delta of `wanted_delta` or more starts, and how many there are from it on.
+#[inline(never)]
 pub(crate) fn check_records(records: &[u8], count: u32, wanted_delta: i64) -> Result<(usize, usize), Malformed> {
-    let (mut rest, mut start, mut unwanted) = (records, 0, 0);
-    for index in 0..count {
-        let record = RecordView::read(&mut rest).filter(|record| record.has_sound_headers());
-        if record.ok_or(Malformed("a record's lengths do not add up"))?.offset_delta < wanted_delta && index == unwanted
-        {
-            (start, unwanted) = (records.len() - rest.len(), index + 1);
-        }
+    let (mut rest, mut start, mut wanted) = (records, 0, count);
+    while wanted > 0 && RecordView::read(&mut { rest }).is_some_and(|record| record.offset_delta < wanted_delta) {
+        pass_record(&mut rest)?;
+        (start, wanted) = (records.len() - rest.len(), wanted - 1);
     }
-    if rest.is_empty() {
-        Ok((start, (count - unwanted) as usize))
-    } else {
-        Err(Malformed("bytes follow its last record"))
+    for _ in 0..wanted {
+        pass_record(&mut rest)?;
+    }
+    if rest.is_empty() { Ok((start, wanted as usize)) } else { Err(Malformed("bytes follow its last record")) }
+}
+
+#[inline(always)]
+fn pass_record(records: &mut &[u8]) -> Result<(), Malformed> {
+    match RecordView::read(records) {
+        Some(record) if record.has_sound_headers() => Ok(()),
+        _ => Err(Malformed("a record's lengths do not add up")),
     }
 }
 
@@ -195,25 +233,49 @@ fn get_header<'a>(input: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> 
 /// The inner `None` is a null.
 #[inline(always)]
 fn get_field<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
-    match get_zigzag(input)? {
-        length if length & 1 == 0 => input.split_off(..usize::try_from(length >> 1).ok()?).map(Some),
-        _negative => Some(None),
+    let length = get_zigzag(input)?;
+    let field;
+    (field, *input) = split_field(input, length)?;
+    Some(field)
+}
+
+/// The field that has this zigzag `length`, and what follows it.
+#[inline(always)]
+fn split_field(input: &[u8], length: u64) -> Option<(Option<&[u8]>, &[u8])> {
+    if length & 1 == 1 {
+        return Some((None, input));
     }
+    input.split_at_checked(unsigned(length)?).map(|(field, rest)| (Some(field), rest))
 }
 
 #[inline(always)]
 fn get_number(input: &mut &[u8]) -> Option<i64> {
-    get_zigzag(input).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    get_zigzag(input).map(signed)
 }
 
-/// Nearly every varint in a record has one or two bytes.
+#[inline(always)]
+fn signed(zigzag: u64) -> i64 {
+    (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
+}
+
+#[inline(always)]
+fn unsigned(zigzag: u64) -> Option<usize> {
+    usize::try_from(zigzag >> 1).ok().filter(|_| zigzag & 1 == 0)
+}
+
+/// The varint at `at` and its end, if it has one or two bytes.
+#[inline(always)]
+fn short_zigzag(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
+    match *bytes.get(at..)? {
+        [low @ ..0x80, ..] => Some((low.into(), at + 1)),
+        [low, high @ ..0x80, ..] => Some((u64::from(low) - 0x80 + (u64::from(high) << 7), at + 2)),
+        _ => None,
+    }
+}
+
 #[inline(always)]
 fn get_zigzag(input: &mut &[u8]) -> Option<u64> {
-    let (value, length) = match **input {
-        [low @ ..0x80, ..] => (u64::from(low), 1),
-        [low, high @ ..0x80, ..] => (u64::from(low) - 0x80 + (u64::from(high) << 7), 2),
-        _ => long_zigzag(input),
-    };
+    let (value, length) = short_zigzag(input, 0).unwrap_or_else(|| long_zigzag(input));
     *input = input.get(length..)?;
     Some(value)
 }
@@ -225,4 +287,32 @@ fn get_zigzag(input: &mut &[u8]) -> Option<u64> {
 fn long_zigzag(bytes: &[u8]) -> (u64, usize) {
     let mut rest = bytes;
     varint::get_unsigned(&mut rest, 10).map_or((0, usize::MAX), |value| (value, bytes.len() - rest.len()))
+}
+
+#[cfg(test)]
+#[test]
+fn the_short_way_reads_a_record_as_the_long_way_does_or_not_at_all() {
+    use super::{Header, Placement, RecordFields};
+
+    let (mut rng, bytes, mut short) = (fastrand::Rng::with_seed(1), [7; 9000], 0);
+    let headers = [Header::new("name", "value"), Header::null("")];
+    for _ in 0..30_000 {
+        let mut near = |limits: &[i64]| limits[rng.usize(..limits.len())] + rng.i64(-12..12);
+        let mut field = || usize::try_from(near(&[0, 0, 64, 8180])).ok().map(|length| &bytes[..length]);
+        let (key, value) = (field(), field());
+        let (index, delta) = (near(&[12, 64, 8192]) as u32, near(&[0, 0, 64, -64, 8192, -8192]));
+        let fields = RecordFields { key, value_bytes: value.map(<[u8]>::len), headers: &headers[..rng.usize(..3)] };
+        let mut records = Vec::new();
+        fields.put_with(value.unwrap_or_default(), Placement::new(fields.content_bytes(), index, delta), &mut records);
+        records.resize(records.len() + rng.usize(..12) - rng.usize(..2), 0);
+        for _ in 0..rng.usize(..3) {
+            let at = rng.usize(..records.len().min(12));
+            records[at] ^= 1 << rng.u8(..8);
+        }
+        if let Some(read) = RecordView::read_short(&records) {
+            assert!(RecordView::read_any(&records) == Some(read), "{:?}", &records[..9]);
+            short += 1;
+        }
+    }
+    assert!(short > 3_000, "{short}");
 }
