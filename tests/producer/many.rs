@@ -68,7 +68,7 @@ fn runs_write_what_single_sends_would() {
             Some(has_writer) => assert_eq!(send_all(&topic, has_writer, (0..RECORDS).map(record)).ok(), Some(40_000)),
         }
         producer.flush().wait().unwrap();
-        assert!(producer.metrics().batches < 5, "no batch had 8,192 records");
+        assert!(producer.metrics().total().batches < 5, "no batch had 8,192 records");
         rig.broker.records(TOPIC, 0)
     });
     assert!(logs[0] == logs[1] && logs[0] == logs[2] && logs[0].len() == 40_000);

@@ -117,8 +117,8 @@ impl Topic {
 
     /// As [`try_send`](Self::try_send) for each record in turn, until one is refused. Returns how many there were.
     ///
-    /// Up to 32 records are drawn at a time and get one timestamp, so the iterator should not wait for anything. Those
-    /// that name one partition, or have no key, are claimed together, unless they have tokens or deadlines.
+    /// Up to 32 records are drawn at a time and get one timestamp, so the iterator should not wait for anything. It is
+    /// fastest for neighbours that name one partition or have no key, and are plain bytes with no token or deadline.
     ///
     /// ```
     /// # fn example(topic: kafring::Topic, lines: Vec<String>) -> Result<(), kafring::Error> {

@@ -77,10 +77,10 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// As [`Self::choose`], unless that would run the user's partitioner, which must see each record once and in turn.
+    /// Whether [`Self::choose`] would run the user's partitioner, which must see each record once and in turn.
     #[inline(always)]
-    pub(super) fn choose_ahead(self, named: Option<u32>, key: Option<&[u8]>) -> Option<Choice> {
-        if named.is_none() && self.rules.custom.is_some() { None } else { Some(self.choose(named, key)) }
+    pub(super) fn asks_partitioner(self, named: Option<u32>) -> bool {
+        named.is_none() && self.rules.custom.is_some()
     }
 
     pub(super) fn choose_among(self, partitions: u32, named: Option<u32>, key: Option<&[u8]>) -> Choice {

@@ -25,7 +25,7 @@ pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator
             }
             (now, group_end) = (clock::unix_millis(), group_end + GROUP_RECORDS);
         }
-        let destination = Destination::of(&record);
+        let destination = Destination::of_first(router, &record);
         if let Err(SendError { error, record, .. }) = try_append::<_, _, ()>(router, writer, record, Some(now), |_| ())
         {
             return Err(SendAllError::new(error, accepted, Some(record), Vec::new(), records));

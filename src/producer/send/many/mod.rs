@@ -21,7 +21,13 @@ use crate::protocol::batch::ShortRecord;
 struct Destination(Option<u32>);
 
 impl Destination {
-    /// `None` if the record can be in no run.
+    /// `None` if no run can begin with the record.
+    #[inline(always)]
+    fn of_first(router: Router<'_>, record: &Record<'_, impl Serializer, impl Serializer>) -> Option<Self> {
+        let is_ready = || record.key.as_ready(None).and(record.value.as_ready(None)).is_some();
+        Self::of(record).filter(|it| !router.asks_partitioner(it.0) && is_ready())
+    }
+
     #[inline(always)]
     fn of(record: &Record<'_, impl Serializer, impl Serializer>) -> Option<Self> {
         let has_tag = record.token.is_some() || record.deadline_nanos.is_some();
@@ -32,7 +38,7 @@ impl Destination {
     /// As [`Router::known_partition`].
     #[inline(always)]
     fn partition(self, router: Router<'_>) -> Option<(u32, Option<&StickyChoice>)> {
-        router.known_partition(router.choose_ahead(self.0, None)?)
+        router.known_partition(router.choose(self.0, None))
     }
 
     /// The record, if it belongs in the run. `now` is for one without a timestamp.

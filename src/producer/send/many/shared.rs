@@ -53,15 +53,14 @@ fn append_group(
     group: &[Record<'_, impl Serializer, impl Serializer>],
 ) -> Result<(), (usize, Refused)> {
     let (now, mut position) = (clock::unix_millis(), 0);
-    while let rest @ [first, ..] = &group[position..] {
-        let destination = Destination::of(first);
+    while let rest @ [first, others @ ..] = &group[position..] {
+        let destination = Destination::of_first(router, first);
         position += match destination.and_then(|destination| append_run(router, (destination, now), rest)) {
             Some(accepted) => accepted,
             None => {
-                // Once that record has opened a batch or added an extent, the run can go on.
-                let scattered = if destination.is_some() { &rest[..1] } else { rest };
-                append_scattered(router, scattered, now).map_err(|(nth, refused)| (position + nth, refused))?;
-                scattered.len()
+                let count = 1 + others.iter().take_while(|it| Destination::of_first(router, it).is_none()).count();
+                append_scattered(router, &rest[..count], now).map_err(|(nth, refused)| (position + nth, refused))?;
+                count
             }
         };
     }
@@ -94,8 +93,8 @@ fn append_scattered(
     now: i64,
 ) -> Result<(), (usize, Refused)> {
     let (mut choices, mut queues) = ([None; GROUP_RECORDS], &*router.topic.queues);
-    for (record, choice) in records.iter().zip(&mut choices) {
-        *choice = record.key.as_ready(Some(&mut [0; 8])).and_then(|key| router.choose_ahead(record.partition, key));
+    for (record, choice) in records.iter().zip(&mut choices).filter(|it| !router.asks_partitioner(it.0.partition)) {
+        *choice = record.key.as_ready(Some(&mut [0; 8])).map(|key| router.choose(record.partition, key));
         if let Some(Choice::Partition(partition)) = *choice {
             queues.prefetch(partition);
         }
