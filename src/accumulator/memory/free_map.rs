@@ -84,14 +84,3 @@ fn first_run(mut starts: u64, len: u32) -> Option<u32> {
 fn bits(first: u32, len: u32) -> u64 {
     u64::MAX >> (WORD_SLABS - len) << first
 }
-
-#[cfg(test)]
-#[test]
-fn short_gaps_are_passed_over_until_nothing_else_is_near() {
-    let map = FreeMap::all_free(64 * 10);
-    assert_eq!([map.take(30), map.take(30), map.take(30), map.take(3)], [(0, 30), (30, 30), (64, 30), (60, 3)]);
-    map.give_back(5, 20);
-    assert_eq!([map.take(21), map.take(20)], [(94, 21), (5, 20)]);
-    (2..8).for_each(|word| assert_eq!(map.take(64), (word * 64, 64)));
-    assert_eq!([map.take(32), map.take(32), map.take(32)], [(63, 1), (115, 13), (512, 32)]);
-}

@@ -1,5 +1,6 @@
 //! Batches and requests from the real accumulator and encoder, read back by `kafka-protocol`.
 
+mod free_slabs;
 mod limits;
 mod small_rig;
 mod writers;

@@ -1,8 +1,9 @@
 //! Reads batches that anyone may have written, in place. `header.rs` has the drawing.
 
 use super::HEADER_BYTES;
+use crate::crc;
+use crate::prefetch;
 use crate::protocol::{Malformed, varint};
-use crate::{crc, prefetch};
 
 const LENGTH_END: usize = 12;
 const MAGIC_AT: usize = 16;

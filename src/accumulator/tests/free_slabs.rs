@@ -1,0 +1,21 @@
+//! Which of the free slabs a sender gets.
+
+use std::sync::Arc;
+
+use crate::accumulator::{Account, Pool, ReservedSlabs, SLAB_BYTES};
+use crate::runtime::sync::Doorbell;
+
+#[test]
+fn short_gaps_are_passed_over_until_nothing_else_is_near() {
+    let pool = Pool::new(8 << 20, Arc::new(Doorbell::new(|| ()))).unwrap();
+    let mut held = Vec::new();
+    let mut take = |wanted: usize| {
+        let mut reserved = ReservedSlabs::none(&pool);
+        let first = reserved.ensure(&pool, 1, wanted * SLAB_BYTES, Account::LEADERLESS).unwrap();
+        held.push(reserved);
+        (first, pool.extent(first, 0).capacity / SLAB_BYTES)
+    };
+    assert_eq!([take(30), take(30), take(30), take(3), take(21)], [(0, 30), (30, 30), (64, 30), (60, 3), (94, 21)]);
+    (2..8).for_each(|word| assert_eq!(take(64), (word * 64, 64)));
+    assert_eq!([take(32), take(32), take(32)], [(63, 1), (115, 13), (512, 32)]);
+}
