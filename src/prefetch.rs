@@ -47,10 +47,10 @@ pub(crate) fn line_to_read(_address: *const u8) {
     }
 }
 
-/// Asks for all of a value's lines.
+/// Asks for the lines of a value that starts at one.
 #[inline(always)]
-pub(crate) fn value<T>(address: *const T) {
-    start_of(address.cast(), size_of::<T>() + LINE_BYTES.saturating_sub(align_of::<T>()));
+pub(crate) fn value<T>(value: &T) {
+    start_of(std::ptr::from_ref(value).cast(), size_of::<T>());
 }
 
 /// Asks for the first lines of a range. Later hints, or the processor's own prefetcher, take over from there.

@@ -97,13 +97,8 @@ impl Intake {
         &self.partitions[slot].queue
     }
 
-    #[inline]
-    pub fn prefetch(&self, slot: usize) {
-        prefetch::value(self.partitions.as_ptr().wrapping_add(slot));
-    }
-
     /// For a partition whose open batch is about to be sealed.
-    pub fn prefetch_open_batch(&self, slot: usize) {
+    pub fn prefetch(&self, slot: usize) {
         let PartitionIntake { queue, shared, .. } = &self.partitions[slot];
         queue.queues.prefetch(queue.partition);
         prefetch::value(self.pool.slab(shared.front_head()));
@@ -151,11 +146,6 @@ impl Intake {
             partition.exclusive.get_or_insert_default().note(announcement, &self.pool, opened_at);
         }
         Some(slot)
-    }
-
-    /// The slot that [`Self::next_changed`] is likely to give after `nth` others. It need not exist.
-    pub fn upcoming(&self, nth: usize) -> Option<usize> {
-        self.collected.get(nth).map(|&announcement| self.slot_of(announcement))
     }
 
     fn slot_of(&self, announcement: Announcement) -> usize {

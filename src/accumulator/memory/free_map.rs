@@ -8,6 +8,8 @@ use crate::runtime::sync::primitives::{AtomicU32, AtomicU64};
 
 const WORD_SLABS: u32 = u64::BITS;
 const WORDS_SEARCHED: usize = 8;
+/// Shorter extents fill the gaps. Thousands of partitions leave so many that a search would seldom pay.
+const WHOLE_SLABS_MIN: u32 = 16;
 
 pub(super) struct FreeMap {
     words: Box<[AtomicU64]>,
@@ -28,7 +30,8 @@ impl FreeMap {
     /// Takes neighbouring slabs, `most` at most, and returns the first and the count. The caller must have made sure
     /// that a slab is free for it.
     pub fn take(&self, most: u32) -> (u32, u32) {
-        self.take_whole(most).map_or_else(|| self.take_lowest(most), |first| (first, most))
+        let whole = if most >= WHOLE_SLABS_MIN { self.take_whole(most) } else { None };
+        whole.map_or_else(|| self.take_lowest(most), |first| (first, most))
     }
 
     /// Each extent takes a sender the long way through a send, so short gaps are passed over if a longer one is near.

@@ -17,7 +17,6 @@ impl Shard {
         }
         self.timers.end_lingers(self.short_accounts(), &mut self.partitions, now);
         while let Some(slot) = self.timers.pop_ended() {
-            self.partitions.prefetch(|nth| self.timers.ended_at(nth));
             self.schedule(slot, now);
         }
         if let Some(deadline) = urgent

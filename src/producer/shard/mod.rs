@@ -132,7 +132,6 @@ impl Machine for Shard {
         }
         self.partitions.intake.watch_cuts(self.is_short_of_memory(), now);
         while let Some(slot) = self.partitions.intake.next_changed(self.timers.unnoticed_since(now)) {
-            self.partitions.prefetch(|nth| self.partitions.intake.upcoming(nth));
             self.schedule(slot, now);
         }
         self.handle_time(urgent, now);

@@ -71,9 +71,8 @@ impl Shard {
             self.settings.request_bytes_max().min(if must_yield { YIELDING_REQUEST_BYTES_MAX } else { usize::MAX });
         let mut builder = RequestBuilder::new(request, &self.connections[index].limit, bytes_max);
         while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
-            let upcoming = |nth| self.connections[index].ready.get(nth).copied();
-            self.partitions.prefetch(upcoming);
-            upcoming(2).inspect(|&slot| self.partitions.intake.prefetch_open_batch(slot));
+            // Among thousands of partitions, each is out of the cache by its turn.
+            self.connections[index].ready.get(2).inspect(|&&later| self.partitions.intake.prefetch(later));
             let Some(position) = self.next_batch(slot, now, io) else { continue };
             if !builder.add(slot, position, &mut self.partitions, &mut self.compressions, now) {
                 self.partitions[slot].is_listed = true;
@@ -91,10 +90,7 @@ impl Shard {
             broker.metrics.records_sent.add(request.records as u64);
             broker.metrics.bytes_sent.add(request.bytes as u64);
             self.transaction.note_request();
-            for (done, slot) in request.slots().enumerate() {
-                self.partitions.prefetch(|nth| request.slot_at(done + nth));
-                self.schedule(slot, now);
-            }
+            request.slots().for_each(|slot| self.schedule(slot, now));
         }
         self.connections[index].await_reply(request);
         Ok(())
@@ -150,8 +146,7 @@ impl Shard {
             let (sent_at, timeout) = (request.sent_at.unwrap_or(now), self.settings.client.connection.request_timeout);
             broker.limit.note_reply(request.bytes, sent_at, timeout, now);
             broker.metrics.round_trip_us.record_micros(now - sent_at, 1);
-            for (done, slot) in request.slots().enumerate() {
-                self.partitions.prefetch(|nth| request.slot_at(done + nth));
+            for slot in request.slots() {
                 let answer = self.replies.take(slot);
                 if let Some((code, detail)) = self.partitions.apply_reply(slot, index, request.number, answer, now) {
                     self.note_refusal(slot, index, code, &detail, now);

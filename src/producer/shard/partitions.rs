@@ -10,7 +10,6 @@ use super::batch::{Batch, Scratch};
 use super::partition::{Completed, Contents, Context, Partition};
 use super::topics::{ShardTopic, ShardTopics};
 use crate::accumulator::{Intake, QueueRef, Watermark};
-use crate::prefetch;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::{Goal, ShardHandle};
 use crate::producer::settings::ProducerSettings;
@@ -109,20 +108,6 @@ impl Partitions {
     pub fn slot_of(&self, topic: usize, partition: u32) -> Option<usize> {
         let ShardTopic { shared, slots, .. } = &self.topics[topic];
         slots.get(partition as usize / shared.shards).copied().filter(|&slot| self[slot].index == partition)
-    }
-
-    /// Among thousands of partitions, each is out of the cache by its turn. `upcoming(n)` is the slot whose turn comes
-    /// after `n` others.
-    #[inline]
-    pub fn prefetch(&self, upcoming: impl Fn(usize) -> Option<usize>) {
-        if let Some(slot) = upcoming(4) {
-            prefetch::value(self.by_slot.as_ptr().wrapping_add(slot));
-            self.intake.prefetch(slot);
-        }
-        // The first batch, or the place for one, is found through those lines.
-        if let Some(partition) = upcoming(2).and_then(|slot| self.by_slot.get(slot)) {
-            prefetch::value(partition.batches.as_slices().0.as_ptr());
-        }
     }
 
     pub fn topic_of(&self, slot: usize) -> &Arc<SharedTopic> {

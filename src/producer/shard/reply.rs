@@ -30,8 +30,6 @@ impl ReplyMatcher {
         request.topics.sort_unstable_by_key(key);
         let mut count = 0;
         let rest = ProduceReply::decode(&reply.body, reply.version, |topic, partition, mut part| {
-            // Brokers answer in the order of the request, as a rule.
-            partitions.prefetch(|nth| request.slot_at(count + nth));
             // That is its word for a batch that it has throttled for too long.
             if self.is_event_hubs && part.error == Some(ErrorCode::POLICY_VIOLATION) {
                 part.error = Some(ErrorCode::THROTTLING_QUOTA_EXCEEDED);

@@ -34,10 +34,6 @@ impl Request {
     pub fn slots(&self) -> impl Iterator<Item = usize> {
         self.batches.iter().map(|&(slot, _)| slot)
     }
-
-    pub fn slot_at(&self, nth: usize) -> Option<usize> {
-        self.batches.get(nth).map(|&(slot, _)| slot)
-    }
 }
 
 pub(super) struct RequestBuilder {
@@ -126,7 +122,6 @@ impl RequestBuilder {
             let (compression, transactional) = (topic.policy.compression, transactional_id.is_some());
             let batches = rest.split_off(..of_topic).unwrap_or_default();
             for (nth, &(slot, position)) in batches.iter().enumerate() {
-                partitions.prefetch(|ahead| batches.get(nth + 1 + ahead).map(|&(slot, _)| slot));
                 batches.get(nth + 1).inspect(|&&(slot, position)| partitions[slot].batches[position].prefetch());
                 let (partition, context) = partitions.with_context(slot);
                 let target = Target { partition: partition.index, compression, transactional };

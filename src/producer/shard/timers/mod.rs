@@ -126,10 +126,6 @@ impl Timers {
         self.ended.pop_front()
     }
 
-    pub fn ended_at(&self, nth: usize) -> Option<usize> {
-        self.ended.get(nth).copied()
-    }
-
     /// If this returns true, [track](Self::track) every partition anew and call [`Self::end_sweep`].
     pub fn begin_sweep(&mut self, now: Instant) -> bool {
         self.sweep_at.take_if(|at| *at <= now).is_some()
