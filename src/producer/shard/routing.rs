@@ -43,7 +43,7 @@ pub(super) fn apply_metadata(
                 // The sequences stay, because a broker that has just started can deny a topic that exists.
                 Err(code) => {
                     set_leader(slot, None, partitions, connections);
-                    partitions[slot].last_error = Some(code.into());
+                    partitions[slot].note_error(code);
                     partitions.fail_old(slot, |_| !code.is_retriable(), |_| code.into(), Unfinished::Leave, now);
                 }
             }
@@ -109,7 +109,7 @@ fn set_leader(slot: usize, leader: Option<Leader>, partitions: &mut Partitions, 
             }
             partition.leader_epoch = leader.epoch;
         }
-        None => partition.last_error = Some(ErrorCode::LEADER_NOT_AVAILABLE.into()),
+        None => partition.note_error(ErrorCode::LEADER_NOT_AVAILABLE),
     }
     partition.move_to(connection);
     let (queue, is_compressed) = (partitions.intake.queue(slot), policy.compression != Compression::None);

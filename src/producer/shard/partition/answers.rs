@@ -140,7 +140,7 @@ impl Partition {
             return self.fail(position, error, context);
         }
         self.retry_at.get_or_insert_with(|| now + context.backoff.pause(attempts, &mut context.rng));
-        self.last_error = Some(error);
+        self.note_error(error);
     }
 
     /// A leader that has restarted remembers only its last batch of each producer, and calls a repeat of an earlier one

@@ -81,7 +81,7 @@ pub(super) struct Partition {
     corrupt_answers: u8,
     /// That of a batch which goes ahead of those before it, to learn whether they were written.
     probe: Option<BatchSequence>,
-    pub last_error: Option<Error>,
+    last_error: Option<Box<Error>>,
 }
 
 /// What a shard's partitions have in common.
@@ -168,6 +168,14 @@ impl Partition {
     /// The coordinator has given out a new epoch.
     pub fn forget_sequences(&mut self) {
         (self.sequencer, self.known_to_leader_until, self.last_error) = (Sequencer::default(), None, None);
+    }
+
+    pub fn last_error(&self) -> Option<Error> {
+        self.last_error.as_deref().cloned()
+    }
+
+    pub fn note_error(&mut self, error: impl Into<Error>) {
+        self.last_error = Some(Box::new(error.into()));
     }
 
     pub fn has_gap(&self) -> bool {
@@ -278,7 +286,7 @@ impl Partition {
         for position in (0..self.batches.len()).rev() {
             self.batches[position].risk_repeat_if_stored();
             if self.batches[position].maybe_written {
-                let cause = self.last_error.clone().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into());
+                let cause = self.last_error().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into());
                 self.fail(position, cause, context);
             }
         }

@@ -182,7 +182,7 @@ impl Shard {
     /// had since then.
     fn is_behind(&self, slot: usize, ready_since: Instant, now: Instant) -> bool {
         let (pool, partition) = (&self.handle.pool, &self.partitions[slot]);
-        let is_failing = partition.connection.is_none() || partition.doubts_leader || partition.last_error.is_some();
+        let is_failing = partition.connection.is_none() || partition.doubts_leader || partition.last_error().is_some();
         (2 * pool.used_bytes() > pool.capacity_bytes() || self.is_short_of_memory())
             && (is_failing || ready_since + BEHIND_AFTER <= now)
     }
@@ -198,7 +198,7 @@ impl Shard {
         };
         if partition.batches.front().is_some_and(is_aged) {
             let obstacle = routing::obstacle(partition.connection, &self.connections, &self.control, max_age, now);
-            let cause = Error::timed_out("spool.max.age.ms", max_age, obstacle.or(partition.last_error.clone()));
+            let cause = Error::timed_out("spool.max.age.ms", max_age, obstacle.or(partition.last_error()));
             let (partition, context) = self.partitions.with_context(slot);
             partition.fail_where(is_aged, || cause.clone(), context);
             self.schedule(slot, now);
