@@ -3,12 +3,21 @@
 use super::{Destination, SendAllError};
 use crate::accumulator::{Appended, ClaimRequest, ExclusiveWriter};
 use crate::producer::error::Error;
-use crate::producer::send::{Record, Refused, Router, SendError, Serializer, try_append};
+use crate::producer::send::{Record, Refused, Router, Serializer, try_append};
 use crate::runtime::clock;
 
 const GROUP_RECORDS: usize = 128;
 
-/// `admit` says whether records may be sent at all.
+/// How far a call has got. `admit` says whether records may be sent at all.
+struct Call<'c, A> {
+    router: Router<'c>,
+    writer: &'c mut ExclusiveWriter,
+    admit: A,
+    accepted: usize,
+    /// The group's reading of the clock.
+    now: i64,
+}
+
 #[inline]
 pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator<Item = Record<'a, K, V>>>(
     router: Router<'_>,
@@ -16,65 +25,95 @@ pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator
     admit: impl Fn() -> Result<(), Refused>,
     records: I,
 ) -> Result<usize, SendAllError<I>> {
-    let (mut records, mut accepted, mut group_end, mut now) = (records.fuse(), 0, 0, 0);
-    let mut left_over = None;
-    while let Some(record) = left_over.take().or_else(|| records.next()) {
-        if accepted == group_end {
-            if let Err(refused) = admit() {
-                return Err(SendAllError::new(refused.tell(router.topic), accepted, Some(record), Vec::new(), records));
-            }
-            (now, group_end) = (clock::unix_millis(), group_end + GROUP_RECORDS);
-        }
-        let destination = Destination::of_first(router, &record);
-        if let Err(SendError { error, record, .. }) = try_append::<_, _, ()>(router, writer, record, Some(now), |_| ())
-        {
-            return Err(SendAllError::new(error, accepted, Some(record), Vec::new(), records));
-        }
-        accepted += 1;
-        let Some(destination) = destination else { continue };
-        let (more, is_closed) =
-            continue_run(router, writer, (destination, now), &mut records, group_end - accepted, &mut left_over);
-        accepted += more;
-        if is_closed {
-            let error = Refused::Error(Error::Closed).tell(router.topic);
-            return Err(SendAllError::new(error, accepted, left_over, Vec::new(), records));
-        }
+    let (mut call, mut records) = (Call { router, writer, admit, accepted: 0, now: 0 }, records.fuse());
+    while let Some(record) = records.next() {
+        let (error, record) = match call.append(record) {
+            Ok(None) => continue,
+            Ok(Some(destination)) => match call.append_runs(destination, &mut records) {
+                Ok(()) => continue,
+                Err(refused) => refused,
+            },
+            Err(refused) => refused,
+        };
+        return Err(SendAllError::new(error, call.accepted, Some(record), Vec::new(), records));
     }
-    Ok(accepted)
+    Ok(call.accepted)
 }
 
-/// Adds up to `most` records to a run that has begun. Says how many, and whether a closing shard has left one behind.
-/// That one, or one that does not belong, is `left_over`. It is a call of its own, so its loop has all the registers.
-#[inline(never)]
-fn continue_run<'a, K: Serializer, V: Serializer>(
-    router: Router<'_>,
-    writer: &mut ExclusiveWriter,
-    (destination, now): (Destination, i64),
-    records: &mut impl Iterator<Item = Record<'a, K, V>>,
-    most: usize,
-    left_over: &mut Option<Record<'a, K, V>>,
-) -> (usize, bool) {
-    let Some((partition, sticky)) = destination.partition(router) else { return (0, false) };
-    let Some(mut run) = writer.run(partition) else { return (0, false) };
-    let content_max = router.topic.limits.short_content;
-    let (mut accepted, mut bytes, mut is_closed) = (0, 0, false);
-    while accepted < most
-        && let Some(record) = records.next()
-    {
-        let appended = match destination.member(&record, content_max, now) {
-            Some(it) => run.append(ClaimRequest::new(it.content_bytes, it.timestamp), false, it.record),
-            None => None,
-        };
-        let appended = appended.map(|appended| appended.map(Appended::untracked_bytes));
-        let Some(Ok(more)) = appended else {
-            // Field by field, or the compiler would put every record together in memory, just in case.
-            let Record { key, value, headers, timestamp, partition, token, deadline_nanos } = record;
-            (*left_over, is_closed) =
-                (Some(Record { key, value, headers, timestamp, partition, token, deadline_nanos }), appended.is_some());
-            break;
-        };
-        (accepted, bytes) = (accepted + 1, bytes + more);
+impl<A: Fn() -> Result<(), Refused>> Call<'_, A> {
+    /// Takes any record, and says where a run that began with it would go.
+    #[inline(always)]
+    fn append<'a, K: Serializer, V: Serializer>(
+        &mut self,
+        record: Record<'a, K, V>,
+    ) -> Result<Option<Destination>, (Error, Record<'a, K, V>)> {
+        if self.accepted.is_multiple_of(GROUP_RECORDS) {
+            if let Err(refused) = (self.admit)() {
+                return Err((refused.tell(self.router.topic), record));
+            }
+            self.now = clock::unix_millis();
+        }
+        let destination = Destination::of_first(self.router, &record);
+        if let Err(refused) = try_append::<_, _, ()>(self.router, self.writer, record, Some(self.now), |_| ()) {
+            return Err((refused.error, refused.record));
+        }
+        self.accepted += 1;
+        Ok(destination)
     }
-    sticky.inspect(|sticky| sticky.add(bytes));
-    (accepted, is_closed)
+
+    /// Goes on with a run that has begun, and with any that the record which ends it begins.
+    #[inline(never)]
+    fn append_runs<'a, K: Serializer, V: Serializer>(
+        &mut self,
+        first: Destination,
+        records: &mut impl Iterator<Item = Record<'a, K, V>>,
+    ) -> Result<(), (Error, Record<'a, K, V>)> {
+        let (mut next, mut left_over) = (Some(first), None);
+        while let Some(destination) = next {
+            let is_closed = self.continue_run(destination, records, &mut left_over);
+            next = match left_over.take() {
+                Some(record) if is_closed => {
+                    return Err((Refused::from(Error::Closed).tell(self.router.topic), record));
+                }
+                Some(record) => self.append(record)?,
+                None => None,
+            };
+        }
+        Ok(())
+    }
+
+    /// Stops at the end of the group, or at a record that is then `left_over`. Returns whether that is because a
+    /// closing shard has left it behind. It is a call of its own, so that its loop has all the registers.
+    #[inline(never)]
+    fn continue_run<'a, K: Serializer, V: Serializer>(
+        &mut self,
+        destination: Destination,
+        records: &mut impl Iterator<Item = Record<'a, K, V>>,
+        left_over: &mut Option<Record<'a, K, V>>,
+    ) -> bool {
+        let Some((partition, sticky)) = destination.partition(self.router) else { return false };
+        let Some(mut run) = self.writer.run(partition) else { return false };
+        let (content_max, now) = (self.router.topic.limits.short_content, self.now);
+        let (mut accepted, mut bytes, mut is_closed) = (self.accepted, 0, false);
+        while !accepted.is_multiple_of(GROUP_RECORDS)
+            && let Some(record) = records.next()
+        {
+            let appended = match destination.member(&record, content_max, now) {
+                Some(it) => run.append(ClaimRequest::new(it.content_bytes, it.timestamp), false, it.record),
+                None => None,
+            };
+            let appended = appended.map(|appended| appended.map(Appended::untracked_bytes));
+            let Some(Ok(more)) = appended else {
+                // Field by field, or the compiler would put every record together in memory, just in case.
+                let Record { key, value, headers, timestamp, partition, token, deadline_nanos } = record;
+                *left_over = Some(Record { key, value, headers, timestamp, partition, token, deadline_nanos });
+                is_closed = appended.is_some();
+                break;
+            };
+            (accepted, bytes) = (accepted + 1, bytes + more);
+        }
+        sticky.inspect(|sticky| sticky.add(bytes));
+        self.accepted = accepted;
+        is_closed
+    }
 }
