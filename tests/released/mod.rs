@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use kafring::broker::Broker;
-use kafring::{Producer, Properties};
+use kafring::{Producer, Properties, Record};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use serde_json::Value;
 
@@ -41,7 +41,7 @@ fn the_commands_flags() {
 /// Each line has the names of one setting.
 #[test]
 fn the_settings_names() {
-    let reference = Properties::reference();
+    let reference = Properties::reference() + &Properties::consumer_reference();
     let first_cells = reference.lines().filter_map(|row| row.split('|').nth(1));
     let settings: Vec<BTreeSet<&str>> = first_cells.map(|cell| cell.split('`').skip(1).step_by(2).collect()).collect();
     for line in include_str!("settings.txt").lines() {
@@ -59,13 +59,22 @@ fn the_cargo_features() {
         serde_json::from_slice(&Command::new(env!("CARGO")).args(words).output().unwrap().stdout).unwrap();
     let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "kafring").unwrap();
     for (feature, implied) in [
-        ("default", &["cli", "glommio", "keystores", "metrics", "tls", "zstd"][..]),
+        ("default", &["cli", "consumer", "glommio", "keystores", "metrics", "oidc", "spool", "tls", "zstd"][..]),
+        ("full", &["default", "aws", "entra", "google", "schema-registry"]),
+        ("aws", &["tls"]),
         ("broker", &[]),
-        ("cli", &["broker", "json"]),
+        ("cli", &["broker", "consumer", "json", "spool"]),
+        ("consumer", &[]),
+        ("entra", &["oidc"]),
         ("glommio", &[]),
+        ("google", &["oidc"]),
         ("json", &[]),
+        ("kerberos", &[]),
         ("keystores", &["tls"]),
         ("metrics", &[]),
+        ("oidc", &["tls"]),
+        ("schema-registry", &["json", "oidc"]),
+        ("spool", &["zstd"]),
         ("tls", &[]),
         ("zstd", &[]),
     ] {
@@ -77,14 +86,22 @@ fn the_cargo_features() {
 /// Each line has a name and its type.
 #[test]
 fn the_metrics_names() {
-    let broker = Broker::builder().start().unwrap();
-    let producer = Producer::builder(broker.bootstrap_servers()).client_id("till").build().unwrap();
+    let (broker, spool) = (Broker::builder().start().unwrap(), tempfile::tempdir().unwrap());
+    let builder = Producer::builder(broker.bootstrap_servers()).client_id("till").spool(spool.path(), 1 << 20);
+    let producer = builder.build().unwrap();
+    producer.topic("sales").wait().unwrap().try_send_tracked(Record::new("paid")).unwrap().wait().unwrap();
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || producer.metrics().publish());
     let page = recorder.handle().render();
     for line in include_str!("metrics.txt").lines() {
         let (name, _) = line.split_once(' ').unwrap();
-        assert_has(&page, &[&format!("# TYPE {line}\n"), &format!("\n{name}{{client_id=\"till\",shard=\"0\"")]);
+        let label = match name.split('_').nth(1) {
+            Some("topic") => r#",topic="sales""#,
+            Some("broker") => r#",broker="0""#,
+            Some("spool") => "}",
+            _ => r#",shard="0""#,
+        };
+        assert_has(&page, &[&format!("# TYPE {line}\n"), &format!("\n{name}{{client_id=\"till\"{label}")]);
     }
 }
 
