@@ -1,137 +1,10 @@
-//! Reads batches that anyone may have written, in place. `header.rs` has the drawing.
+//! Reads and checks the records of a fetched batch, in place.
 
-use super::HEADER_BYTES;
-use crate::crc;
 use crate::prefetch;
 use crate::protocol::{Malformed, varint};
 
-const LENGTH_END: usize = 12;
-const MAGIC_AT: usize = 16;
-const CRC_END: usize = 21;
+/// How far ahead a record's line is asked for.
 const RECORDS_AHEAD: usize = 8;
-
-const CODEC: i16 = 0x07;
-const LOG_APPEND_TIME: i16 = 0x08;
-const TRANSACTIONAL: i16 = 0x10;
-const CONTROL: i16 = 0x20;
-
-/// Why bytes are no batch of format v2.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum NotABatch {
-    /// In formats 0 and 1, the first field is the offset of the last record.
-    OtherFormat {
-        magic: u8,
-        last_offset: i64,
-    },
-    TooShort,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct FetchedBatch<'a> {
-    header: &'a [u8; HEADER_BYTES],
-    bytes: &'a [u8],
-}
-
-impl<'a> FetchedBatch<'a> {
-    /// `None` if `records` ends before its first batch does, as it may when a size limit has cut it.
-    #[inline]
-    pub fn first_of(records: &'a [u8]) -> Result<Option<Self>, NotABatch> {
-        let Some(front) = records.first_chunk::<{ MAGIC_AT + 1 }>() else { return Ok(None) };
-        let length = usize::try_from(i32::from_be_bytes(field(front, 8))).map_err(|_| NotABatch::TooShort)?;
-        let Some(bytes) = records.get(..LENGTH_END + length) else { return Ok(None) };
-        match front[MAGIC_AT] {
-            2 => Ok(Some(Self { header: bytes.first_chunk().ok_or(NotABatch::TooShort)?, bytes })),
-            _ if bytes.len() <= CRC_END => Err(NotABatch::TooShort),
-            magic => Err(NotABatch::OtherFormat { magic, last_offset: i64::from_be_bytes(field(front, 0)) }),
-        }
-    }
-
-    /// As much of a batch as there is, if that includes its header.
-    pub fn start_of(bytes: &'a [u8]) -> Option<Self> {
-        Some(Self { header: bytes.first_chunk().filter(|header| header[MAGIC_AT] == 2)?, bytes })
-    }
-
-    #[inline]
-    pub fn len(self) -> usize {
-        self.bytes.len()
-    }
-
-    /// The records, perhaps compressed.
-    #[inline]
-    pub fn payload(self) -> &'a [u8] {
-        &self.bytes[HEADER_BYTES..]
-    }
-
-    /// The header for the same batch, with `plain_bytes` of records that are not compressed. Its CRC is stale.
-    pub fn plain_header(self, plain_bytes: usize) -> [u8; HEADER_BYTES] {
-        let mut header = *self.header;
-        header[8..LENGTH_END].copy_from_slice(&((HEADER_BYTES - LENGTH_END + plain_bytes) as u32).to_be_bytes());
-        header[CRC_END..][..2].copy_from_slice(&(self.attributes() & !CODEC).to_be_bytes());
-        header
-    }
-
-    pub fn has_right_crc(self) -> bool {
-        crc::append(0, &self.bytes[CRC_END..]) == u32::from_be_bytes(field(self.header, MAGIC_AT + 1))
-    }
-
-    #[inline]
-    pub fn base_offset(self) -> i64 {
-        i64::from_be_bytes(field(self.header, 0))
-    }
-
-    /// Compaction may have removed the records at its end, but it leaves this as it was.
-    pub fn next_offset(self) -> i64 {
-        self.base_offset().saturating_add(i64::from(i32::from_be_bytes(field(self.header, 23))) + 1)
-    }
-
-    pub fn leader_epoch(self) -> i32 {
-        i32::from_be_bytes(field(self.header, LENGTH_END))
-    }
-
-    pub fn codec(self) -> u8 {
-        (self.attributes() & CODEC) as u8
-    }
-
-    #[inline]
-    pub fn base_timestamp(self) -> i64 {
-        i64::from_be_bytes(field(self.header, 27))
-    }
-
-    /// The timestamp of every record, if the broker has set it.
-    #[inline]
-    pub fn log_append_time(self) -> Option<i64> {
-        (self.attributes() & LOG_APPEND_TIME != 0).then(|| i64::from_be_bytes(field(self.header, 35)))
-    }
-
-    /// The producer's id, if the batch is part of a transaction.
-    pub fn transactional_producer(self) -> Option<i64> {
-        (self.attributes() & TRANSACTIONAL != 0).then(|| i64::from_be_bytes(field(self.header, 43)))
-    }
-
-    pub fn count(self) -> u32 {
-        u32::from_be_bytes(field(self.header, 57))
-    }
-
-    pub fn is_control(self) -> bool {
-        self.attributes() & CONTROL != 0
-    }
-
-    /// A marker's key is a version and a type. Compaction can leave a control batch with no marker in it.
-    pub fn is_abort_marker(self) -> bool {
-        self.is_control()
-            && matches!(RecordView::read(&mut self.payload()).and_then(|it| it.key), Some([_, _, 0, 0, ..]))
-    }
-
-    #[inline]
-    fn attributes(self) -> i16 {
-        i16::from_be_bytes(field(self.header, CRC_END))
-    }
-}
-
-#[inline(always)]
-fn field<const N: usize, const ALL: usize>(bytes: &[u8; ALL], at: usize) -> [u8; N] {
-    std::array::from_fn(|index| bytes[at + index])
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct RecordView<'a> {
@@ -155,14 +28,14 @@ impl<'a> RecordView<'a> {
         Some(record)
     }
 
-    /// For the usual record, whose varints have one or two bytes. All before its key then lies within bytes whose
-    /// bounds are checked once.
+    /// For the usual record, whose lengths have one or two bytes and whose deltas up to three. All before its key then
+    /// lies within bytes whose bounds are checked once.
     #[inline(always)]
     fn read_short(records: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let front = records.first_chunk::<9>()?;
+        let front = records.first_chunk::<11>()?;
         let (length, start) = short_zigzag(front, 0)?;
-        let (timestamp_delta, at) = short_zigzag(front, start + 1)?;
-        let (offset_delta, at) = short_zigzag(front, at)?;
+        let (timestamp_delta, at) = delta_zigzag(front, start + 1)?;
+        let (offset_delta, at) = delta_zigzag(front, at)?;
         let (key_length, at) = short_zigzag(front, at)?;
         let (record, following) = records.split_at_checked(start + unsigned(length)?)?;
         // Each record's place depends on the length of the one before, so without a guess each would wait for its line.
@@ -274,6 +147,15 @@ fn short_zigzag(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
     }
 }
 
+/// As [`short_zigzag`], or with a third byte.
+#[inline(always)]
+fn delta_zigzag(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
+    short_zigzag(bytes, at).or_else(|| {
+        let (high, end) = short_zigzag(bytes, at + 1)?;
+        Some((u64::from(bytes[at] & 0x7f) | high << 7, end))
+    })
+}
+
 #[inline(always)]
 fn get_zigzag(input: &mut &[u8]) -> Option<u64> {
     let (value, length) = short_zigzag(input, 0).unwrap_or_else(|| long_zigzag(input));
@@ -293,7 +175,7 @@ fn long_zigzag(bytes: &[u8]) -> (u64, usize) {
 #[cfg(test)]
 #[test]
 fn the_short_way_reads_a_record_as_the_long_way_does_or_not_at_all() {
-    use super::{Header, Placement, RecordFields};
+    use crate::protocol::batch::{Header, Placement, RecordFields};
 
     let (mut rng, bytes, mut short) = (fastrand::Rng::with_seed(1), [7; 9000], 0);
     let headers = [Header::new("name", "value"), Header::null("")];
@@ -301,7 +183,7 @@ fn the_short_way_reads_a_record_as_the_long_way_does_or_not_at_all() {
         let mut near = |limits: &[i64]| limits[rng.usize(..limits.len())] + rng.i64(-12..12);
         let mut field = || usize::try_from(near(&[0, 0, 64, 8180])).ok().map(|length| &bytes[..length]);
         let (key, value) = (field(), field());
-        let (index, delta) = (near(&[12, 64, 8192]) as u32, near(&[0, 0, 64, -64, 8192, -8192]));
+        let (index, delta) = (near(&[12, 64, 8192, 1 << 20]) as u32, near(&[0, 64, -64, 8192, -8192, 1 << 20]));
         let fields = RecordFields { key, value_bytes: value.map(<[u8]>::len), headers: &headers[..rng.usize(..3)] };
         let mut records = Vec::new();
         fields.put_with(value.unwrap_or_default(), Placement::new(fields.content_bytes(), index, delta), &mut records);
