@@ -59,7 +59,7 @@ impl Shard {
         if let Some(oldest) = self.partitions[slot].batches.iter().find(|batch| batch.has_expired(now)) {
             let (partition, waited) = (&self.partitions[slot], now - oldest.opened_at);
             let obstacle = routing::obstacle(partition.connection, &self.connections, &self.control, waited, now);
-            let cause = Error::Expired { last: obstacle.or(partition.last_error()).map(Into::into) };
+            let cause = Error::Expired { last: obstacle.or(partition.last_error().cloned()).map(Into::into) };
             let (partition, context) = self.partitions.with_context(slot);
             if let Some(opened_at) = partition.expire(&cause, now, context) {
                 self.deadlines.note_division(slot, opened_at, now);

@@ -257,7 +257,7 @@ impl Partitions {
             let taken = self.intake.taken(slot);
             self.take_due(slot, &must_fail, now);
             let partition = &mut self.by_slot[slot];
-            let last = partition.last_error();
+            let last = partition.last_error().cloned();
             // Batches of different writers are not queued by age.
             let is_old = |batch: &Batch| batch.stored.is_none() && must_fail(batch.opened_at);
             partition.fail_where(is_old, || cause(last.clone()), &mut self.context);

@@ -85,7 +85,7 @@ impl ShardTransaction {
         if self.failure.is_some() || partition.batches.is_empty() && partitions.intake.oldest(slot).is_none() {
             return false;
         } else if partition.has_gap() {
-            self.fail(partition.last_error().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into()));
+            self.fail(partition.last_error().cloned().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into()));
             return false;
         } else if protocol == TransactionProtocol::V2 {
             return true;

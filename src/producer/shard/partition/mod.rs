@@ -170,8 +170,8 @@ impl Partition {
         (self.sequencer, self.known_to_leader_until, self.last_error) = (Sequencer::default(), None, None);
     }
 
-    pub fn last_error(&self) -> Option<Error> {
-        self.last_error.as_deref().cloned()
+    pub fn last_error(&self) -> Option<&Error> {
+        self.last_error.as_deref()
     }
 
     pub fn note_error(&mut self, error: impl Into<Error>) {
@@ -286,7 +286,7 @@ impl Partition {
         for position in (0..self.batches.len()).rev() {
             self.batches[position].risk_repeat_if_stored();
             if self.batches[position].maybe_written {
-                let cause = self.last_error().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into());
+                let cause = self.last_error().cloned().unwrap_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER.into());
                 self.fail(position, cause, context);
             }
         }

@@ -198,7 +198,7 @@ impl Shard {
         };
         if partition.batches.front().is_some_and(is_aged) {
             let obstacle = routing::obstacle(partition.connection, &self.connections, &self.control, max_age, now);
-            let cause = Error::timed_out("spool.max.age.ms", max_age, obstacle.or(partition.last_error()));
+            let cause = Error::timed_out("spool.max.age.ms", max_age, obstacle.or(partition.last_error().cloned()));
             let (partition, context) = self.partitions.with_context(slot);
             partition.fail_where(is_aged, || cause.clone(), context);
             self.schedule(slot, now);
