@@ -8,6 +8,11 @@ pub fn zigzag(value: i64) -> u64 {
 }
 
 #[inline(always)]
+pub fn signed(zigzag: u64) -> i64 {
+    (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
+}
+
+#[inline(always)]
 pub fn len(value: i64) -> usize {
     // A send cannot claim until it knows its size. Predicted branches let the processor go on before that is worked
     // out.
@@ -36,7 +41,7 @@ pub fn put_unsigned(out: &mut impl BufMut, mut value: u64) {
 }
 
 pub fn get(input: &mut impl Buf) -> Option<i64> {
-    get_unsigned(input, 10).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    get_unsigned(input, 10).map(signed)
 }
 
 pub fn get_unsigned(input: &mut impl Buf, bytes_max: u32) -> Option<u64> {

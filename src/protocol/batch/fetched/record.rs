@@ -1,7 +1,8 @@
 //! Reads and checks the records of a fetched batch, in place.
 
 use crate::prefetch;
-use crate::protocol::{Malformed, varint};
+use crate::protocol::Malformed;
+use crate::protocol::varint::{self, signed};
 
 /// How far ahead a record's line is asked for.
 const RECORDS_AHEAD: usize = 8;
@@ -81,20 +82,21 @@ fn are_sound_headers(mut rest: &[u8]) -> bool {
 #[inline(never)]
 pub(crate) fn check_records(records: &[u8], count: u32, wanted_delta: i64) -> Result<(usize, usize), Malformed> {
     let (mut rest, mut start, mut wanted) = (records, 0, count);
-    while wanted > 0 && RecordView::read(&mut { rest }).is_some_and(|record| record.offset_delta < wanted_delta) {
-        pass_record(&mut rest)?;
+    while wanted > 0 && pass_record(&mut rest)? < wanted_delta {
         (start, wanted) = (records.len() - rest.len(), wanted - 1);
     }
-    for _ in 0..wanted {
+    // The first that is wanted has been passed.
+    for _ in 1..wanted {
         pass_record(&mut rest)?;
     }
     if rest.is_empty() { Ok((start, wanted as usize)) } else { Err(Malformed("bytes follow its last record")) }
 }
 
+/// Returns the record's offset delta.
 #[inline(always)]
-fn pass_record(records: &mut &[u8]) -> Result<(), Malformed> {
+fn pass_record(records: &mut &[u8]) -> Result<i64, Malformed> {
     match RecordView::read(records) {
-        Some(record) if record.has_sound_headers() => Ok(()),
+        Some(record) if record.has_sound_headers() => Ok(record.offset_delta),
         _ => Err(Malformed("a record's lengths do not add up")),
     }
 }
@@ -125,11 +127,6 @@ fn split_field(input: &[u8], length: u64) -> Option<(Option<&[u8]>, &[u8])> {
 #[inline(always)]
 fn get_number(input: &mut &[u8]) -> Option<i64> {
     get_zigzag(input).map(signed)
-}
-
-#[inline(always)]
-fn signed(zigzag: u64) -> i64 {
-    (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
 }
 
 #[inline(always)]
