@@ -10,7 +10,7 @@ use kafring::{Producer, Properties, Record};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use serde_json::Value;
 
-use crate::command::support::{Launch, assert_has, kafring};
+use crate::command::support::{Launch, assert_has, broker_with, firehose, kafring};
 
 /// Each line has the subcommands, the spellings of one flag, and after `=` some values that it takes.
 #[test]
@@ -48,8 +48,15 @@ fn the_settings_names() {
         let names = line.split(' ').collect();
         assert!(settings.iter().any(|setting| setting.is_superset(&names)), "no setting has the names {line}");
     }
-    let for_one_topic = kafring("produce -X compression.type.orders=lz4 -X dump").run().succeeds();
-    assert_has(&for_one_topic.stdout(), &["compression.type.orders=lz4"]);
+}
+
+/// Each line has a name and a value that it takes.
+#[test]
+fn the_settings_for_one_topic() {
+    for line in include_str!("topic_settings.txt").lines() {
+        let setting = line.replace('=', ".orders=");
+        assert_has(&kafring(&format!("produce -X {setting} -X dump")).run().succeeds().stdout(), &[&setting]);
+    }
 }
 
 #[test]
@@ -105,22 +112,40 @@ fn the_metrics_names() {
     }
 }
 
-/// Each line has a JSON pointer into one run, and the type of its value.
 #[test]
-fn the_keys_of_the_json_output() {
+fn the_keys_of_the_firehoses_json() {
     let words = "firehose -n 100 --json --verify --print-metrics --transactional-id id --throughput 100000";
     let [single, sweep] = ["", "--shards 1,2"].map(|more| kafring(&format!("{words} {more}")).run().succeeds().json());
     assert!(sweep["records"] == 200 && sweep["failed"] == 0, "{sweep}");
     for run in [&single, &sweep["runs"][0], &sweep["runs"][1]] {
-        for (pointer, released) in include_str!("json_keys.txt").lines().map(|line| line.split_once(' ').unwrap()) {
-            let found = match run.pointer(pointer) {
-                Some(Value::Array(_)) => "array",
-                Some(Value::Bool(_)) => "boolean",
-                Some(Value::Number(_)) => "number",
-                Some(Value::String(_)) => "string",
-                _ => "missing",
-            };
-            assert_eq!(found, released, "{pointer} in {run}");
-        }
+        assert_has_keys(run, include_str!("json_keys/firehose.txt"));
+    }
+    let broker = broker_with(1);
+    let run = |words| firehose(&broker, words).run().succeeds().json();
+    assert_has_keys(&run("-n 100 --json --end-to-end"), include_str!("json_keys/firehose_end_to_end.txt"));
+    assert_has_keys(&run("-n 100 --json --consume"), include_str!("json_keys/firehose_consume.txt"));
+}
+
+/// The tests of `consume -J` and `spool --export` compare whole records, so those need no list.
+#[test]
+fn the_keys_of_the_other_commands_json() {
+    let (broker, spool) = (broker_with(1), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/spool-1"));
+    assert_has_keys(&kafring("spool --json").arg(spool).run().succeeds().json(), include_str!("json_keys/spool.txt"));
+    let report = kafring(&format!("doctor --json -t t -b {}", broker.bootstrap_servers())).run().json();
+    assert_has_keys(&report, include_str!("json_keys/doctor.txt"));
+}
+
+/// Each line of `list` has a JSON pointer, and the type of its value.
+fn assert_has_keys(output: &Value, list: &str) {
+    for (pointer, released) in list.lines().map(|line| line.split_once(' ').unwrap()) {
+        let found = match output.pointer(pointer) {
+            Some(Value::Array(_)) => "array",
+            Some(Value::Bool(_)) => "boolean",
+            Some(Value::Null) => "null",
+            Some(Value::Number(_)) => "number",
+            Some(Value::String(_)) => "string",
+            _ => "missing",
+        };
+        assert!(released.split('|').any(|it| it == found), "{pointer} is {found}, not {released}, in {output}");
     }
 }
