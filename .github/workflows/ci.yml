@@ -33,7 +33,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        suite: [old-kafka, soak, simulation, features, peers, oldest-rust, glibc, musl, aarch64, kernels, sanitizers, audit]
+        suite: [faults, spool, loom, old-kafka, services, schema-registry, groups, soak, simulation, features, peers, c-install,
+          oldest-rust, glibc, musl, aarch64, kernels, sanitizers, audit]
     env:
       CARGO_INCREMENTAL: 0
     steps:
