@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::ApiKey;
 
 use super::partitions::Partitions;
+use super::pipelining::Pipelining;
 use super::request::Request;
 use super::request_limit::RequestLimit;
 use crate::client::{Cause, Connection, ConnectionError, Connector};
@@ -41,6 +42,7 @@ pub(super) struct BrokerConnection {
     /// In flight, oldest first.
     pub requests: VecDeque<Request>,
     pub limit: RequestLimit,
+    pub pipelining: Pipelining,
     /// Kept for their capacity.
     unused_requests: Vec<Request>,
     requests_sent: u32,
@@ -81,7 +83,7 @@ impl BrokerConnections {
         self.handle.broker_metrics.push(metrics.clone());
         for index in first..first + self.per_broker {
             let connection = self.connector.connection(index, address.clone(), &mut self.rng);
-            let (ready, requests, limit, unused_requests) = Default::default();
+            let (ready, requests, limit, pipelining, unused_requests) = Default::default();
             self.all.push(BrokerConnection {
                 connection,
                 priority: if index - first < self.normal_per_broker { Priority::Normal } else { Priority::High },
@@ -89,6 +91,7 @@ impl BrokerConnections {
                 ready,
                 requests,
                 limit,
+                pipelining,
                 unused_requests,
                 requests_sent: 0,
                 was_ready: false,
@@ -167,7 +170,7 @@ impl BrokerConnection {
         now: Instant,
         io: &mut Io,
     ) -> Result<Option<Request>, ConnectionError> {
-        if self.ready.is_empty() || !self.connection.can_send() {
+        if self.ready.is_empty() || !self.connection.can_send() || self.pipelining.should_wait(self.requests.len()) {
             return Ok(None);
         }
         let (oldest, newest) = versions.into_inner();

@@ -28,6 +28,7 @@ mod flush;
 mod network;
 mod partition;
 mod partitions;
+mod pipelining;
 mod refusals;
 mod reply;
 mod report;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::pipelining::SMALL_REQUEST_BYTES;
 use super::request::RequestBuilder;
 use super::{Shard, routing};
 use crate::client::ConnectionError;
@@ -89,6 +90,10 @@ impl Shard {
             broker.metrics.retries.add(request.retries);
             broker.metrics.records_sent.add(request.records as u64);
             broker.metrics.bytes_sent.add(request.bytes as u64);
+            let is_all_sent =
+                |slot: usize| self.partitions[slot].batches.back().is_none_or(|last| last.request.is_some());
+            broker.pipelining.is_keeping_up =
+                request.bytes < SMALL_REQUEST_BYTES && broker.ready.is_empty() && request.slots().all(is_all_sent);
             self.transaction.note_request();
             request.slots().for_each(|slot| self.schedule(slot, now));
         }
@@ -145,6 +150,9 @@ impl Shard {
             let request = broker.requests.pop_front().expect("a reply is matched to a request");
             let (sent_at, timeout) = (request.sent_at.unwrap_or(now), self.settings.client.connection.request_timeout);
             broker.limit.note_reply(request.bytes, sent_at, timeout, now);
+            if self.settings.acks != Acks::None {
+                broker.pipelining.note_reply(request.bytes, now - sent_at, now);
+            }
             broker.metrics.round_trip_us.record_micros(now - sent_at, 1);
             for slot in request.slots() {
                 let answer = self.replies.take(slot);

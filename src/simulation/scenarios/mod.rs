@@ -11,6 +11,7 @@ mod health;
 mod idempotence;
 mod memory;
 mod opening;
+mod pipelining;
 mod slow_links;
 mod stalls;
 mod topic_settings;

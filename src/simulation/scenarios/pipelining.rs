@@ -1,0 +1,49 @@
+//! A near broker that takes far longer over a request than the wire does.
+
+use super::*;
+
+const SERVICE: Duration = ms(2);
+const GAP: Duration = Duration::from_micros(100);
+
+/// Plays `script` once the producer has seen the broker quick, and then slow for a while.
+fn behind_a_busy_broker(script: impl FnOnce(&mut Scene)) {
+    let plan = Plan { latency: GAP / 2, bytes_per_second: None, nodes: 1, ..Plan::default() };
+    plan.with(|producer| producer.linger(Duration::ZERO).batch_size(16 << 10)).play(|scene| {
+        scene.deliver(0, 1);
+        scene.inject(ClusterFault::Slow(0, SERVICE, 5 * SECOND));
+        scene.send_steadily(1500);
+        script(scene);
+    });
+}
+
+impl Scene {
+    /// Returns the longest time that a record took to be delivered.
+    fn send_steadily(&mut self, records: usize) -> Duration {
+        let send = |_| {
+            self.run_for(GAP);
+            (self.now(), self.produce(RecordSpec::to(ORDERS, 0)))
+        };
+        let (times, numbers): (Vec<_>, Vec<_>) = (0..records).map(send).unzip();
+        self.await_delivery(&numbers);
+        numbers.iter().zip(times).map(|(&number, sent_at)| self.outcome_at(number) - sent_at).max().unwrap()
+    }
+}
+
+#[test]
+fn a_record_waits_for_one_small_request_and_not_for_five() {
+    behind_a_busy_broker(|scene| {
+        let longest = scene.send_steadily(500);
+        assert!(longest > SERVICE && longest < 3 * SERVICE, "{longest:?}");
+    });
+}
+
+#[test]
+fn a_backlog_of_full_batches_is_still_pipelined() {
+    behind_a_busy_broker(|scene| {
+        let before = scene.producer.metrics().total().requests;
+        let numbers: Vec<_> = (0..120).map(|_| scene.produce(kilobyte_to(0))).collect();
+        scene.run_for(SERVICE * 9 / 10);
+        assert_eq!(scene.producer.metrics().total().requests - before, 5);
+        scene.await_delivery(&numbers);
+    });
+}
