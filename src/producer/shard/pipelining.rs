@@ -22,8 +22,8 @@ pub(super) struct Pipelining {
     fastest: Option<(Duration, Instant)>,
     /// The part of a round trip that is beyond the fastest, on average.
     queued_share: f32,
-    /// The last request was small, and left nothing behind that was due.
-    pub is_keeping_up: bool,
+    /// The last request was small, left nothing behind that was due, and was for no topic with deadlines.
+    pub may_wait: bool,
 }
 
 impl Pipelining {
@@ -39,7 +39,7 @@ impl Pipelining {
 
     /// Never with nothing in flight, so a reply or a timeout always ends the wait.
     pub fn should_wait(&self, in_flight: usize) -> bool {
-        self.is_keeping_up
+        self.may_wait
             && self.fastest.is_some_and(|(fastest, _)| fastest < NEAR)
             && in_flight as f32 * self.queued_share >= QUEUED_MAX
     }
@@ -51,7 +51,7 @@ mod tests {
 
     /// How many requests may be in flight, of five, after these round trips in microseconds, a hundred of each.
     fn depth_after(request_bytes: usize, round_trips: &[u64]) -> usize {
-        let (mut pipelining, mut now) = (Pipelining { is_keeping_up: true, ..Pipelining::default() }, Instant::now());
+        let (mut pipelining, mut now) = (Pipelining { may_wait: true, ..Pipelining::default() }, Instant::now());
         for took in round_trips.iter().flat_map(|&micros| [Duration::from_micros(micros); 100]) {
             now += took;
             pipelining.note_reply(request_bytes, took, now);

@@ -5,10 +5,14 @@ use super::*;
 const SERVICE: Duration = ms(2);
 const GAP: Duration = Duration::from_micros(100);
 
-/// Plays `script` once the producer has seen the broker quick, and then slow for a while.
-fn behind_a_busy_broker(script: impl FnOnce(&mut Scene)) {
+fn short_link() -> Plan {
     let plan = Plan { latency: GAP / 2, bytes_per_second: None, nodes: 1, ..Plan::default() };
-    plan.with(|producer| producer.linger(Duration::ZERO).batch_size(16 << 10)).play(|scene| {
+    plan.with(|producer| producer.linger(Duration::ZERO).batch_size(16 << 10))
+}
+
+/// Plays `script` once the producer has seen the broker quick, and then slow for a while.
+fn behind_a_busy_broker(plan: Plan, script: impl FnOnce(&mut Scene)) {
+    plan.play(|scene| {
         scene.deliver(0, 1);
         scene.inject(ClusterFault::Slow(0, SERVICE, 5 * SECOND));
         scene.send_steadily(1500);
@@ -31,7 +35,7 @@ impl Scene {
 
 #[test]
 fn a_record_waits_for_one_small_request_and_not_for_five() {
-    behind_a_busy_broker(|scene| {
+    behind_a_busy_broker(short_link(), |scene| {
         let longest = scene.send_steadily(500);
         assert!(longest > SERVICE && longest < 3 * SERVICE, "{longest:?}");
     });
@@ -39,11 +43,32 @@ fn a_record_waits_for_one_small_request_and_not_for_five() {
 
 #[test]
 fn a_backlog_of_full_batches_is_still_pipelined() {
-    behind_a_busy_broker(|scene| {
+    behind_a_busy_broker(short_link(), |scene| {
         let before = scene.producer.metrics().total().requests;
         let numbers: Vec<_> = (0..120).map(|_| scene.produce(kilobyte_to(0))).collect();
         scene.run_for(SERVICE * 9 / 10);
         assert_eq!(scene.producer.metrics().total().requests - before, 5);
         scene.await_delivery(&numbers);
+    });
+}
+
+#[test]
+fn a_topic_with_deadlines_does_not_wait() {
+    behind_a_busy_broker(short_link().with(|producer| producer.deadline(SECOND)), |scene| {
+        assert!(scene.send_steadily(500) > 5 * SERVICE);
+    });
+}
+
+#[test]
+fn a_quick_refusal_does_not_make_a_slow_broker_look_near() {
+    short_link().play(|scene| {
+        scene.script(&[Fault::Error(6)]);
+        let first = scene.produce_to(0, 1);
+        scene.run_for(SERVICE);
+        assert_eq!(scene.route().len(), 1);
+        scene.inject(ClusterFault::Slow(0, 3 * SERVICE, 5 * SECOND));
+        scene.await_delivery(&first);
+        scene.send_steadily(3000);
+        assert!(scene.send_steadily(500) > 15 * SERVICE);
     });
 }
