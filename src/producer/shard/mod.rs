@@ -253,6 +253,7 @@ impl Shard {
             return;
         } else if self.partitions.topic_of(slot).has_deadlines.load(Ordering::Relaxed) {
             self.deadlines.track(slot, &self.partitions[slot]);
+            self.partitions[slot].connection.inspect(|&index| self.connections[index].pipelining.note_deadlines());
         }
         match self.partitions[slot].connection {
             None => routing::seek_leader(slot, &mut self.partitions, &mut self.control, now),

@@ -1,10 +1,8 @@
 //! A shard's traffic: making requests for its connections, and acting on their replies and failures.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::pipelining::SMALL_REQUEST_BYTES;
 use super::request::RequestBuilder;
 use super::{Shard, routing};
 use crate::client::ConnectionError;
@@ -91,15 +89,10 @@ impl Shard {
             broker.metrics.retries.add(request.retries);
             broker.metrics.records_sent.add(request.records as u64);
             broker.metrics.bytes_sent.add(request.bytes as u64);
-            // A wait here could cost a record its deadline, which no longer applies once it is in flight.
-            let can_wait = |slot: usize| {
-                self.partitions[slot].batches.back().is_none_or(|last| last.request.is_some())
-                    && !self.partitions.topic_of(slot).has_deadlines.load(Relaxed)
-            };
-            broker.pipelining.may_wait = request.bytes < SMALL_REQUEST_BYTES
-                && broker.ready.is_empty()
-                && self.compressions.is_empty()
-                && request.slots().all(can_wait);
+            let is_all_sent = |slot: usize| self.partitions[slot].batches.back().is_none_or(|it| it.request.is_some());
+            broker.pipelining.note_request(request.bytes, || {
+                broker.ready.is_empty() && self.compressions.is_empty() && request.slots().all(is_all_sent)
+            });
             self.transaction.note_request();
             request.slots().for_each(|slot| self.schedule(slot, now));
         }
@@ -156,7 +149,8 @@ impl Shard {
             let request = broker.requests.pop_front().expect("a reply is matched to a request");
             let (sent_at, timeout) = (request.sent_at.unwrap_or(now), self.settings.client.connection.request_timeout);
             broker.limit.note_reply(request.bytes, sent_at, timeout, now);
-            broker.metrics.round_trip_us.record_micros(now - sent_at, 1);
+            let round_trip = now - sent_at;
+            broker.metrics.round_trip_us.record_micros(round_trip, 1);
             // A refusal is quicker than a write, and would make any broker look near.
             let mut was_written = self.settings.acks != Acks::None;
             for slot in request.slots() {
@@ -169,7 +163,7 @@ impl Shard {
                 self.schedule(slot, now);
             }
             if was_written {
-                self.connections[index].pipelining.note_reply(request.bytes, now - sent_at, now);
+                self.connections[index].pipelining.note_reply(request.bytes, round_trip, now);
             }
             self.connections[index].recycle(request);
         }

@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 /// In a larger request the bytes cost the broker more than the request does, so there is little to save.
-pub(super) const SMALL_REQUEST_BYTES: usize = 64 << 10;
+const SMALL_REQUEST_BYTES: usize = 64 << 10;
 /// A broker that never answers faster is far away, or writes to an object store and works on many requests at once.
 const NEAR: Duration = Duration::from_millis(5);
 /// The route may change, so the fastest round trip is forgotten.
@@ -22,11 +22,20 @@ pub(super) struct Pipelining {
     fastest: Option<(Duration, Instant)>,
     /// The part of a round trip that is beyond the fastest, on average.
     queued_share: f32,
-    /// The last request was small, left nothing behind that was due, and was for no topic with deadlines.
-    pub may_wait: bool,
+    may_wait: bool,
 }
 
 impl Pipelining {
+    /// Only a small request that leaves nothing due behind it can make the next one wait.
+    pub fn note_request(&mut self, request_bytes: usize, left_nothing: impl FnOnce() -> bool) {
+        self.may_wait = request_bytes < SMALL_REQUEST_BYTES && left_nothing();
+    }
+
+    /// A wait here could cost a record its deadline, which no longer applies once it is in flight.
+    pub fn note_deadlines(&mut self) {
+        self.may_wait = false;
+    }
+
     pub fn note_reply(&mut self, request_bytes: usize, took: Duration, now: Instant) {
         if request_bytes >= SMALL_REQUEST_BYTES {
             return;
@@ -51,7 +60,8 @@ mod tests {
 
     /// How many requests may be in flight, of five, after these round trips in microseconds, a hundred of each.
     fn depth_after(request_bytes: usize, round_trips: &[u64]) -> usize {
-        let (mut pipelining, mut now) = (Pipelining { may_wait: true, ..Pipelining::default() }, Instant::now());
+        let (mut pipelining, mut now) = (Pipelining::default(), Instant::now());
+        pipelining.note_request(1000, || true);
         for took in round_trips.iter().flat_map(|&micros| [Duration::from_micros(micros); 100]) {
             now += took;
             pipelining.note_reply(request_bytes, took, now);

@@ -1,6 +1,8 @@
 //! A near broker that takes far longer over a request than the wire does.
 
 use super::*;
+use crate::broker::TopicConfig;
+use crate::simulation::plan::EVENTS;
 
 const SERVICE: Duration = ms(2);
 const GAP: Duration = Duration::from_micros(100);
@@ -56,6 +58,24 @@ fn a_backlog_of_full_batches_is_still_pipelined() {
 fn a_topic_with_deadlines_does_not_wait() {
     behind_a_busy_broker(short_link().with(|producer| producer.deadline(SECOND)), |scene| {
         assert!(scene.send_steadily(500) > 5 * SERVICE);
+    });
+}
+
+#[test]
+fn a_topic_with_deadlines_does_not_wait_behind_another_topics_request() {
+    let events = crate::TopicSettings::new().deadline(SECOND);
+    let plan = Plan { topics: vec![(ORDERS, TopicConfig::new(1)), (EVENTS, TopicConfig::new(1))], ..short_link() };
+    behind_a_busy_broker(plan.with(|producer| producer.topic_settings(EVENTS, events)), |scene| {
+        let events = scene.open(EVENTS).unwrap();
+        let before = scene.producer.metrics().total().requests;
+        let mut numbers = Vec::new();
+        for (topic, requests) in [(ORDERS, 1), (ORDERS, 1), (EVENTS, 2)] {
+            let handle = if topic == EVENTS { &events } else { &scene.orders };
+            numbers.push(scene.world.send(handle, RecordSpec::to(topic, 0)));
+            scene.run_for(SERVICE / 4);
+            assert_eq!(scene.producer.metrics().total().requests - before, requests);
+        }
+        scene.await_delivery(&numbers);
     });
 }
 
