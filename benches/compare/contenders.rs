@@ -29,6 +29,8 @@ pub enum Contender {
     OnShard,
     /// kafring with buffer.memory.resident=true
     Resident,
+    /// kafring with zero.copy.send=false
+    Copying,
     /// kafring with idle.policy=spin_then_park
     Spinning,
     /// kafring with idle.policy=busy_poll
@@ -96,6 +98,7 @@ impl Contender {
             Self::WriterBatch => "kafring, Writer batch",
             Self::OnShard => "kafring, on the shard",
             Self::Resident => "kafring, resident pool",
+            Self::Copying => "kafring, copying",
             Self::Spinning => "kafring, spinning",
             Self::Polling => "kafring, polling",
             Self::FourConnections => "kafring, 4 conns",
@@ -146,6 +149,7 @@ impl Contender {
     pub fn setting(self) -> Option<&'static str> {
         match self {
             Self::Resident => Some("buffer.memory.resident=true"),
+            Self::Copying => Some("zero.copy.send=false"),
             Self::Spinning => Some("idle.policy=spin_then_park"),
             Self::Polling => Some("idle.policy=busy_poll"),
             Self::FourConnections => Some("connections.per.broker=4"),

@@ -21,6 +21,7 @@
 //! | claimed | that claim |
 //! | committed | a later claim, to read them for the CRC |
 //! | in a `Payload` | the shard and the kernel; and an exclusive writer's later claim, as above, unless they get compressed |
+//! | lent to a socket | the kernel, until the reply; without one for good, and other pages take their place |
 
 mod announcements;
 mod checksum;

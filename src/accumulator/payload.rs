@@ -12,6 +12,7 @@ use super::{CHECKSUM_BYTES_MIN, Cursor, Pool, SLAB_BYTES, Tag};
 use crate::crc;
 use crate::prefetch;
 use crate::runtime::Spans;
+use crate::runtime::pages::replace_whole_pages;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// The pool as its shard holds it. The `Rc` around it keeps a count off the cache lines that senders read.
@@ -42,7 +43,36 @@ impl LocalPool {
             if flags & flag::TAGGED != 0 {
                 self.free_tag_pages(head);
             }
+            if self.loans(head) > 0 {
+                // SAFETY: the whole batch is ours alone.
+                unsafe { self.replace_pages(chain) };
+                self.holders(head).loans.store(0, Relaxed);
+            }
             self.give_back(chain);
+        }
+    }
+
+    fn loans(&self, head: u32) -> u32 {
+        self.holders(head).loans.load(Relaxed)
+    }
+
+    /// A request that was given up may yet be read, from a socket's queue or a network card's. It must not then show
+    /// the records that have come to lie in its slabs.
+    ///
+    /// # Safety
+    ///
+    /// The chain must be the caller's alone.
+    #[cold]
+    unsafe fn replace_pages(&self, chain: Chain) {
+        let mut extents = self.extents(chain).peekable();
+        while let Some(first) = extents.next() {
+            let (start, mut length) = (self.bytes(first.index), first.capacity);
+            // A page may lie in two extents that are neighbours.
+            while let Some(next) = extents.next_if(|next| self.bytes(next.index) == start.wrapping_add(length)) {
+                length += next.capacity;
+            }
+            // SAFETY: the pool's memory is private and anonymous, and the caller vouches for the rest.
+            unsafe { replace_whole_pages(start, length) };
         }
     }
 
@@ -160,7 +190,8 @@ impl Payload {
     /// Replaces the bytes with fewer, and frees the slabs that are left over. Returns false if others can see them.
     pub fn shrink_to(&mut self, smaller: &[u8]) -> bool {
         let (pool, chain) = (&*self.pool, self.chain());
-        if !self.may_overwrite || pool.count(self.head, true) > 1 || !(1..=self.len()).contains(&smaller.len()) {
+        let is_seen = pool.count(self.head, true) > 1 || pool.loans(self.head) > 0;
+        if !self.may_overwrite || is_seen || !(1..=self.len()).contains(&smaller.len()) {
             return false;
         }
         if std::mem::take(&mut self.has_attachments) {
@@ -235,6 +266,19 @@ impl Spans for Payload {
 
     fn for_each_span<'a>(&'a self, visit: impl FnMut(&'a [u8])) {
         self.for_each_span_in(0..self.len(), visit);
+    }
+
+    /// An attachment's pages are the user's, and cannot be replaced.
+    fn can_lend(&self) -> bool {
+        !self.has_attachments
+    }
+
+    fn begin_loan(&self) {
+        self.pool.holders(self.head).loans.store(self.pool.loans(self.head) + 1, Relaxed);
+    }
+
+    fn end_loan(&self) {
+        self.pool.holders(self.head).loans.store(self.pool.loans(self.head) - 1, Relaxed);
     }
 }
 

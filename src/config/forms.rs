@@ -192,6 +192,11 @@ impl Named for bool {
     const NAMES: &[(&str, Self)] = &[("true", true), ("false", false), ("1", true), ("0", false)];
 }
 
+impl Named for Option<bool> {
+    const NAMES: &[(&str, Self)] =
+        &[("auto", None), ("true", Some(true)), ("false", Some(false)), ("1", Some(true)), ("0", Some(false))];
+}
+
 impl Named for Acks {
     const NAMES: &[(&str, Self)] = &[("all", Self::All), ("-1", Self::All), ("1", Self::Leader), ("0", Self::None)];
 }

@@ -146,7 +146,8 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         setting("io.driver", field!(OneOf, runtime.io_driver),
             "How shards reach their sockets. `auto` takes epoll only where io_uring is forbidden."),
         setting("zero.copy.send", field!(OneOf, runtime.zero_copy_send),
-            "Whether the kernel sends from the slabs without copying them."),
+            "Whether the kernel sends large requests from the slabs, without copying them. `auto` splices them, and \
+             `true` prefers io_uring's own way."),
         setting("connections.per.broker", field!(Count, connections_per_broker),
             "How many connections each shard opens to each leader."),
     ]),

@@ -9,17 +9,39 @@ pub(crate) trait Spans: 'static {
 
     /// Visits the bytes in order. No span is empty.
     fn for_each_span<'a>(&'a self, visit: impl FnMut(&'a [u8]));
+
+    /// Whether the kernel may keep the spans' whole pages after a send. If so, from [`Self::begin_loan`] until
+    /// [`Self::end_loan`] nothing may be written to those pages, even once this value has gone.
+    fn can_lend(&self) -> bool {
+        false
+    }
+
+    fn begin_loan(&self) {}
+
+    /// Never comes if the socket is lost first.
+    fn end_loan(&self) {}
 }
 
 /// A `Vec` of payloads, whatever their type. One box serves the frame for life, so adding a payload allocates nothing.
 trait Payloads: Any {
-    fn visit<'a>(&'a self, index: usize, visit: &mut dyn FnMut(&'a [u8]));
+    fn visit<'a>(&'a self, index: usize, visit: &mut dyn FnMut(&'a [u8], bool));
+    fn begin_loans(&self);
+    fn end_loans(&self);
     fn clear(&mut self);
 }
 
 impl<P: Spans> Payloads for Vec<P> {
-    fn visit<'a>(&'a self, index: usize, visit: &mut dyn FnMut(&'a [u8])) {
-        self[index].for_each_span(visit);
+    fn visit<'a>(&'a self, index: usize, visit: &mut dyn FnMut(&'a [u8], bool)) {
+        let can_lend = self[index].can_lend();
+        self[index].for_each_span(|span| visit(span, can_lend));
+    }
+
+    fn begin_loans(&self) {
+        self.iter().filter(|payload| payload.can_lend()).for_each(P::begin_loan);
+    }
+
+    fn end_loans(&self) {
+        self.iter().filter(|payload| payload.can_lend()).for_each(P::end_loan);
     }
 
     fn clear(&mut self) {
@@ -30,6 +52,8 @@ impl<P: Spans> Payloads for Vec<P> {
 #[derive(Default)]
 pub(crate) struct Frame {
     pub bytes: Vec<u8>,
+    /// A reply will show that the other side has read it, so its payloads may be lent.
+    pub will_be_answered: bool,
     payloads: Option<Box<dyn Payloads>>,
     /// For each payload, the position in `bytes` before which it goes.
     positions: Vec<usize>,
@@ -39,6 +63,10 @@ pub(crate) struct Frame {
 impl Frame {
     pub fn len(&self) -> usize {
         self.bytes.len() + self.payload_bytes
+    }
+
+    pub(super) fn payload_count(&self) -> usize {
+        self.positions.len()
     }
 
     /// All the payloads that a machine sends must be of one type.
@@ -51,17 +79,30 @@ impl Frame {
 
     /// Visits the message's bytes in order. No span is empty.
     pub fn for_each_span<'a>(&'a self, mut visit: impl FnMut(&'a [u8])) {
+        self.for_each_span_to_lend(|span, _| visit(span));
+    }
+
+    /// As [`Self::for_each_span`], and says of each whether it [can be lent](Spans::can_lend).
+    pub(super) fn for_each_span_to_lend<'a>(&'a self, mut visit: impl FnMut(&'a [u8], bool)) {
         let mut start = 0;
         for (index, &end) in self.positions.iter().enumerate() {
             if start < end {
-                visit(&self.bytes[start..end]);
+                visit(&self.bytes[start..end], false);
             }
             self.payloads.iter().for_each(|payloads| payloads.visit(index, &mut visit));
             start = end;
         }
         if start < self.bytes.len() {
-            visit(&self.bytes[start..]);
+            visit(&self.bytes[start..], false);
         }
+    }
+
+    pub(super) fn begin_loan(&self) {
+        self.payloads.iter().for_each(|payloads| payloads.begin_loans());
+    }
+
+    pub(super) fn end_loan(&self) {
+        self.payloads.iter().for_each(|payloads| payloads.end_loans());
     }
 
     /// Drops the payloads, and keeps the capacity.
@@ -69,6 +110,6 @@ impl Frame {
         self.bytes.clear();
         self.payloads.iter_mut().for_each(|payloads| payloads.clear());
         self.positions.clear();
-        self.payload_bytes = 0;
+        (self.payload_bytes, self.will_be_answered) = (0, false);
     }
 }

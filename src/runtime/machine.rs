@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use super::sync::WakeOn;
-use super::{Buffer, Frame, clock};
+use super::{Buffer, Frame, Loan, clock};
 
 /// Call `handle` for each event, then `poll`, then perform the actions in [`Io`], then sleep as `poll` said.
 pub(crate) trait Machine {
@@ -73,6 +73,8 @@ pub(crate) enum Event<'a> {
     Connected,
     /// The kernel has taken the whole frame.
     Sent,
+    /// As `Sent`, but the kernel still refers to the frame's pages. Keep the loan until the reply.
+    Lent(Loan),
     Progress(Progress),
     Received(&'a [u8]),
     /// The buffer from [`Io::receive_into`], with some more bytes in it.

@@ -13,7 +13,8 @@ pub(crate) struct RuntimeSettings {
     pub io_driver: IoDriver,
     /// The shards never wait themselves: the user's event loops wait for their descriptors.
     pub is_polled: bool,
-    pub zero_copy_send: bool,
+    /// `None` splices large frames. `Some(true)` prefers io_uring's own zero-copy sends.
+    pub zero_copy_send: Option<bool>,
     /// `None` leaves the size to the kernel, which tunes it by itself.
     pub send_buffer: Option<usize>,
     pub receive_buffer: Option<usize>,

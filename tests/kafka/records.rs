@@ -63,11 +63,12 @@ fn the_lowest_and_highest_levels() {
 
 #[test]
 fn both_io_drivers_and_zero_copy_send() {
-    let ways = [(IoDriver::IoUring, false), (IoDriver::IoUring, true), (IoDriver::Epoll, false)];
-    for (driver, zero_copy) in ways {
+    let ways = [(IoDriver::IoUring, &["auto", "false", "true"][..]), (IoDriver::Epoll, &["auto", "false"])];
+    for (driver, zero_copy) in ways.into_iter().flat_map(|(driver, all)| all.iter().map(move |&it| (driver, it))) {
         // The small buffer has each slab reused many times, and the small socket buffer cuts sends short.
-        let settings = kafring::Properties::new().set("send.buffer.bytes", 16 << 10).clone();
-        let builder = builder().properties(&settings).unwrap().io_driver(driver).zero_copy_send(zero_copy);
+        let settings =
+            kafring::Properties::new().set("send.buffer.bytes", 16 << 10).set("zero.copy.send", zero_copy).clone();
+        let builder = builder().properties(&settings).unwrap().io_driver(driver);
         let builder = builder.shards(2).connections_per_broker(2).batch_size(64 << 10).buffer_memory(1 << 20);
         check(&format!("{driver:?}-{zero_copy}"), builder, &varied(20_000));
     }

@@ -65,6 +65,20 @@ fn the_shards_fall_back_to_epoll_with_one_warning_unless_io_uring_is_demanded() 
     confined.join().unwrap();
 }
 
+#[test]
+fn large_requests_are_copied_where_splicing_is_forbidden() {
+    for call in [libc::SYS_vmsplice, libc::SYS_splice, libc::SYS_pipe2] {
+        let confined = std::thread::spawn(move || {
+            refuse(call, libc::EPERM, u32::MAX);
+            let (rig, value) = (Rig::new(IoDriver::Auto, 1, 1), vec![7; 500_000]);
+            let (producer, topic) = rig.open(|b| b);
+            topic.try_send_tracked(Record::new(&value[..])).unwrap().wait().unwrap();
+            assert!(rig.values(0) == [value] && producer.metrics().total().connection_errors == 0);
+        });
+        confined.join().unwrap();
+    }
+}
+
 #[cfg(target_env = "gnu")]
 #[test]
 fn a_shard_that_cannot_make_an_executor_refuses_tasks_and_goes_on_sending() {

@@ -15,6 +15,8 @@ on_both_drivers!(
     a_failure_is_told_by_one_flush,
     a_timeout_says_whether_the_record_may_be_written,
     a_batch_that_expires_in_a_stalled_write_keeps_its_bytes,
+    a_request_that_is_read_after_it_was_given_up_keeps_its_bytes,
+    a_batch_that_expires_before_it_is_read_frees_its_memory_and_keeps_its_bytes,
     a_batch_that_is_too_large_is_split,
     a_refused_record_does_not_take_its_batch_along,
     a_stuck_serializer_delays_no_deadline,
@@ -111,11 +113,11 @@ fn a_timeout_says_whether_the_record_may_be_written(driver: IoDriver) {
 
 fn a_batch_that_expires_in_a_stalled_write_keeps_its_bytes(driver: IoDriver) {
     const LENGTH: usize = 900_000;
-    for zero_copy in [false, true] {
+    for zero_copy in ["auto", "false", "true"] {
         let (rig, mut small_socket) = (Rig::new(driver, 1, 1), kafring::Properties::new());
-        small_socket.set("send.buffer.bytes", 4096);
+        small_socket.set("send.buffer.bytes", 4096).set("zero.copy.send", zero_copy);
         let (producer, topic) = rig.open(|b| {
-            let b = b.properties(&small_socket).unwrap().zero_copy_send(zero_copy).buffer_memory(2 << 20);
+            let b = b.properties(&small_socket).unwrap().buffer_memory(2 << 20);
             b.delivery_timeout(Duration::from_secs(2)).request_timeout(LONG)
         });
         rig.broker.pause_node(0).unwrap();
@@ -129,6 +131,28 @@ fn a_batch_that_expires_in_a_stalled_write_keeps_its_bytes(driver: IoDriver) {
         eventually(|| producer.metrics().total().buffer_bytes_used == 0 && rig.broker.counts().records > 0);
         assert!(rig.values(0)[0] == numbered(1, LENGTH));
     }
+}
+
+fn a_request_that_is_read_after_it_was_given_up_keeps_its_bytes(driver: IoDriver) {
+    read_after_failure(driver, |b| b.request_timeout(Duration::from_millis(500)).retries(0));
+}
+
+fn a_batch_that_expires_before_it_is_read_frees_its_memory_and_keeps_its_bytes(driver: IoDriver) {
+    read_after_failure(driver, |b| b.delivery_timeout(Duration::from_secs(2)).request_timeout(LONG));
+}
+
+/// The request is large enough to be spliced, and small enough to wait whole in the broker's socket.
+fn read_after_failure(driver: IoDriver, timeouts: fn(kafring::Builder) -> kafring::Builder) {
+    let (rig, value) = (Rig::new(driver, 1, 1), |byte| vec![byte; 80_000]);
+    let (producer, topic) = rig.open(|b| timeouts(b.idempotence(false).linger(Duration::ZERO)));
+    topic.try_send_tracked(Record::new(value(0))).unwrap().wait().unwrap();
+    rig.broker.pause_node(0).unwrap();
+    assert!(topic.try_send_tracked(Record::new(value(1))).unwrap().wait().unwrap_err().possibly_written());
+    eventually(|| producer.metrics().total().buffer_bytes_used == 0);
+
+    topic.try_send(Record::new(value(2))).unwrap();
+    rig.broker.resume_node(0).unwrap();
+    eventually(|| rig.values(0).contains(&value(1)));
 }
 
 fn a_batch_that_is_too_large_is_split(driver: IoDriver) {

@@ -102,7 +102,8 @@ fn records_get_the_time_of_their_send(driver: IoDriver) {
 fn large_shared_values_are_held_and_not_copied(driver: IoDriver) {
     for (zero_copy, compression) in [(false, Compression::None), (true, Compression::None), (false, Compression::Lz4)] {
         let rig = Rig::new(driver, 1, 1);
-        let (producer, topic) = rig.open(|b| b.zero_copy_send(zero_copy).compression(compression));
+        let (producer, topic) =
+            rig.open(|b| if zero_copy { b.zero_copy_send(true) } else { b }.compression(compression));
         let memory: Arc<[u8]> = (0..300_000u32).map(|n| (n / 7) as u8).collect();
         let value = Bytes::from_owner(memory.clone());
         let values: Vec<_> = (0..20).flat_map(|n| [value.slice(n..20_000 + n * n * 700), value.slice(..n)]).collect();

@@ -53,7 +53,8 @@ fn every_accepted_record_lands_once_and_no_other(driver: IoDriver) {
         let (rig, reported) = (Rig::new(driver, 3, 5), Arc::new(AtomicU64::new(0)));
         let count = reported.clone();
         let (producer, topic) = rig.open(|b| {
-            let b = b.shards(2).compression(compression).buffer_memory(256 << 10).zero_copy_send(round >= 4);
+            let b = b.shards(2).compression(compression).buffer_memory(256 << 10);
+            let b = if round >= 4 { b.zero_copy_send(true) } else { b };
             b.linger(Duration::from_micros(round as u64 * 300)).on_delivery(move |report| {
                 if count.fetch_add(report.record_count().into(), Ordering::Relaxed).is_multiple_of(7) {
                     resume_unwind(Box::new(()));

@@ -2,15 +2,15 @@
 
 use super::{Destination, Feature, Neighbour, Workload};
 use crate::contenders::Contender::{
-    self, Bare, BareReceive, Codec, Floor, FourConnections, FromC, FromCStatic, NoTokens, OnShard, Polling, Priority,
-    PriorityNoLinger, Resident, SerdeJson, Spinning, TopicBatch, Writer, WriterBatch,
+    self, Bare, BareReceive, Codec, Copying, Floor, FourConnections, FromC, FromCStatic, NoTokens, OnShard, Polling,
+    Priority, PriorityNoLinger, Resident, SerdeJson, Spinning, TopicBatch, Writer, WriterBatch,
 };
 use crate::contenders::FIXED_LINGERS;
 use crate::driver::Pace;
 use crate::payloads::Content;
 
 const EVERY_CALL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard];
-const EVERY_CALL_AND_POOL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard, Resident];
+const EVERY_CALL_AND_POOL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard, Resident, Copying];
 
 const PLAIN: Workload = Workload {
     name: "plain-100b",
@@ -226,7 +226,7 @@ pub const WORKLOADS: &[Workload] = &[
         name: "kafka-100b",
         title: "Apache Kafka: 100 B, no key",
         destination: Destination::Kafka,
-        variants: EVERY_CALL,
+        variants: &[Writer, TopicBatch, WriterBatch, OnShard, Copying],
         ..PLAIN
     },
     Workload { name: "kafka-tls", title: "Apache Kafka over TLS: 100 B", destination: Destination::KafkaTls, ..PLAIN },

@@ -116,6 +116,9 @@ pub(crate) struct Holders {
     of_start: AtomicU32,
     /// Other payloads, and a writer that has not finished with the batch.
     others: AtomicU32,
+    /// Sends that left the batch's pages with the kernel, and have had no reply. They hold nothing, but while any is
+    /// counted, those pages must not be written.
+    pub loans: AtomicU32,
 }
 
 impl Holders {

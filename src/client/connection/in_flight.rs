@@ -12,7 +12,7 @@ use kafka_protocol::messages::ApiKey;
 use super::large_reply::LargeReply;
 use crate::client::error::Cause;
 use crate::protocol::{Malformed, Reader, Reply};
-use crate::runtime::{Buffer, Frame, Io, Progress};
+use crate::runtime::{Buffer, Frame, Io, Loan, Progress};
 
 const LENGTH_BYTES: usize = 4;
 /// Room for the metadata of about 200,000 partitions. Memory is taken as bytes arrive, not as they are announced.
@@ -40,6 +40,7 @@ struct Awaited {
     expected: Expected,
     /// How long the broker may hold it on purpose.
     wait: Duration,
+    loan: Option<Loan>,
 }
 
 #[derive(Default)]
@@ -55,6 +56,7 @@ pub(super) struct InFlightRequests {
     progress: Option<Progress>,
     /// Some servers answer a request that expects nothing.
     may_get_unasked: bool,
+    returned: Option<Frame>,
     received: BytesMut,
     large: Option<LargeReply>,
     /// By the last large reply.
@@ -129,15 +131,33 @@ impl InFlightRequests {
         if !self.is_busy() {
             self.restart_time(now);
         }
-        self.awaited.push_back(Awaited { key, version, correlation, expected, wait: Duration::ZERO });
+        self.awaited.push_back(Awaited { key, version, correlation, expected, wait: Duration::ZERO, loan: None });
         self.next_correlation = correlation.wrapping_add(1) & i32::MAX;
         self.may_get_unasked |= expected == Expected::Nothing;
         self.is_writing = true;
+        frame.will_be_answered = expected != Expected::Nothing;
         frame
     }
 
     pub fn sent(&mut self) {
         self.is_writing = false;
+    }
+
+    /// As [`Self::sent`]. A reply that came before this does not show that all was read, so that loan never ends.
+    pub fn lent(&mut self, loan: Loan) {
+        self.sent();
+        if let Some(newest) = self.awaited.back_mut() {
+            newest.loan = Some(loan);
+        }
+    }
+
+    pub fn drop_loans(&mut self) {
+        self.awaited.iter_mut().for_each(|request| request.loan = None);
+    }
+
+    /// The lent frame that the last reply was for.
+    pub fn take_returned(&mut self) -> Option<Frame> {
+        self.returned.take()
     }
 
     pub fn receive(&mut self, bytes: &[u8]) {
@@ -192,7 +212,10 @@ impl InFlightRequests {
         };
         self.restart_time(now);
         self.progress = None;
-        Ok(self.awaited.pop_front().map(|Awaited { key, version, .. }| Reply { key, version, body }))
+        Ok(self.awaited.pop_front().map(|Awaited { key, version, loan, .. }| {
+            self.returned = loan.map(Loan::end);
+            Reply { key, version, body }
+        }))
     }
 
     fn is_unasked_next(&self) -> bool {

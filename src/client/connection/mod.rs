@@ -235,6 +235,13 @@ impl Connection {
         Ok(())
     }
 
+    /// Lets go of the payloads of requests that are written, and not answered. It is dear: see [`Loan`].
+    ///
+    /// [`Loan`]: crate::runtime::Loan
+    pub fn drop_loans(&mut self) {
+        self.channel.in_flight.drop_loans();
+    }
+
     /// The broker will not read from this connection for `pause` (KIP-219).
     pub fn throttle(&mut self, pause: Duration, now: Instant) {
         self.channel.throttle(pause, now);
@@ -262,6 +269,10 @@ impl Connection {
                 self.channel.handle_sent(io);
                 Ok(())
             }
+            (Event::Lent(loan), _) => {
+                self.channel.in_flight.lent(loan);
+                Ok(())
+            }
             (Event::Progress(progress), _) => {
                 self.channel.in_flight.note_progress(progress, now);
                 Ok(())
@@ -286,6 +297,7 @@ impl Connection {
             // A renewal of the SASL session may have been waiting for the last of them.
             Ok(None) => self.advance(now, io).map(|()| None),
             Ok(Some(reply)) => {
+                self.channel.in_flight.take_returned().into_iter().for_each(|frame| io.recycle(frame));
                 self.hints.has_served = true;
                 self.honour_throttle(reply.throttle(), now);
                 Ok(Some(reply))

@@ -46,9 +46,9 @@ impl Builder {
         idle(idle: Idle) => runtime.idle = idle;
         /// `io.driver`: how shards reach their sockets.
         io_driver(driver: IoDriver) => runtime.io_driver = driver;
-        /// `zero.copy.send`: lets the network card read large requests from the slabs, with io_uring on Linux 6.1 or
-        /// later.
-        zero_copy_send(enabled: bool) => runtime.zero_copy_send = enabled;
+        /// `zero.copy.send`: by default large requests are spliced from the slabs to the socket, on Linux 6.5 or
+        /// later. `true` prefers io_uring's zero-copy sends, and `false` has the kernel copy every request.
+        zero_copy_send(enabled: bool) => runtime.zero_copy_send = Some(enabled);
         /// `connections.per.broker`: how many each shard has. A broker serves one request at a time on each.
         connections_per_broker(count: usize) => connections_per_broker = count;
         /// `acks`: who must have a batch before it counts as delivered.

@@ -33,6 +33,19 @@ impl Shard {
         if self.timers.begin_sweep(now) {
             self.partitions.slots().for_each(|slot| self.sweep(slot, now));
             self.timers.end_sweep(now);
+            self.free_failed_requests();
+        }
+    }
+
+    /// A spliced request would keep the memory of batches that have timed out, for as long as its reply takes.
+    fn free_failed_requests(&mut self) {
+        for index in 0..self.connections.len() {
+            let broker = &mut self.connections[index];
+            let carries =
+                |slot: usize, number| self.partitions[slot].batches.iter().any(|it| it.request == Some(number));
+            if !broker.requests.iter().all(|request| request.slots().all(|slot| carries(slot, request.number))) {
+                broker.connection.drop_loans();
+            }
         }
     }
 

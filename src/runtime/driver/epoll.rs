@@ -9,8 +9,9 @@ use std::time::Duration;
 use socket2::Socket;
 
 use super::epoll_set::EpollSet;
-use super::{Driver, RECEIVE_BYTES, SPANS_MAX, Sink, discard_on_close, hung_up, received};
-use crate::runtime::{Buffer, Event, Frame, Io, SocketId};
+use super::splice::{Splice, Splicer};
+use super::{Driver, RECEIVE_BYTES, SPANS_MAX, Sink, discard_on_close, hung_up, received, unless_blocked};
+use crate::runtime::{Buffer, Event, Frame, Io, RuntimeSettings, SocketId};
 
 struct EpollSocket {
     id: SocketId,
@@ -21,6 +22,8 @@ struct EpollSocket {
     is_writable: bool,
     /// With how many of its bytes have been sent.
     outgoing: Option<(Frame, usize)>,
+    /// In place of `outgoing`.
+    splice: Option<Splice>,
     /// Where the machine wants the next bytes.
     incoming: Option<Buffer>,
 }
@@ -30,23 +33,25 @@ pub(super) struct EpollDriver {
     /// By connection: each has one socket at a time.
     sockets: BTreeMap<usize, EpollSocket>,
     buffer: Box<[u8]>,
+    splicer: Splicer,
     short_sends: u64,
 }
 
 impl EpollDriver {
-    pub fn new(eventfd: &OwnedFd) -> io::Result<Self> {
+    pub fn new(eventfd: &OwnedFd, settings: &RuntimeSettings) -> io::Result<Self> {
         let (epoll, buffer) = (EpollSet::new(eventfd)?, vec![0; RECEIVE_BYTES].into());
-        Ok(Self { epoll, sockets: BTreeMap::new(), buffer, short_sends: 0 })
+        let splicer = Splicer::new(settings.zero_copy_send != Some(false));
+        Ok(Self { epoll, sockets: BTreeMap::new(), buffer, splicer, short_sends: 0 })
     }
 }
 
 impl EpollSocket {
     fn has_work(&self) -> bool {
-        self.is_readable || (self.is_writable && (self.outgoing.is_some() || !self.is_connected))
+        self.is_readable
+            || (self.is_writable && (self.outgoing.is_some() || self.splice.is_some() || !self.is_connected))
     }
 
-    /// Reads once only, so that a server that never stops talking cannot hold up the loop.
-    fn work(&mut self, buffer: &mut [u8], short_sends: &mut u64, io: &mut Io, sink: Sink<'_>) -> io::Result<()> {
+    fn write(&mut self, short_sends: &mut u64, io: &mut Io, sink: Sink<'_>) -> io::Result<()> {
         if !self.is_connected {
             self.socket.take_error()?.map_or(Ok(()), Err)?;
             self.is_connected = true;
@@ -62,6 +67,18 @@ impl EpollSocket {
                 sink(self.id, Event::Sent, io);
             }
         }
+        if let Some(mut splice) = self.splice.take_if(|_| self.is_writable) {
+            if splice.advance(&self.socket)? {
+                sink(self.id, Event::Lent(splice.finish()), io);
+            } else {
+                (self.splice, self.is_writable, *short_sends) = (Some(splice), false, *short_sends + 1);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads once only, so that a server that never stops talking cannot hold up the loop.
+    fn read(&mut self, buffer: &mut [u8], io: &mut Io, sink: Sink<'_>) -> io::Result<()> {
         if self.is_readable {
             match unless_blocked((&self.socket).read(self.incoming.as_mut().map_or(&mut *buffer, Buffer::room)))? {
                 Some(0) => return Err(hung_up()),
@@ -89,13 +106,6 @@ fn send_from(socket: &Socket, frame: &Frame, mut skip: usize) -> io::Result<usiz
     socket.send_vectored_with_flags(&spans[..count], libc::MSG_NOSIGNAL)
 }
 
-fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-        result => result.map(Some),
-    }
-}
-
 impl Driver for EpollDriver {
     fn connect(&mut self, id: SocketId, socket: Socket, address: SocketAddr) -> io::Result<()> {
         socket.set_nonblocking(true)?;
@@ -111,6 +121,7 @@ impl Driver for EpollDriver {
             is_readable: false,
             is_writable: false,
             outgoing: None,
+            splice: None,
             incoming: None,
         };
         self.sockets.insert(id.connection, socket);
@@ -119,7 +130,10 @@ impl Driver for EpollDriver {
 
     fn send(&mut self, id: SocketId, frame: Frame) {
         if let Some(socket) = self.sockets.get_mut(&id.connection).filter(|socket| socket.id == id) {
-            socket.outgoing = Some((frame, 0));
+            match self.splicer.begin(frame) {
+                Ok(splice) => socket.splice = Some(splice),
+                Err(frame) => socket.outgoing = Some((frame, 0)),
+            }
         }
     }
 
@@ -158,7 +172,8 @@ impl Driver for EpollDriver {
         let mut any = false;
         for socket in self.sockets.values_mut().filter(|socket| socket.has_work()) {
             any = true;
-            if let Err(cause) = socket.work(&mut self.buffer, &mut self.short_sends, io, sink) {
+            let written = socket.write(&mut self.short_sends, io, sink);
+            if let Err(cause) = written.and_then(|()| socket.read(&mut self.buffer, io, sink)) {
                 (socket.is_readable, socket.is_writable) = (false, false);
                 sink(socket.id, Event::Broken(cause), io);
             }
@@ -188,7 +203,7 @@ impl Driver for EpollDriver {
 fn events_that_one_call_has_no_room_for_count_as_work() {
     let (listener, settings) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Default::default());
     let (address, eventfd) = (listener.local_addr().unwrap(), crate::runtime::eventfd::EventFd::new().unwrap());
-    let (mut driver, mut connected) = (EpollDriver::new(&eventfd.fd).unwrap(), 0);
+    let (mut driver, mut connected) = (EpollDriver::new(&eventfd.fd, &settings).unwrap(), 0);
     let connect = |connection| {
         let socket = super::new_socket(address, &settings).unwrap();
         driver.connect(SocketId { connection, attempt: 0 }, socket, address).unwrap();

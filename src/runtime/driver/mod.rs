@@ -2,6 +2,7 @@
 
 mod epoll;
 mod epoll_set;
+mod splice;
 mod uring;
 
 use std::io;
@@ -87,10 +88,15 @@ pub(crate) fn choose_driver(wanted: IoDriver) -> Result<IoDriver, RuntimeError> 
 }
 
 fn check_kernel() -> io::Result<()> {
-    let system = rustix::system::uname();
-    let release = system.release().to_string_lossy();
-    let version = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    if version.lt([5u32, 11]) { Err(io::Error::other(format!("this is Linux {release}"))) } else { Ok(()) }
+    if is_kernel_at_least([5, 11]) { Ok(()) } else { Err(io::Error::other(format!("this is Linux {}", release()))) }
+}
+
+pub(super) fn is_kernel_at_least(version: [u32; 2]) -> bool {
+    release().split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0)).ge(version)
+}
+
+fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
 pub(super) fn warn_of_epoll(shards: &str, cause: &io::Error) {
@@ -109,7 +115,8 @@ pub(super) fn warn_of_epoll(shards: &str, cause: &io::Error) {
 /// Only the calling thread may use the driver. A write to `eventfd` ends its wait.
 pub(super) fn new_driver(settings: &RuntimeSettings, eventfd: &Arc<OwnedFd>) -> Result<Box<dyn Driver>, RuntimeError> {
     if settings.io_driver == IoDriver::Epoll {
-        return Ok(Box::new(epoll::EpollDriver::new(eventfd).map_err(RuntimeError::system("make an epoll instance"))?));
+        let driver = epoll::EpollDriver::new(eventfd, settings);
+        return Ok(Box::new(driver.map_err(RuntimeError::system("make an epoll instance"))?));
     }
     let driver = uring::UringDriver::new(eventfd.clone(), settings);
     Ok(Box::new(driver.map_err(RuntimeError::system("make an io_uring"))?))
@@ -149,6 +156,30 @@ fn received(length: usize, machines: Option<Buffer>, drivers: &[u8]) -> Event<'_
     let Some(mut buffer) = machines else { return Event::Received(&drivers[..length]) };
     buffer.advance(length);
     Event::ReceivedInto(buffer)
+}
+
+fn iovec_of(span: &[u8]) -> libc::iovec {
+    libc::iovec { iov_base: span.as_ptr().cast_mut().cast(), iov_len: span.len() }
+}
+
+/// Takes `bytes` off the front of `iovecs`. Returns how many of them that uses up.
+fn skip_bytes(iovecs: &mut [libc::iovec], mut bytes: usize) -> usize {
+    for (used_up, iovec) in iovecs.iter_mut().enumerate() {
+        if bytes < iovec.iov_len {
+            iovec.iov_base = iovec.iov_base.wrapping_byte_add(bytes);
+            iovec.iov_len -= bytes;
+            return used_up;
+        }
+        bytes -= iovec.iov_len;
+    }
+    iovecs.len()
+}
+
+fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 fn hung_up() -> io::Error {

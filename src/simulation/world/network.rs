@@ -12,8 +12,7 @@ use super::World;
 use super::host::OwnedEvent;
 use super::server::{Damage, Server};
 use crate::broker::model::{Api, NodeId, Request};
-use crate::runtime::Frame;
-use crate::runtime::{Action, Event, Progress, SocketId};
+use crate::runtime::{Action, Event, Frame, Loan, Progress, SocketId};
 use crate::simulation::one_in;
 use crate::simulation::plan::Plan;
 
@@ -200,8 +199,14 @@ impl World {
         let Socket { host, id, ref mut write, .. } = self.network.sockets[socket];
         if let Some(Write { frame, promised, .. }) = write.take() {
             assert!(gather(&frame) == promised, "a frame changed while the kernel held it");
-            self.hosts[host].io.recycle(frame);
-            self.tell(host, id, OwnedEvent::Other(Event::Sent));
+            // A real driver lends only large frames.
+            let event = if frame.will_be_answered && socket % 2 == 1 {
+                Event::Lent(Loan::begin(frame, None))
+            } else {
+                self.hosts[host].io.recycle(frame);
+                Event::Sent
+            };
+            self.tell(host, id, OwnedEvent::Other(event));
         }
     }
 

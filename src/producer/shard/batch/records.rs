@@ -94,4 +94,20 @@ impl Spans for Records {
             Self::Loaded(loaded) => visit(loaded.entry.payload()),
         }
     }
+
+    fn can_lend(&self) -> bool {
+        matches!(self, Self::Slabs(payload) if payload.can_lend())
+    }
+
+    fn begin_loan(&self) {
+        if let Self::Slabs(payload) = self {
+            payload.begin_loan();
+        }
+    }
+
+    fn end_loan(&self) {
+        if let Self::Slabs(payload) = self {
+            payload.end_loan();
+        }
+    }
 }

@@ -26,6 +26,7 @@ use ring::{Operation, Ring};
 use transfer::Transfer;
 
 use super::epoll_set::EpollSet;
+use super::splice::{Splice, Splicer};
 use super::{Driver, RECEIVE_BYTES, Sink, discard_on_close, hung_up, received};
 use crate::runtime::{Buffer, Event, Frame, Io, RuntimeSettings, SocketId};
 
@@ -43,6 +44,7 @@ struct UringSocket {
     /// A connect, or else a receive.
     inbound: Option<Operation>,
     outbound: Option<Operation>,
+    splice: Option<Splice>,
     is_closed: bool,
 }
 
@@ -59,6 +61,9 @@ pub(super) struct UringDriver {
     /// are deferred, Linux 7.3 writes that some 15 ms late.
     epoll: Option<EpollSet>,
     zero_copy: bool,
+    splicer: Splicer,
+    /// The places of the sockets whose splices the next `wait` starts.
+    new_splices: Vec<usize>,
     can_poll_first: bool,
     has_new_sends: bool,
     short_sends: u64,
@@ -68,7 +73,7 @@ impl UringDriver {
     /// Only the calling thread may use the ring.
     pub fn new(eventfd: Arc<OwnedFd>, settings: &RuntimeSettings) -> io::Result<Self> {
         let ring = if settings.is_polled { Ring::for_eventfd() } else { Ring::new() }?;
-        let zero_copy = settings.zero_copy_send && ring.supports(opcode::SendMsgZc::CODE);
+        let zero_copy = settings.zero_copy_send == Some(true) && ring.supports(opcode::SendMsgZc::CODE);
         // Both came with Linux 5.19, and only operations can be probed for.
         let can_poll_first = ring.supports(opcode::Socket::CODE);
         let mut driver = Self {
@@ -81,6 +86,8 @@ impl UringDriver {
             reads_eventfd: !settings.is_polled,
             epoll: None,
             zero_copy,
+            splicer: Splicer::new(!zero_copy && settings.zero_copy_send != Some(false)),
+            new_splices: Vec::new(),
             can_poll_first,
             has_new_sends: false,
             short_sends: 0,
@@ -116,6 +123,23 @@ impl UringDriver {
         self.has_new_sends = true;
     }
 
+    /// The ring would hand a splice to a thread of its own. So we make those calls, and it only says when.
+    fn continue_splice(&mut self, place: usize, waited: io::Result<usize>, io: &mut Io, sink: Sink<'_>) {
+        let Some(socket) = &mut self.sockets[place] else { return };
+        socket.outbound = None;
+        let Some(mut splice) = socket.splice.take() else { return self.free_if_done(place) };
+        match waited.and_then(|_| splice.advance(&socket.socket)) {
+            Ok(true) => sink(socket.id, Event::Lent(splice.finish()), io),
+            Ok(false) => {
+                (socket.splice, self.short_sends) = (Some(splice), self.short_sends + 1);
+                let room = opcode::PollAdd::new(Fd(socket.socket.as_raw_fd()), libc::POLLOUT as u32);
+                // SAFETY: it points to nothing.
+                unsafe { self.ring.push(room.build(), *socket.outbound.insert(Operation::Splice(place))) };
+            }
+            Err(cause) => sink(socket.id, Event::Broken(cause), io),
+        }
+    }
+
     fn complete_inbound(&mut self, place: usize, result: io::Result<usize>, io: &mut Io, sink: Sink<'_>) {
         let Some(socket) = &mut self.sockets[place] else { return };
         let was_connect = matches!(socket.inbound.take(), Some(Operation::Connect(_)));
@@ -129,6 +153,8 @@ impl UringDriver {
                 let is_heeded = self.can_poll_first && socket.incoming.is_some();
                 socket.low_water.set(&socket.socket, if is_heeded { io.low_water } else { 0 });
             }
+            // Splicing has made the socket a non-blocking one.
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && !was_connect => {}
             Err(cause) => return sink(socket.id, Event::Broken(cause), io),
         }
         self.receive(place);
@@ -171,6 +197,7 @@ impl Driver for UringDriver {
             low_water: LowWater::default(),
             inbound: Some(operation),
             outbound: None,
+            splice: None,
             is_closed: false,
         });
         self.open.insert(id, place);
@@ -178,10 +205,22 @@ impl Driver for UringDriver {
     }
 
     fn send(&mut self, id: SocketId, frame: Frame) {
-        if let Some(&place) = self.open.get(&id) {
-            let index = vacancy(&mut self.transfers, Transfer::is_vacant);
-            self.transfers[index].begin(place, frame, self.zero_copy);
-            self.send_rest(index);
+        let Some(&place) = self.open.get(&id) else { return };
+        let Some(socket) = &mut self.sockets[place] else { return };
+        match self.splicer.begin(frame) {
+            Ok(splice) => {
+                (socket.splice, self.has_new_sends) = (Some(splice), true);
+                self.new_splices.push(place);
+                // SAFETY: it points to nothing.
+                unsafe {
+                    self.ring.push(opcode::Nop::new().build(), *socket.outbound.insert(Operation::Splice(place)))
+                };
+            }
+            Err(frame) => {
+                let index = vacancy(&mut self.transfers, Transfer::is_vacant);
+                self.transfers[index].begin(place, frame, self.zero_copy);
+                self.send_rest(index);
+            }
         }
     }
 
@@ -189,7 +228,7 @@ impl Driver for UringDriver {
         let Some(place) = self.open.remove(&id) else { return };
         let Some(socket) = &mut self.sockets[place] else { return };
         tracing::trace!(address = ?socket.address.as_socket(), "closing a socket");
-        socket.is_closed = true;
+        (socket.is_closed, socket.splice) = (true, None);
         self.epoll.iter().for_each(|epoll| epoll.unwatch(&socket.socket));
         if discard_unsent {
             discard_on_close(&socket.socket);
@@ -208,7 +247,14 @@ impl Driver for UringDriver {
 
     fn wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         self.has_new_sends = false;
-        self.ring.enter(timeout)
+        self.ring.enter(timeout)?;
+        // After the ring's own sends, which are smaller, and may be more urgent.
+        for place in self.new_splices.drain(..) {
+            if let Some(UringSocket { socket, splice: Some(splice), .. }) = &mut self.sockets[place] {
+                splice.start(socket);
+            }
+        }
+        Ok(())
     }
 
     fn dispatch(&mut self, io: &mut Io, sink: Sink<'_>) -> bool {
@@ -219,6 +265,7 @@ impl Driver for UringDriver {
                 Operation::Doorbell => self.read_eventfd(),
                 Operation::Cancel => {}
                 Operation::Connect(place) | Operation::Receive(place) => self.complete_inbound(place, result, io, sink),
+                Operation::Splice(place) => self.continue_splice(place, result, io, sink),
                 Operation::Send(index) => {
                     if !cqueue::notif(flags) {
                         self.complete_send(index, result, io, sink);

@@ -19,6 +19,8 @@ pub(super) enum Operation {
     Connect(usize),
     Receive(usize),
     Send(usize),
+    /// It completes when a splice is to go on.
+    Splice(usize),
 }
 
 impl Operation {
@@ -29,14 +31,21 @@ impl Operation {
             Self::Send(place) => (2, place),
             Self::Doorbell => (3, 0),
             Self::Cancel => (4, 0),
+            Self::Splice(place) => (5, place),
         };
         (place as u64) << 8 | kind
     }
 
     fn unpack(bits: u64) -> Self {
         let place = (bits >> 8) as usize;
-        [Self::Connect(place), Self::Receive(place), Self::Send(place), Self::Doorbell, Self::Cancel]
-            [bits as u8 as usize]
+        [
+            Self::Connect(place),
+            Self::Receive(place),
+            Self::Send(place),
+            Self::Doorbell,
+            Self::Cancel,
+            Self::Splice(place),
+        ][bits as u8 as usize]
     }
 }
 

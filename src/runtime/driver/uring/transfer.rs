@@ -6,7 +6,7 @@ use io_uring::types::Fd;
 use io_uring::{opcode, squeue};
 
 use crate::runtime::Frame;
-use crate::runtime::driver::SPANS_MAX;
+use crate::runtime::driver::{SPANS_MAX, iovec_of, skip_bytes, unless_blocked};
 
 /// Below this, pinning pages and waiting for a notification costs more than the copy that it saves.
 const ZERO_COPY_BYTES_MIN: usize = 16 << 10;
@@ -40,9 +40,7 @@ impl Transfer {
     pub fn begin(&mut self, place: usize, frame: Frame, zero_copy: bool) {
         (self.place, self.sent, self.is_zero_copy) = (place, 0, zero_copy && frame.len() >= ZERO_COPY_BYTES_MIN);
         self.iovecs.clear();
-        self.frame.insert(frame).for_each_span(|span| {
-            self.iovecs.push(libc::iovec { iov_base: span.as_ptr().cast_mut().cast(), iov_len: span.len() });
-        });
+        self.frame.insert(frame).for_each_span(|span| self.iovecs.push(iovec_of(span)));
     }
 
     pub fn next_send(&mut self, socket: Fd) -> squeue::Entry {
@@ -62,24 +60,17 @@ impl Transfer {
 
     /// Takes in a send's result. Returns whether the whole frame has now been sent.
     pub fn advance(&mut self, result: io::Result<usize>, short_sends: &mut u64) -> io::Result<bool> {
-        let mut bytes = match result.as_ref().map_err(io::Error::raw_os_error) {
+        let bytes = match result.as_ref().map_err(io::Error::raw_os_error) {
             // The pages could not be pinned, as under a small RLIMIT_MEMLOCK. Copying still works.
             Err(Some(libc::ENOMEM | libc::ENOBUFS | libc::EOPNOTSUPP | libc::EMSGSIZE)) if self.is_zero_copy => {
                 self.is_zero_copy = false;
                 return Ok(false);
             }
-            _ => result?,
+            _ => unless_blocked(result)?.unwrap_or(0),
         };
-        for iovec in self.iovecs[self.sent..].iter_mut().take(SPANS_MAX) {
-            if bytes < iovec.iov_len {
-                iovec.iov_base = iovec.iov_base.wrapping_byte_add(bytes);
-                iovec.iov_len -= bytes;
-                *short_sends += 1;
-                break;
-            }
-            bytes -= iovec.iov_len;
-            self.sent += 1;
-        }
+        let offered = self.sent..self.iovecs.len().min(self.sent + SPANS_MAX);
+        self.sent += skip_bytes(&mut self.iovecs[offered.clone()], bytes);
+        *short_sends += u64::from(self.sent < offered.end);
         Ok(self.sent == self.iovecs.len())
     }
 
