@@ -154,27 +154,32 @@ fn a_broken_socket_gives_an_error_and_no_signal() {
 
 #[test]
 fn a_signal_does_not_break_a_splice() {
-    extern "C" fn do_nothing(_: i32) {}
+    static SIGNALS: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn count(_: i32) {
+        SIGNALS.fetch_add(1, Relaxed);
+    }
 
-    // SAFETY: the handler does nothing. It has no `SA_RESTART`, and no other test uses the signal.
-    let this_thread = unsafe {
-        let action = libc::sigaction { sa_sigaction: do_nothing as *const () as usize, ..std::mem::zeroed() };
-        libc::sigaction(libc::SIGURG, &action, std::ptr::null_mut());
-        libc::pthread_self() as usize
-    };
-    let (socket, _unread) = connected();
-    let mut splice = begun(8 << 20);
+    let ((socket, _unread), mut splice) = (connected(), begun(8 << 20));
     splice.start(&socket);
-    std::thread::scope(|scope| {
-        let signals = scope.spawn(|| {
-            for _ in 0..2000 {
-                // SAFETY: that thread outlives the scope.
-                unsafe { libc::pthread_kill(this_thread as _, libc::SIGURG) };
-                std::thread::sleep(Duration::from_micros(10));
-            }
-        });
-        while !signals.is_finished() {
-            splice.advance(&socket).unwrap();
-        }
-    });
+    let (mut timer, period) = (std::ptr::null_mut(), libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 });
+    // SAFETY: the calls use their arguments only while they last. No other test uses the signal.
+    unsafe {
+        let (mut action, mut event): (libc::sigaction, libc::sigevent) = std::mem::zeroed();
+        action.sa_sigaction = count as *const () as usize;
+        libc::sigaction(libc::SIGURG, &action, std::ptr::null_mut());
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGURG);
+        event.sigev_notify_thread_id = libc::gettid();
+        assert_eq!(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer), 0);
+        libc::timer_settime(
+            timer,
+            0,
+            &libc::itimerspec { it_interval: period, it_value: period },
+            std::ptr::null_mut(),
+        );
+    }
+    while SIGNALS.load(Relaxed) < 500 {
+        splice.advance(&socket).unwrap();
+    }
+    // SAFETY: it was made above.
+    unsafe { libc::timer_delete(timer) };
 }
