@@ -16,6 +16,7 @@ mod protocol;
 #[path = "../../src/runtime"]
 mod runtime {
     mod frame;
+    pub mod pages;
     pub mod process;
     pub mod sync;
     pub mod table;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use memmap2::MmapMut;
 
-fn page_size() -> usize {
+pub(super) fn page_size() -> usize {
     // SAFETY: it takes only a number.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
@@ -49,28 +49,5 @@ unsafe fn discard(start: *mut u8, length: usize) -> io::Result<()> {
         Ok(())
     } else {
         Err(io::Error::last_os_error())
-    }
-}
-
-#[cfg(test)]
-#[test]
-fn only_whole_pages_are_replaced_and_the_kernel_keeps_the_old_ones_even_if_they_are_locked() {
-    use rustix::pipe::{IoSliceRaw, SpliceFlags, vmsplice};
-
-    let page = page_size();
-    for is_locked in [false, true].into_iter().filter(|&it| !it || super::driver::is_kernel_at_least([5, 18])) {
-        let (mut memory, (mut reader, writer)) = (map_replaceable(3 * page).unwrap(), std::io::pipe().unwrap());
-        memory.fill(1);
-        if is_locked {
-            memory.lock().unwrap();
-        }
-        // SAFETY: the kernel only reads.
-        let lent =
-            unsafe { vmsplice(&writer, &[IoSliceRaw::from_slice(&memory[page..2 * page])], SpliceFlags::empty()) };
-        // SAFETY: the memory is as it must be, and not borrowed.
-        unsafe { replace_whole_pages(memory.as_mut_ptr().add(1), 3 * page - 2) };
-        let mut kept = vec![0; lent.unwrap()];
-        std::io::Read::read_exact(&mut reader, &mut kept).unwrap();
-        assert!(kept == vec![1; page] && *memory == [1, 0, 1].map(|byte| vec![byte; page]).concat());
     }
 }

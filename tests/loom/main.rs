@@ -47,6 +47,7 @@ mod protocol {
 #[path = "../../src/runtime"]
 mod runtime {
     mod frame;
+    pub mod pages;
     pub mod process;
 
     pub mod sync {

@@ -91,7 +91,7 @@ fn check_kernel() -> io::Result<()> {
     if is_kernel_at_least([5, 11]) { Ok(()) } else { Err(io::Error::other(format!("this is Linux {}", release()))) }
 }
 
-pub(super) fn is_kernel_at_least(version: [u32; 2]) -> bool {
+fn is_kernel_at_least(version: [u32; 2]) -> bool {
     release().split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0)).ge(version)
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::*;
 use crate::runtime::driver::{Driver, new_driver, new_socket};
 use crate::runtime::eventfd::EventFd;
+use crate::runtime::pages::{page_size, replace_whole_pages};
 use crate::runtime::{Event, Io, IoDriver, RuntimeSettings, SocketId, Spans, choose_driver};
 
 const ID: SocketId = SocketId { connection: 0, attempt: 0 };
@@ -182,4 +183,26 @@ fn a_signal_does_not_break_a_splice() {
     }
     // SAFETY: it was made above.
     unsafe { libc::timer_delete(timer) };
+}
+
+#[test]
+fn only_whole_pages_are_replaced_and_the_kernel_keeps_the_old_ones_even_if_they_are_locked() {
+    use rustix::pipe::{IoSliceRaw, SpliceFlags, vmsplice};
+
+    let page = page_size();
+    for is_locked in [false, true].into_iter().filter(|&it| !it || is_kernel_at_least([5, 18])) {
+        let (mut memory, (mut reader, writer)) = (map_replaceable(3 * page).unwrap(), std::io::pipe().unwrap());
+        memory.fill(1);
+        if is_locked {
+            memory.lock().unwrap();
+        }
+        // SAFETY: the kernel only reads.
+        let lent =
+            unsafe { vmsplice(&writer, &[IoSliceRaw::from_slice(&memory[page..2 * page])], SpliceFlags::empty()) };
+        // SAFETY: the memory is as it must be, and not borrowed.
+        unsafe { replace_whole_pages(memory.as_mut_ptr().add(1), 3 * page - 2) };
+        let mut kept = vec![0; lent.unwrap()];
+        std::io::Read::read_exact(&mut reader, &mut kept).unwrap();
+        assert!(kept == vec![1; page] && *memory == [1, 0, 1].map(|byte| vec![byte; page]).concat());
+    }
 }
