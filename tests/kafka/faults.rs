@@ -74,6 +74,14 @@ fn leaders_are_frozen() {
     take_away_in_turn(tune, |kafka, id| kafka.broker(id).freeze(), |kafka, id| kafka.broker(id).thaw());
 }
 
+/// A broker that thaws reads requests that were given up long before, from pages that were lent to it.
+#[test]
+#[ignore = "it is slow, and `scripts/test faults` runs it"]
+fn leaders_are_frozen_under_spliced_requests() {
+    let tune = |builder: Builder| builder.shards(1).batch_size(256 << 10).linger(Duration::from_millis(300));
+    take_away_in_turn(tune, |kafka, id| kafka.broker(id).freeze(), |kafka, id| kafka.broker(id).thaw());
+}
+
 #[test]
 #[ignore = "it is slow, and `scripts/test faults` runs it"]
 fn partitions_are_moved_and_added() {
