@@ -186,23 +186,27 @@ fn a_signal_does_not_break_a_splice() {
 }
 
 #[test]
-fn only_whole_pages_are_replaced_and_the_kernel_keeps_the_old_ones_even_if_they_are_locked() {
-    use rustix::pipe::{IoSliceRaw, SpliceFlags, vmsplice};
+fn only_whole_pages_are_replaced_and_the_kernel_keeps_the_old_ones() {
+    check_replacement(map_replaceable(3 * page_size()).unwrap());
+}
 
-    let page = page_size();
-    for is_locked in [false, true].into_iter().filter(|&it| !it || is_kernel_at_least([5, 18])) {
-        let (mut memory, (mut reader, writer)) = (map_replaceable(3 * page).unwrap(), std::io::pipe().unwrap());
-        memory.fill(1);
-        if is_locked {
-            memory.lock().unwrap();
-        }
-        // SAFETY: the kernel only reads.
-        let lent =
-            unsafe { vmsplice(&writer, &[IoSliceRaw::from_slice(&memory[page..2 * page])], SpliceFlags::empty()) };
-        // SAFETY: the memory is as it must be, and not borrowed.
-        unsafe { replace_whole_pages(memory.as_mut_ptr().add(1), 3 * page - 2) };
-        let mut kept = vec![0; lent.unwrap()];
-        std::io::Read::read_exact(&mut reader, &mut kept).unwrap();
-        assert!(kept == vec![1; page] && *memory == [1, 0, 1].map(|byte| vec![byte; page]).concat());
+/// Kernels that are too old for this do not splice either.
+#[test]
+fn locked_pages_are_replaced_too() {
+    let memory = map_replaceable(3 * page_size()).unwrap();
+    if can_splice() {
+        memory.lock().unwrap();
     }
+    check_replacement(memory);
+}
+
+fn check_replacement(mut memory: MmapMut) {
+    let (page, (mut reader, writer)) = (page_size(), io::pipe().unwrap());
+    memory.fill(1);
+    let writer = OwnedFd::from(writer);
+    let mut kept = vec![0; vmsplice(&writer, &[iovec_of(&memory[page..2 * page])]).unwrap()];
+    // SAFETY: the memory is as it must be, and not borrowed.
+    unsafe { replace_whole_pages(memory.as_mut_ptr().add(1), 3 * page - 2) };
+    reader.read_exact(&mut kept).unwrap();
+    assert!(kept == vec![1; page] && *memory == [1, 0, 1].map(|byte| vec![byte; page]).concat());
 }
