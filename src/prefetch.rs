@@ -1,5 +1,8 @@
 //! Asks for cache lines before they are needed. An address need not be valid: a hint never faults.
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use std::arch::asm;
+
 const LINE_BYTES: usize = 64;
 /// Far enough for a line to come from another die.
 const AHEAD_BYTES: usize = 1024;
@@ -12,25 +15,24 @@ const AHEAD_BYTES: usize = 1024;
 #[inline(always)]
 pub(crate) fn after_record(end: *const u8, length: usize, room: usize) {
     if room > AHEAD_BYTES {
-        let ahead = end.wrapping_add(AHEAD_BYTES);
-        line(ahead);
-        line(ahead.wrapping_sub(LINE_BYTES));
+        line_at::<AHEAD_BYTES>(end);
+        line_at::<{ AHEAD_BYTES - LINE_BYTES }>(end);
         if length > 2 * LINE_BYTES {
-            start_of(ahead.wrapping_sub(length.min(AHEAD_BYTES)), length - LINE_BYTES);
+            start_of(end.wrapping_add(AHEAD_BYTES.saturating_sub(length)), length - LINE_BYTES);
         }
     }
 }
 
-/// Asks for a line in order to write to it.
+/// Asks for the line `OFFSET` bytes beyond an address, in order to write to it.
 #[inline(always)]
-pub(crate) fn line(_address: *const u8) {
+fn line_at<const OFFSET: usize>(_address: *const u8) {
     // SAFETY: neither instruction changes memory, a register or a flag, and processors that lack one ignore it.
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        asm!("prefetchw [{} + {}]", in(reg) _address, const OFFSET, options(nostack, readonly, preserves_flags));
         #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        asm!("prfm pstl1keep, [{}, #{}]", in(reg) _address, const OFFSET, options(nostack, readonly, preserves_flags));
     }
 }
 
@@ -41,9 +43,9 @@ pub(crate) fn line_to_read(_address: *const u8) {
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
         #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }
 
@@ -56,5 +58,6 @@ pub(crate) fn value<T>(value: &T) {
 /// Asks for the first lines of a range. Later hints, or the processor's own prefetcher, take over from there.
 #[inline(always)]
 pub(crate) fn start_of(bytes: *const u8, length: usize) {
-    (0..length.min(AHEAD_BYTES).div_ceil(LINE_BYTES)).for_each(|nth| line(bytes.wrapping_add(nth * LINE_BYTES)));
+    (0..length.min(AHEAD_BYTES).div_ceil(LINE_BYTES))
+        .for_each(|nth| line_at::<0>(bytes.wrapping_add(nth * LINE_BYTES)));
 }

@@ -24,14 +24,6 @@ impl ClaimRequest {
     }
 }
 
-/// One of several records that share a claim. It has no tag.
-pub(crate) struct RunRecord<P> {
-    pub record: P,
-    pub content_bytes: usize,
-    /// Not negative.
-    pub timestamp: i64,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ClaimError {
     NoMemory,

@@ -38,7 +38,7 @@ mod tag;
 #[cfg(all(test, feature = "broker"))]
 mod tests;
 
-pub(crate) use claim::{Appended, Appender, Claim, ClaimError, ClaimRequest, RunRecord};
+pub(crate) use claim::{Appended, Appender, Claim, ClaimError, ClaimRequest};
 pub use cursor::Cursor;
 pub(crate) use exclusive::ExclusiveWriter;
 pub(crate) use intake::Intake;

@@ -1,6 +1,6 @@
 //! Senders racing with each other and with the shard.
 
-use crate::accumulator::{Appender, ClaimError, RunRecord};
+use crate::accumulator::{Appender, ClaimError};
 use crate::rig::{model, request, rig, sorted};
 
 /// Two senders send a record each, behind one that is already there.
@@ -150,10 +150,8 @@ fn a_run_stays_together_beside_another_sender_and_the_shard() {
         let (sender, mut reader) = rig(3, 200);
         sender.send(1, 1).unwrap();
         let run = sender.spawn(|sender| {
-            let content_bytes = request(2, 1).1.content_bytes;
-            let run =
-                [2, 3].map(|mark| RunRecord { record: sender.short(mark, 1), content_bytes, timestamp: mark.into() });
-            sender.queues[0].append_run(&run).map(|it| it.0)
+            let records = [2, 3].map(|mark| sender.short(mark, 1));
+            sender.queues[0].append_run(records.iter().zip([2, 3])).map(|it| it.0)
         });
         sender.send(4, 1).unwrap();
         reader.seal_open();

@@ -126,9 +126,13 @@ impl Sender {
         struct Noted<'a>(&'a Sender, Vec<u8>);
 
         impl PutShort for Noted<'_> {
+            fn content_bytes(&self) -> usize {
+                request(0, self.1.len()).1.content_bytes
+            }
+
             fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
                 out.iter().for_each(|byte| self.0.note_write(byte));
-                ShortRecord::new(None, Some(&self.1), &[]).unwrap().put(placement, out);
+                ShortRecord::new(None, Some(&self.1), &[], usize::MAX).unwrap().put(placement, out);
             }
         }
 

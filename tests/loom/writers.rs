@@ -59,8 +59,8 @@ fn a_run_ends_where_its_batch_is_cut_or_taken_back() {
     model(3, || {
         let (sender, mut writer, mut reader) = started(6);
         let racing = sender.spawn(move |sender| {
-            let mut run = writer.run(0).unwrap();
-            let mut append = |&mark: &u8| run.append(request(mark, 1).1, false, sender.short(mark, 1)).is_some();
+            let mut run = writer.continue_batch(0, 1, 2).unwrap();
+            let mut append = |&mark: &u8| run.append(sender.short(mark, 1), Some(mark.into())).is_some();
             let unsent = [2, 3].into_iter().skip_while(&mut append).collect::<Vec<_>>();
             unsent.into_iter().for_each(|mark| sender.send_through(&mut writer, mark, 1).unwrap());
         });

@@ -115,6 +115,17 @@ fn a_full_buffer_hands_back_the_rest_in_order() {
 }
 
 #[test]
+fn neighbours_with_one_negative_timestamp_make_no_run() {
+    for has_writer in [false, true] {
+        let rig = Rig::new(IoDriver::Auto, 1, 1);
+        let (_producer, topic) = rig.open(|b| b);
+        let records = [5, -1, -1].map(|timestamp| Record::new("early").timestamp(timestamp));
+        let (error, accepted, _) = send_all(&topic, has_writer, records.into_iter()).unwrap_err();
+        assert!(error.to_string().contains("timestamp") && accepted == 1, "{error} {accepted}");
+    }
+}
+
+#[test]
 fn a_bad_record_stops_the_call_there() {
     for has_writer in [false, true] {
         let rig = Rig::new(IoDriver::Auto, 1, 1);

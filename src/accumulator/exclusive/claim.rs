@@ -93,9 +93,7 @@ impl Claim for ExclusiveClaim<'_> {
         let (partition, bytes, timestamp) = (claim.partition, claim.placement.record_bytes(), claim.timestamp);
         let (growth, writer) = (claim.growth.take(), &mut *claim.writer);
         let batch = &mut writer.batches[partition as usize];
-        if timestamp > batch.max_timestamp {
-            batch.raise_max_timestamp(timestamp, &writer.queues, partition);
-        }
+        batch.note_timestamp(timestamp, &writer.queues, partition);
         match growth {
             None => batch.advance(bytes),
             Some(_) => batch.size = batch.size.plus(Size::new(1, bytes)),

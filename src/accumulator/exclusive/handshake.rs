@@ -11,7 +11,7 @@
 //! The writer ends a batch by swapping any state for `None`. Unless that was `Revoked`, it announces the batch as
 //! sealed.
 //!
-//! For each record, the writer says which partition it is in, looks at the state, writes, publishes, says that it has
+//! For each record, the writer says that it is in the batch, looks at the state, writes, publishes, says that it has
 //! left, and looks again. Those are plain stores and loads, so a store and the load after it can pass each other:
 //!
 //! - **For a cut that is harmless.** At worst a straggler goes unseen by both sides, and the shard looks again later.
@@ -20,10 +20,9 @@
 //!   outside, and will see the cut before it touches the batch again.
 
 use crate::runtime::sync::AsymmetricFence;
-use crate::runtime::sync::primitives::AtomicU32;
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::runtime::sync::primitives::{AtomicBool, AtomicU32};
 
-const NOWHERE: u32 = u32::MAX;
 const KIND_BITS: u32 = 3;
 
 /// A batch is named by its head, so that the shard cannot mistake a writer's next batch for the one that it knows.
@@ -70,78 +69,75 @@ impl State {
 /// Its own cache line, apart from the count of its `Arc`, which changes with every batch.
 #[repr(align(64))]
 pub(crate) struct Handshake {
-    /// The partition whose batch the writer is in.
-    inside: AtomicU32,
     pub(super) fence: AsymmetricFence,
     /// Whether the writer reads published bytes again, for their CRC.
     pub(super) is_checksummed: bool,
     /// By partition.
-    states: Box<[AtomicU32]>,
+    gates: Box<[Gate]>,
+}
+
+/// The writer's way into one partition's batch, and out of it.
+pub(super) struct Gate {
+    state: AtomicU32,
+    is_inside: AtomicBool,
 }
 
 /// The writer's side.
 impl Handshake {
     pub(super) fn new(partitions: u32, is_checksummed: bool) -> Self {
-        let states = (0..partitions).map(|_| AtomicU32::new(State::None.pack())).collect();
-        Self { inside: AtomicU32::new(NOWHERE), fence: AsymmetricFence::new(), is_checksummed, states }
+        let gate = |_| Gate { state: AtomicU32::new(State::None.pack()), is_inside: AtomicBool::new(false) };
+        Self { fence: AsymmetricFence::new(), is_checksummed, gates: (0..partitions).map(gate).collect() }
     }
 
     #[inline(always)]
-    pub(super) fn gate(&self, partition: u32) -> Option<Gate<'_>> {
-        Some(Gate { inside: &self.inside, state: self.states.get(partition as usize)?, fence: self.fence, partition })
+    pub(super) fn gate(&self, partition: u32) -> Option<&Gate> {
+        self.gates.get(partition as usize)
     }
 
     #[inline(always)]
     pub(super) fn enter(&self, partition: u32) -> bool {
-        self.gate(partition).is_some_and(Gate::enter)
+        self.gate(partition).is_some_and(|gate| gate.enter(self.fence))
     }
 
     #[inline(always)]
     pub(super) fn leave(&self, partition: u32) -> bool {
-        self.gate(partition).is_some_and(Gate::leave)
+        self.gate(partition).is_some_and(|gate| gate.leave(self.fence))
     }
 
     /// Opens a batch, and enters it. Its announcement publishes this.
     pub(super) fn open(&self, partition: u32, head: u32) {
-        self.inside.store(partition, Release);
-        self.states[partition as usize].store(State::Open { head }.pack(), Release);
+        let gate = &self.gates[partition as usize];
+        gate.is_inside.store(true, Release);
+        gate.state.store(State::Open { head }.pack(), Release);
     }
 
     /// Leaves the batch for good, and returns the state that it had.
     pub(super) fn give_up(&self, partition: u32) -> State {
-        let state = State::unpack(self.states[partition as usize].swap(State::None.pack(), AcqRel));
-        self.inside.store(NOWHERE, Release);
+        let gate = &self.gates[partition as usize];
+        let state = State::unpack(gate.state.swap(State::None.pack(), AcqRel));
+        gate.is_inside.store(false, Release);
         state
     }
 }
 
-/// The writer's way into one partition's batch, and out of it.
-#[derive(Clone, Copy)]
-pub(super) struct Gate<'a> {
-    inside: &'a AtomicU32,
-    state: &'a AtomicU32,
-    fence: AsymmetricFence,
-    partition: u32,
-}
-
-impl Gate<'_> {
+impl Gate {
     /// Returns whether the batch is still open. If so, its slabs stay the writer's until it [leaves](Self::leave).
     #[inline(always)]
-    pub fn enter(self) -> bool {
-        self.go_to(self.partition)
+    pub fn enter(&self, fence: AsymmetricFence) -> bool {
+        self.pass(true, fence)
     }
 
     /// Returns whether the batch is still open. If not, the writer must [give it up](Handshake::give_up).
     #[inline(always)]
-    pub fn leave(self) -> bool {
-        self.go_to(NOWHERE)
+    pub fn leave(&self, fence: AsymmetricFence) -> bool {
+        self.pass(false, fence)
     }
 
-    /// Release lets a shard that sees the writer elsewhere see all that it did in the batch.
+    /// Release lets a shard that sees the writer outside see all that it did in the batch.
     #[inline(always)]
-    fn go_to(self, place: u32) -> bool {
-        self.inside.store(place, Release);
-        self.fence.light();
+    fn pass(&self, is_inside: bool, fence: AsymmetricFence) -> bool {
+        self.is_inside.store(is_inside, Release);
+        fence.light();
         self.state.load(Relaxed) & ((1 << KIND_BITS) - 1) == 0
     }
 }
@@ -150,11 +146,11 @@ impl Gate<'_> {
 impl Handshake {
     /// Fails if the writer has ended the batch, and then the shard sees all that it published.
     pub(super) fn change(&self, partition: u32, from: State, to: State) -> bool {
-        self.states[partition as usize].compare_exchange(from.pack(), to.pack(), AcqRel, Acquire).is_ok()
+        self.gates[partition as usize].state.compare_exchange(from.pack(), to.pack(), AcqRel, Acquire).is_ok()
     }
 
     /// Only a heavy fence since the cut makes a "no" certain.
     pub(super) fn is_inside(&self, partition: u32) -> bool {
-        self.inside.load(Acquire) == partition
+        self.gates[partition as usize].is_inside.load(Acquire)
     }
 }

@@ -116,9 +116,17 @@ impl OwnBatch {
         }
     }
 
-    /// For the next record. The shard may read its timestamp and yet take the batch without it; the index lets it tell.
+    /// Of the next record. The writer must be in the batch.
+    #[inline(always)]
+    pub fn note_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
+        if timestamp > self.max_timestamp {
+            self.raise_max_timestamp(timestamp, queues, partition);
+        }
+    }
+
+    /// The shard may read the next record's timestamp and yet take the batch without it; the index lets it tell.
     #[cold]
-    pub fn raise_max_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
+    fn raise_max_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
         let pool = queues[partition].pool();
         self.max_timestamp = timestamp;
         pool.side_data(self.head).latest_record.store(self.size.records(), Relaxed);

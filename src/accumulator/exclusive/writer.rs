@@ -88,7 +88,7 @@ impl Appender for ExclusiveWriter {
         is_tracked: bool,
         record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
-        self.run(partition)?.append(request, is_tracked, record)
+        self.run(partition, request.timestamp, 1)?.append_one(request, is_tracked, record)
     }
 
     #[inline(always)]

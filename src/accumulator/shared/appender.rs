@@ -5,8 +5,7 @@ use super::word::{OpenBatch, Word};
 use super::{PartitionQueue, preemption};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, flag};
-use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs, RunRecord};
-use crate::prefetch;
+use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs};
 use crate::protocol::batch::{Placement, PutShort, ShortRun};
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
 
@@ -26,11 +25,8 @@ impl Appender for &Queues {
     ) -> Option<Result<Appended, ClaimError>> {
         let queue = self.get(partition)?;
         let (bits, batch) = queue.open_batch()?;
-        let placement = ShortRun::default().place(
-            request.content_bytes,
-            batch.records,
-            request.timestamp - batch.base_timestamp,
-        )?;
+        let placement = ShortRun::starting_at(batch.records, request.timestamp - batch.base_timestamp)?
+            .place(request.content_bytes);
         let bytes = placement.record_bytes;
         let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(batch.head, batch.records)?) };
         if bytes > batch.room
@@ -79,53 +75,6 @@ impl Appender for &Queues {
 }
 
 impl PartitionQueue {
-    /// As [`Appender::append_short`] for as many of the first `records` as fit, with one claim and one commit. Returns
-    /// how many they were, and their bytes.
-    #[inline]
-    pub fn append_run(&self, records: &[RunRecord<impl PutShort>]) -> Option<(usize, usize)> {
-        let mut range = self.claim_run(records)?;
-        let ClaimedRange { batch, records: count, bytes, .. } = range;
-        let (mut run, mut out) = (ShortRun::default(), range.first_part());
-        for (index, RunRecord { record, content_bytes, timestamp }) in (batch.records..).zip(&records[..count as usize])
-        {
-            let placement =
-                run.place(*content_bytes, index, timestamp - batch.base_timestamp).expect("it was placed before");
-            let place;
-            (place, out) = out.split_at_mut(placement.record_bytes);
-            prefetch::after_record(out.as_ptr(), place.len(), batch.room - bytes + out.len());
-            record.put(placement, place);
-            run.advance();
-        }
-        range.commit();
-        Some((count as usize, bytes))
-    }
-
-    #[inline(always)]
-    fn claim_run<P>(&self, records: &[RunRecord<P>]) -> Option<ClaimedRange<'_>> {
-        // Lock-free: an attempt is repeated only because another thread's succeeded.
-        loop {
-            let (bits, batch) = self.open_batch()?;
-            let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
-            let mut range = ClaimedRange { pool: self.pool(), batch, records: 0, bytes: 0, max_timestamp: 0 };
-            let mut run = ShortRun::default();
-            for &RunRecord { content_bytes, timestamp, .. } in records {
-                let placement =
-                    run.place(content_bytes, batch.records + range.records, timestamp - batch.base_timestamp);
-                let Some(end) = placement.map(|it| range.bytes + it.record_bytes).filter(|&end| end <= room) else {
-                    break;
-                };
-                (range.records, range.bytes) = (range.records + 1, end);
-                range.max_timestamp = range.max_timestamp.max(timestamp);
-                run.advance();
-            }
-            if range.records == 0 {
-                return None;
-            } else if self.exchange(bits, Word::add(bits, range.records, range.bytes)) {
-                return Some(range);
-            }
-        }
-    }
-
     /// The record's place in `batch`, unless that is full.
     #[inline(always)]
     fn place(&self, request: ClaimRequest, batch: OpenBatch) -> Option<Placement> {

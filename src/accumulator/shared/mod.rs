@@ -8,6 +8,7 @@ mod claim;
 mod intake;
 mod preemption;
 mod queue;
+mod run;
 mod stall;
 mod word;
 

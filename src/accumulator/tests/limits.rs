@@ -154,7 +154,7 @@ fn only_a_value_that_is_longer_than_a_slab_is_attached() {
 #[test]
 fn the_short_ways_into_an_open_batch_are_taken_and_keep_its_greatest_timestamp() {
     fn check(rig: &mut SmallRig, appender: &mut impl Appender) {
-        let record = ShortRecord::new(None, Some(b"short"), &[]).unwrap();
+        let record = ShortRecord::new(None, Some(b"short"), &[], usize::MAX).unwrap();
         let first = request(record.content_bytes);
         send(appender, &rig.pool, 10).unwrap();
         for timestamp in [first.timestamp + 9, first.timestamp + 4] {
@@ -172,17 +172,4 @@ fn the_short_ways_into_an_open_batch_are_taken_and_keep_its_greatest_timestamp()
     let queues = rig.queues.clone();
     check(&mut rig, &mut &*queues);
     check(&mut rig, &mut ExclusiveWriter::new(queues));
-}
-
-#[test]
-fn a_run_keeps_the_greatest_timestamp_of_the_records_that_fit() {
-    let record = ShortRecord::new(None, Some(&[7; 40]), &[]).unwrap();
-    let (content_bytes, base) = (record.content_bytes, request(0).timestamp);
-    let run = [4, 9, -2, 30].map(|delta| RunRecord { record, content_bytes, timestamp: base + delta });
-    let mut rig = SmallRig::new(190);
-    send(&mut &*rig.queues, &rig.pool, 10).unwrap();
-    assert_eq!(rig.queues[0].append_run(&run).map(|(records, _)| records), Some(3));
-    rig.intake.seal_all(rig.now, rig.now);
-    let (_, sealed) = rig.intake.take(0).unwrap();
-    assert_eq!((sealed.records, sealed.timestamps.max), (4, base + 9));
 }

@@ -2,6 +2,7 @@
 
 mod free_slabs;
 mod limits;
+mod runs;
 mod small_rig;
 mod writers;
 

@@ -144,7 +144,7 @@ impl Topic {
     }
 
     /// A handle with batches of its own, which makes a record cheaper still. Keep it for many records: making one
-    /// maps 70 bytes for each partition, a page at least, and the first in a process takes some milliseconds.
+    /// maps 72 bytes for each partition, a page at least, and the first in a process takes some milliseconds.
     pub fn writer(&self) -> Writer<'static> {
         Writer::new(self.clone(), None)
     }

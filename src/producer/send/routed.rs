@@ -97,8 +97,8 @@ impl Routed<'_> {
 
     #[inline(always)]
     fn append_bytes<T: Acceptance>(self, appender: &mut impl Appender, value: &[u8]) -> Result<T, Refused> {
-        let short = ShortRecord::new(self.fields.key, Some(value), self.fields.headers);
-        let short = short.filter(|short| short.content_bytes <= self.router.topic.limits.content);
+        let short =
+            ShortRecord::new(self.fields.key, Some(value), self.fields.headers, self.router.topic.limits.content);
         let prepared =
             short.map(|record| Prepared { record, timestamp: self.timestamp, tag: self.tag, choice: self.choice });
         match prepared.and_then(|prepared| prepared.append(self.router, appender)) {

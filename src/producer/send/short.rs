@@ -29,10 +29,9 @@ impl<'a> Prepared<'a> {
         choice: Option<Choice>,
     ) -> Option<Self> {
         let [for_key, for_value] = buffers;
-        let key = record.key.as_ready(for_key)?;
-        let short = ShortRecord::new(key, record.value.as_ready(for_value)?, record.headers)?;
-        let is_too_long = short.content_bytes > router.topic.limits.short_content;
-        if is_too_long || record.timestamp.is_some_and(|it| it < 0) || record.deadline_nanos.is_some() {
+        let (key, value) = (record.key.as_ready(for_key)?, record.value.as_ready(for_value)?);
+        let short = ShortRecord::new(key, value, record.headers, router.topic.limits.short_content)?;
+        if record.timestamp.is_some_and(|it| it < 0) || record.deadline_nanos.is_some() {
             return None;
         }
         let timestamp = record.timestamp.unwrap_or(now);

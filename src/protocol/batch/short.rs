@@ -28,10 +28,20 @@ pub(crate) struct ShortPlacement {
 
 impl<'a> ShortRecord<'a> {
     #[inline(always)]
-    pub fn new(key: Option<&'a [u8]>, value: Option<&'a [u8]>, headers: &'a [Header<'a>]) -> Option<Self> {
-        let field_bytes = |field: Option<&[u8]>| field.map_or(1, |it| it.len() + if it.len() < 64 { 1 } else { 2 });
-        let content_bytes = field_bytes(key) + field_bytes(value) + RecordFields::headers_only(headers).tail_bytes();
-        (CONTENT_BYTES_MIN..=CONTENT_BYTES_MAX).contains(&content_bytes).then_some(Self {
+    pub fn new(
+        key: Option<&'a [u8]>,
+        value: Option<&'a [u8]>,
+        headers: &'a [Header<'a>],
+        content_max: usize,
+    ) -> Option<Self> {
+        // Implied by the limit below, but this way the compiler sees that no sum overflows, and drops checks in `put`.
+        if [key, value].iter().flatten().any(|field| field.len() > CONTENT_BYTES_MAX) {
+            return None;
+        }
+        let field_bytes = |field: Option<&[u8]>| field.map_or(1, |it| it.len() + count_varint(it.len()).1);
+        let tail_bytes = if headers.is_empty() { 1 } else { RecordFields::headers_only(headers).tail_bytes() };
+        let content_bytes = field_bytes(key) + field_bytes(value) + tail_bytes;
+        (content_bytes >= CONTENT_BYTES_MIN && content_bytes <= content_max.min(CONTENT_BYTES_MAX)).then_some(Self {
             key,
             value,
             headers,
@@ -42,90 +52,120 @@ impl<'a> ShortRecord<'a> {
 
 /// What the accumulator knows of a short record. A closure would do, but is not sure to be inlined.
 pub(crate) trait PutShort {
+    /// The size of everything after the placement.
+    fn content_bytes(&self) -> usize;
+
     /// `out` is as long as the record. No user's code may run, since nothing undoes a claim if this panics.
     fn put(&self, placement: ShortPlacement, out: &mut [u8]);
 }
 
 impl PutShort for ShortRecord<'_> {
     #[inline(always)]
+    fn content_bytes(&self) -> usize {
+        self.content_bytes
+    }
+
+    #[inline(always)]
     fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
         out[..PLACEMENT_BYTES_MAX].copy_from_slice(&placement.bits.to_le_bytes());
+        // The count of no headers. It goes first, so that nothing has to be kept across the value's copy.
+        out[out.len() - 1] = 0;
         let out = put_field(&mut out[placement.bytes..], self.key);
         let mut out = put_field(out, self.value);
-        match self.headers {
-            [] => out[0] = 0,
-            headers => RecordFields::headers_only(headers).put_tail(&mut out),
+        if !self.headers.is_empty() {
+            RecordFields::headers_only(self.headers).put_tail(&mut out);
         }
     }
 }
 
 /// Places records that follow each other in a batch. While their timestamp stays the same, the deltas of one are those
 /// of the one before and an addition.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct ShortRun {
-    /// The next record's attributes and deltas, lowest byte first, if it has `timestamp_delta`; and their length.
+    /// The next record's attributes and deltas, behind two bytes for its length, and how many bytes they are.
     deltas: u64,
     deltas_bytes: usize,
-    timestamp_delta: Option<i64>,
-    /// What one more of offset delta adds to them.
+    /// What one more of offset delta adds to them, and that varint's "more" bits. A carry passes through such a bit to
+    /// the next byte, and clears it.
     step: u64,
+    more_bits: u64,
+    timestamp_delta: i64,
+    /// From this index on, the offset delta needs another byte, and so another run.
+    pub end: u32,
 }
 
 impl ShortRun {
+    /// `None` if a record there cannot be a short one.
+    #[inline(always)]
+    pub fn starting_at(index: u32, timestamp_delta: i64) -> Option<Self> {
+        let zigzag = u64::from(index) << 1;
+        let (index, index_bytes, more_bits, end) = match index {
+            ..0x40 => (zigzag, 1, 0, 0x40),
+            0x40..0x2000 => (two_byte_varint(zigzag), 2, 0x80, 0x2000),
+            0x2000..0x10_0000 => (two_byte_varint(zigzag & 0x3fff) | 0x8000 | zigzag >> 14 << 16, 3, 0x8080, 0x10_0000),
+            _ => return None,
+        };
+        // The attributes are 0.
+        let behind = |delta: u64, delta_bytes: usize| {
+            let shift = 24 + 8 * delta_bytes;
+            let (deltas, deltas_bytes) = (delta << 24 | index << shift, 1 + delta_bytes + index_bytes);
+            Self { deltas, deltas_bytes, step: 2 << shift, more_bits: more_bits << shift, timestamp_delta, end }
+        };
+        match varint::zigzag(timestamp_delta) {
+            delta @ ..0x80 => Some(behind(delta, 1)),
+            delta @ 0x80..0x4000 => Some(behind(two_byte_varint(delta), 2)),
+            _ => None,
+        }
+    }
+
+    /// For the next record, whose `index` it needs only if the delta is another. Fails as [`Self::starting_at`] does.
+    #[inline(always)]
+    pub fn set_timestamp_delta(&mut self, index: u32, timestamp_delta: i64) -> Option<()> {
+        if timestamp_delta != self.timestamp_delta {
+            *self = Self::starting_at(index, timestamp_delta)?;
+        }
+        Some(())
+    }
+
     /// The next record's placement. `content_bytes` must be a [`ShortRecord`]'s.
     #[inline(always)]
-    pub fn place(&mut self, content_bytes: usize, index: u32, timestamp_delta: i64) -> Option<ShortPlacement> {
-        // At a multiple of 64, the first byte of the offset delta overflows.
-        if self.timestamp_delta != Some(timestamp_delta) || index.is_multiple_of(64) {
-            self.encode_deltas(index, timestamp_delta)?;
-        }
-        let body_bytes = self.deltas_bytes + content_bytes;
-        let (bits, length_bytes) = match two_bytes_at_most((body_bytes as u64) << 1) {
-            (length, 1) => (length | self.deltas << 8, 1),
-            (length, _) => (length | self.deltas << 16, 2),
+    pub fn place(&self, content_bytes: usize) -> ShortPlacement {
+        let (bits, bytes) = match count_varint(self.deltas_bytes + content_bytes) {
+            (length, 1) => (length + (self.deltas >> 8), 1 + self.deltas_bytes),
+            (length, _) => (length + self.deltas, 2 + self.deltas_bytes),
         };
-        Some(ShortPlacement { bits, bytes: length_bytes + self.deltas_bytes, record_bytes: length_bytes + body_bytes })
+        ShortPlacement { bits, bytes, record_bytes: bytes + content_bytes }
     }
 
     /// Moves on past the record that was placed.
     #[inline(always)]
     pub fn advance(&mut self) {
-        self.deltas += self.step;
-    }
-
-    #[inline(always)]
-    fn encode_deltas(&mut self, index: u32, timestamp_delta: i64) -> Option<()> {
-        let (delta, index) = (varint::zigzag(timestamp_delta), u64::from(index) << 1);
-        let (index, index_bytes) = match index {
-            ..0x4000 => two_bytes_at_most(index),
-            0x4000..0x20_0000 => (0x8080 | index & 0x7f | index << 1 & 0x7f00 | index << 2 & 0x7f_0000, 3),
-            _ => return None,
-        };
-        // The attributes are 0.
-        (self.deltas, self.deltas_bytes, self.step) = match delta {
-            ..0x80 => (delta << 8 | index << 16, 2 + index_bytes, 2 << 16),
-            0x80..0x4000 => (two_bytes_at_most(delta).0 << 8 | index << 24, 3 + index_bytes, 2 << 24),
-            _ => return None,
-        };
-        self.timestamp_delta = Some(timestamp_delta);
-        Some(())
+        self.deltas = self.deltas.wrapping_add(self.step) | self.more_bits;
     }
 }
 
-/// The varint of a value below 2^14, and its length. Adding the high bits to themselves moves them up by one.
+/// The varint of a count below 2^13, and its length.
 #[inline(always)]
-fn two_bytes_at_most(zigzag: u64) -> (u64, usize) {
-    if zigzag < 0x80 { (zigzag, 1) } else { ((zigzag + (zigzag & !0x7f)) | 0x80, 2) }
+fn count_varint(count: usize) -> (u64, usize) {
+    let zigzag = (count as u64) << 1;
+    if count < 64 { (zigzag, 1) } else { (two_byte_varint(zigzag), 2) }
 }
 
-/// Something always follows a field, so a store of two bytes stays within the record.
+/// Adding the high bits to themselves moves them up by one, which leaves the bit that says "more" clear.
+#[inline(always)]
+fn two_byte_varint(zigzag: u64) -> u64 {
+    zigzag + (zigzag & !0x7f) + 0x80
+}
+
+/// Something always follows a field, so a store of two bytes stays within the record. If the length takes only one,
+/// the other is 0.
 #[inline(always)]
 fn put_field<'a>(out: &'a mut [u8], field: Option<&[u8]>) -> &'a mut [u8] {
     let Some(field) = field else {
         out[0] = 1;
         return &mut out[1..];
     };
-    let (length, length_bytes) = two_bytes_at_most((field.len() as u64) << 1);
+    let (length, length_bytes) = count_varint(field.len());
     out[..2].copy_from_slice(&(length as u16).to_le_bytes());
     let (place, rest) = out[length_bytes..].split_at_mut(field.len());
     place.copy_from_slice(field);
@@ -143,8 +183,10 @@ fn a_short_record_has_the_bytes_of_any_other() {
         let (key, value) = (field(), field());
         let (index, delta) = (near(&[12, 64, 8192, 1 << 20]) as u32, near(&[0, 0, 64, -64, 8192, -8192]));
         let headers = &headers[..rng.usize(..3)];
-        let Some(record) = ShortRecord::new(key, value, headers) else { continue };
-        let Some(placement) = ShortRun::default().place(record.content_bytes, index, delta) else { continue };
+        let Some(record) = ShortRecord::new(key, value, headers, usize::MAX) else { continue };
+        let Some(placement) = ShortRun::starting_at(index, delta).map(|run| run.place(record.content_bytes)) else {
+            continue;
+        };
 
         let (fields, mut expected) = (RecordFields { key, value_bytes: value.map(<[u8]>::len), headers }, Vec::new());
         fields.put_with(
@@ -163,19 +205,20 @@ fn a_short_record_has_the_bytes_of_any_other() {
 #[cfg(test)]
 #[test]
 fn a_run_places_each_record_as_if_it_were_alone() {
-    let (mut rng, mut run, mut delta) = (fastrand::Rng::with_seed(1), ShortRun::default(), 0);
-    let parts = |it: ShortPlacement| (it.bits, it.bytes, it.record_bytes);
-    for index in 0..1 << 20 {
-        if rng.u32(..100) == 0 {
-            delta = rng.i64(-8192..8192) >> rng.u32(..12);
+    let (mut rng, parts) = (fastrand::Rng::with_seed(1), |it: ShortPlacement| (it.bits, it.bytes, it.record_bytes));
+    let (mut start, mut delta) = (0, 0);
+    while let Some(mut run) = ShortRun::starting_at(start, delta) {
+        for index in start..run.end {
+            if rng.u32(..300) == 0 {
+                delta = rng.i64(-8192..8192) >> rng.u32(..12);
+            }
+            let content_bytes = rng.usize(CONTENT_BYTES_MIN..100);
+            let alone = ShortRun::starting_at(index, delta).unwrap().place(content_bytes);
+            run.set_timestamp_delta(index, delta).unwrap();
+            assert!(parts(run.place(content_bytes)) == parts(alone), "record {index}, delta {delta}");
+            run.advance();
         }
-        let content_bytes = rng.usize(CONTENT_BYTES_MIN..100);
-        let alone = ShortRun::default().place(content_bytes, index, delta).unwrap();
-        assert!(
-            run.place(content_bytes, index, delta).map(parts) == Some(parts(alone)),
-            "record {index}, delta {delta}"
-        );
-        run.advance();
+        start = run.end;
     }
-    assert!(run.place(CONTENT_BYTES_MIN, 1 << 20, delta).is_none());
+    assert_eq!(start, 1 << 20);
 }

@@ -36,6 +36,7 @@ impl AsymmetricFence {
 }
 
 #[cold]
+#[inline]
 fn full_fence() {
     fence(Ordering::SeqCst);
 }

@@ -1,7 +1,7 @@
 //! A writer's call for many records. Each is written as soon as it is drawn.
 
-use super::{Destination, SendAllError};
-use crate::accumulator::{Appended, ClaimRequest, ExclusiveWriter};
+use super::{RunCriteria, SendAllError};
+use crate::accumulator::ExclusiveWriter;
 use crate::producer::error::Error;
 use crate::producer::send::{Record, Refused, Router, Serializer, try_append};
 use crate::runtime::clock;
@@ -16,6 +16,9 @@ struct Call<'c, A> {
     accepted: usize,
     /// The group's reading of the clock.
     now: i64,
+    /// Of the last record that was sent singly and could have begun a run.
+    last_criteria: Option<RunCriteria>,
+    last_timestamp: i64,
 }
 
 #[inline]
@@ -25,11 +28,12 @@ pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator
     admit: impl Fn() -> Result<(), Refused>,
     records: I,
 ) -> Result<usize, SendAllError<I>> {
-    let (mut call, mut records) = (Call { router, writer, admit, accepted: 0, now: 0 }, records.fuse());
+    let (mut call, mut records) =
+        (Call { router, writer, admit, accepted: 0, now: 0, last_criteria: None, last_timestamp: 0 }, records.fuse());
     while let Some(record) = records.next() {
         let (error, record) = match call.append(record) {
             Ok(None) => continue,
-            Ok(Some(destination)) => match call.append_runs(destination, &mut records) {
+            Ok(Some(criteria)) => match call.append_runs(criteria, &mut records) {
                 Ok(()) => continue,
                 Err(refused) => refused,
             },
@@ -41,36 +45,38 @@ pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator
 }
 
 impl<A: Fn() -> Result<(), Refused>> Call<'_, A> {
-    /// Takes any record, and says where a run that began with it would go.
+    /// Takes any record, and says whether to look for more like it. That does not pay while neighbours differ.
     #[inline(always)]
     fn append<'a, K: Serializer, V: Serializer>(
         &mut self,
         record: Record<'a, K, V>,
-    ) -> Result<Option<Destination>, (Error, Record<'a, K, V>)> {
+    ) -> Result<Option<RunCriteria>, (Error, Record<'a, K, V>)> {
         if self.accepted.is_multiple_of(GROUP_RECORDS) {
             if let Err(refused) = (self.admit)() {
                 return Err((refused.tell(self.router.topic), record));
             }
             self.now = clock::unix_millis();
         }
-        let destination = Destination::of_first(self.router, &record);
+        let (criteria, timestamp) = (RunCriteria::of_first(self.router, &record), record.timestamp);
         if let Err(refused) = try_append::<_, _, ()>(self.router, self.writer, record, Some(self.now), |_| ()) {
             return Err((refused.error, refused.record));
         }
         self.accepted += 1;
-        Ok(destination)
+        let Some(criteria) = criteria else { return Ok(None) };
+        self.last_timestamp = timestamp.unwrap_or(self.now);
+        Ok(self.last_criteria.replace(criteria).is_none_or(|before| before == criteria).then_some(criteria))
     }
 
     /// Goes on with a run that has begun, and with any that the record which ends it begins.
     #[inline(never)]
     fn append_runs<'a, K: Serializer, V: Serializer>(
         &mut self,
-        first: Destination,
+        first: RunCriteria,
         records: &mut impl Iterator<Item = Record<'a, K, V>>,
     ) -> Result<(), (Error, Record<'a, K, V>)> {
         let (mut next, mut left_over) = (Some(first), None);
-        while let Some(destination) = next {
-            let is_closed = self.continue_run(destination, records, &mut left_over);
+        while let Some(criteria) = next {
+            let is_closed = self.continue_run(criteria, records, &mut left_over);
             next = match left_over.take() {
                 Some(record) if is_closed => {
                     return Err((Refused::from(Error::Closed).tell(self.router.topic), record));
@@ -82,38 +88,38 @@ impl<A: Fn() -> Result<(), Refused>> Call<'_, A> {
         Ok(())
     }
 
-    /// Stops at the end of the group, or at a record that is then `left_over`. Returns whether that is because a
+    /// Stops when the run is full, or at a record that is then `left_over`. Returns whether that is because a
     /// closing shard has left it behind. It is a call of its own, so that its loop has all the registers.
     #[inline(never)]
     fn continue_run<'a, K: Serializer, V: Serializer>(
         &mut self,
-        destination: Destination,
+        criteria: RunCriteria,
         records: &mut impl Iterator<Item = Record<'a, K, V>>,
         left_over: &mut Option<Record<'a, K, V>>,
     ) -> bool {
-        let Some((partition, sticky)) = destination.partition(self.router) else { return false };
-        let Some(mut run) = self.writer.run(partition) else { return false };
-        let (content_max, now) = (self.router.topic.limits.short_content, self.now);
-        let (mut accepted, mut bytes, mut is_closed) = (self.accepted, 0, false);
-        while !accepted.is_multiple_of(GROUP_RECORDS)
+        let Some((partition, sticky)) = criteria.known_partition(self.router) else { return false };
+        let timestamp = self.last_timestamp;
+        let left_in_group = (self.accepted.next_multiple_of(GROUP_RECORDS) - self.accepted) as u32;
+        let Some(mut run) = self.writer.continue_batch(partition, timestamp, left_in_group) else { return false };
+        let (content_max, mut is_closed) = (self.router.topic.limits.short_content, false);
+        while !run.is_full()
             && let Some(record) = records.next()
         {
-            let appended = match destination.member(&record, content_max, now) {
-                Some(it) => run.append(ClaimRequest::new(it.content_bytes, it.timestamp), false, it.record),
+            let appended = match criteria.member(&record, content_max) {
+                Some(short) => run.append(short, record.timestamp),
                 None => None,
             };
-            let appended = appended.map(|appended| appended.map(Appended::untracked_bytes));
-            let Some(Ok(more)) = appended else {
+            if appended != Some(Ok(())) {
                 // Field by field, or the compiler would put every record together in memory, just in case.
                 let Record { key, value, headers, timestamp, partition, token, deadline_nanos } = record;
                 *left_over = Some(Record { key, value, headers, timestamp, partition, token, deadline_nanos });
                 is_closed = appended.is_some();
                 break;
-            };
-            (accepted, bytes) = (accepted + 1, bytes + more);
+            }
         }
+        let (accepted, bytes) = run.accepted();
         sticky.inspect(|sticky| sticky.add(bytes));
-        self.accepted = accepted;
+        self.accepted += accepted;
         is_closed
     }
 }

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::{Destination, SendAllError};
+use super::{RunCriteria, SendAllError};
 use crate::producer::error::Error;
 use crate::producer::send::route::Choice;
 use crate::producer::send::short::{Closed, Prepared};
@@ -53,12 +53,12 @@ fn append_group(
     group: &[Record<'_, impl Serializer, impl Serializer>],
 ) -> Result<(), (usize, Refused)> {
     let (now, mut position) = (clock::unix_millis(), 0);
-    while let rest @ [first, others @ ..] = &group[position..] {
-        let destination = Destination::of_first(router, first);
-        position += match destination.and_then(|destination| append_run(router, (destination, now), rest)) {
+    while let rest @ [_, ..] = &group[position..] {
+        position += match run_at_start(router, rest).and_then(|criteria| append_run(router, (criteria, now), rest)) {
             Some(accepted) => accepted,
             None => {
-                let count = 1 + others.iter().take_while(|it| Destination::of_first(router, it).is_none()).count();
+                let next_run = (1..rest.len()).find(|&nth| run_at_start(router, &rest[nth..]).is_some());
+                let count = next_run.unwrap_or(rest.len());
                 append_scattered(router, &rest[..count], now).map_err(|(nth, refused)| (position + nth, refused))?;
                 count
             }
@@ -67,20 +67,31 @@ fn append_group(
     Ok(())
 }
 
+/// A run of one would cost more than a single send.
+#[inline(always)]
+fn run_at_start(router: Router<'_>, records: &[Record<'_, impl Serializer, impl Serializer>]) -> Option<RunCriteria> {
+    let [first, second, ..] = records else { return None };
+    RunCriteria::of_first(router, first).filter(|&criteria| RunCriteria::of(second) == Some(criteria))
+}
+
 /// Writes as many of the first records as make a run and fit the last extent of their open batch, if any do.
 #[inline(never)]
 fn append_run(
     router: Router<'_>,
-    (destination, now): (Destination, i64),
+    (criteria, now): (RunCriteria, i64),
     records: &[Record<'_, impl Serializer, impl Serializer>],
 ) -> Option<usize> {
-    let (partition, sticky) = destination.partition(router)?;
+    let (partition, sticky) = criteria.known_partition(router)?;
     let (mut run, content_max) = (ArrayVec::<_, GROUP_RECORDS>::new(), router.topic.limits.short_content);
     for record in records {
-        let Some(short) = destination.member(record, content_max, now) else { break };
+        let Some(short) = criteria.member(record, content_max) else { break };
         run.push(short);
     }
-    let (accepted, bytes) = router.topic.queues.get(partition)?.append_run(&run)?;
+    let queue = router.topic.queues.get(partition)?;
+    let (accepted, bytes) = match criteria.has_timestamp {
+        true => queue.append_run(run.iter().zip(records.iter().map(|record| record.timestamp.unwrap_or(now))))?,
+        false => queue.append_run(run.iter().map(|short| (short, now)))?,
+    };
     sticky.inspect(|sticky| sticky.add(bytes));
     Some(accepted)
 }
