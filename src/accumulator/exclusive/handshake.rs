@@ -24,6 +24,7 @@ use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed, Relea
 use crate::runtime::sync::primitives::{AtomicBool, AtomicU32};
 
 const KIND_BITS: u32 = 3;
+const LINE_GATES: usize = 8;
 
 /// A batch is named by its head, so that the shard cannot mistake a writer's next batch for the one that it knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,8 +74,12 @@ pub(crate) struct Handshake {
     /// Whether the writer reads published bytes again, for their CRC.
     pub(super) is_checksummed: bool,
     /// By partition.
-    gates: Box<[Gate]>,
+    gates: Box<[GateLine]>,
 }
+
+/// Each record writes to its gate, so no other writer's memory may share that cache line.
+#[repr(align(64))]
+struct GateLine([Gate; LINE_GATES]);
 
 /// The writer's way into one partition's batch, and out of it.
 pub(super) struct Gate {
@@ -86,34 +91,35 @@ pub(super) struct Gate {
 impl Handshake {
     pub(super) fn new(partitions: u32, is_checksummed: bool) -> Self {
         let gate = |_| Gate { state: AtomicU32::new(State::None.pack()), is_inside: AtomicBool::new(false) };
-        Self { fence: AsymmetricFence::new(), is_checksummed, gates: (0..partitions).map(gate).collect() }
+        let gates = (0..partitions).step_by(LINE_GATES).map(|_| GateLine(std::array::from_fn(gate))).collect();
+        Self { fence: AsymmetricFence::new(), is_checksummed, gates }
     }
 
     #[inline(always)]
-    pub(super) fn gate(&self, partition: u32) -> Option<&Gate> {
-        self.gates.get(partition as usize)
+    pub(super) fn gate(&self, partition: u32) -> &Gate {
+        &self.gates[partition as usize / LINE_GATES].0[partition as usize % LINE_GATES]
     }
 
     #[inline(always)]
     pub(super) fn enter(&self, partition: u32) -> bool {
-        self.gate(partition).is_some_and(|gate| gate.enter(self.fence))
+        self.gate(partition).enter(self.fence)
     }
 
     #[inline(always)]
     pub(super) fn leave(&self, partition: u32) -> bool {
-        self.gate(partition).is_some_and(|gate| gate.leave(self.fence))
+        self.gate(partition).leave(self.fence)
     }
 
     /// Opens a batch, and enters it. Its announcement publishes this.
     pub(super) fn open(&self, partition: u32, head: u32) {
-        let gate = &self.gates[partition as usize];
+        let gate = self.gate(partition);
         gate.is_inside.store(true, Release);
         gate.state.store(State::Open { head }.pack(), Release);
     }
 
     /// Leaves the batch for good, and returns the state that it had.
     pub(super) fn give_up(&self, partition: u32) -> State {
-        let gate = &self.gates[partition as usize];
+        let gate = self.gate(partition);
         let state = State::unpack(gate.state.swap(State::None.pack(), AcqRel));
         gate.is_inside.store(false, Release);
         state
@@ -146,11 +152,11 @@ impl Gate {
 impl Handshake {
     /// Fails if the writer has ended the batch, and then the shard sees all that it published.
     pub(super) fn change(&self, partition: u32, from: State, to: State) -> bool {
-        self.gates[partition as usize].state.compare_exchange(from.pack(), to.pack(), AcqRel, Acquire).is_ok()
+        self.gate(partition).state.compare_exchange(from.pack(), to.pack(), AcqRel, Acquire).is_ok()
     }
 
     /// Only a heavy fence since the cut makes a "no" certain.
     pub(super) fn is_inside(&self, partition: u32) -> bool {
-        self.gates[partition as usize].is_inside.load(Acquire)
+        self.gate(partition).is_inside.load(Acquire)
     }
 }

@@ -12,7 +12,7 @@ use crate::runtime::sync::AsymmetricFence;
 /// The writer is outside the batch between two records, so it may wait there for as long as it likes.
 pub(crate) struct ExclusiveRun<'a> {
     batch: &'a mut OwnBatch,
-    /// The batch's size before the run, and after its last record. A batch that ends forgets its own.
+    /// The batch's size before the run, and after its last record. `batch.size` is reset if the batch ends.
     size_before: Size,
     size: Size,
     /// The batch's count of records at which the run is full.
@@ -32,8 +32,8 @@ struct Place {
 }
 
 impl ExclusiveWriter {
-    /// For up to `most` records. `timestamp` is for those that bring none, and must not be the batch's new greatest.
-    /// The partition need not exist.
+    /// For up to `most` records. `timestamp` is for those that bring none. There is no run if it would raise the
+    /// batch's greatest, or if the partition does not exist.
     #[inline(always)]
     pub fn continue_batch(&mut self, partition: u32, timestamp: i64, most: u32) -> Option<ExclusiveRun<'_>> {
         self.run(partition, timestamp, most).filter(|run| timestamp <= run.batch.max_timestamp)
@@ -42,7 +42,7 @@ impl ExclusiveWriter {
     #[inline(always)]
     pub(super) fn run(&mut self, partition: u32, timestamp: i64, most: u32) -> Option<ExclusiveRun<'_>> {
         let Self { queues, handshake, batches } = self;
-        let (batch, gate) = (batches.get_mut(partition as usize)?, handshake.gate(partition)?);
+        let (batch, gate) = (batches.get_mut(partition as usize)?, handshake.gate(partition));
         let (size, fence) = (batch.size, handshake.fence);
         let placements = ShortRun::starting_at(size.records(), timestamp - batch.base_timestamp)?;
         let records_max = placements.end.min(size.records() + most);
@@ -99,7 +99,7 @@ impl ExclusiveRun<'_> {
         let (queues, partition, index) = (self.queues, self.partition, self.size.records());
         let pool = || queues[partition].pool();
         let page = if request.tag.is_empty() { None } else { Some(pool().tag_page(self.batch.head, index)?) };
-        let place = self.enter(request.content_bytes)?;
+        let place = self.enter(record.content_bytes())?;
         self.batch.note_timestamp(request.timestamp, queues, partition);
         // SAFETY: we are in the batch, so the shard leaves its signal alone.
         let signal = is_tracked.then(|| unsafe { pool().track(self.batch.head) });
@@ -129,7 +129,7 @@ impl ExclusiveRun<'_> {
     fn put_and_leave(&mut self, Place { start, placement }: Place, record: impl PutShort) -> Result<(), ClaimError> {
         let size = self.size.plus(Size::new(1, placement.record_bytes));
         self.placements.advance();
-        // SAFETY: the place is within the last extent and not published, and the shard leaves the slabs while we are in.
+        // SAFETY: the place is in the last extent and not published, and the shard leaves the slabs while we are in.
         record.put(placement, unsafe { std::slice::from_raw_parts_mut(start, placement.record_bytes) });
         self.batch.size = size;
         // SAFETY: we are in the batch, and the record is written.

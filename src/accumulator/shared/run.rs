@@ -46,6 +46,7 @@ impl PartitionQueue {
                 first,
                 ClaimedRange { pool: self.pool(), batch, records: 0, bytes: 0, max_timestamp: first_timestamp },
             );
+            // Only sizes matter here, so the run need not advance.
             for (index, (record, timestamp)) in (batch.records..run.end).zip(records.clone()) {
                 let Some(()) = run.set_timestamp_delta(index, timestamp - batch.base_timestamp) else { break };
                 let end = range.bytes + run.place(record.content_bytes()).record_bytes;

@@ -68,7 +68,7 @@ impl PutShort for ShortRecord<'_> {
     #[inline(always)]
     fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
         out[..PLACEMENT_BYTES_MAX].copy_from_slice(&placement.bits.to_le_bytes());
-        // The count of no headers. It goes first, so that nothing has to be kept across the value's copy.
+        // The count of no headers, written early so that no register has to last across the value's copy.
         out[out.len() - 1] = 0;
         let out = put_field(&mut out[placement.bytes..], self.key);
         let mut out = put_field(out, self.value);
@@ -118,7 +118,7 @@ impl ShortRun {
         }
     }
 
-    /// For the next record, whose `index` it needs only if the delta is another. Fails as [`Self::starting_at`] does.
+    /// For the next record, whose `index` must be below `end`. Fails as [`Self::starting_at`] does.
     #[inline(always)]
     pub fn set_timestamp_delta(&mut self, index: u32, timestamp_delta: i64) -> Option<()> {
         if timestamp_delta != self.timestamp_delta {
@@ -151,14 +151,14 @@ fn count_varint(count: usize) -> (u64, usize) {
     if count < 64 { (zigzag, 1) } else { (two_byte_varint(zigzag), 2) }
 }
 
-/// Adding the high bits to themselves moves them up by one, which leaves the bit that says "more" clear.
+/// Adding the high bits to themselves moves them up by one, which makes room for the bit that says "more".
 #[inline(always)]
 fn two_byte_varint(zigzag: u64) -> u64 {
     zigzag + (zigzag & !0x7f) + 0x80
 }
 
-/// Something always follows a field, so a store of two bytes stays within the record. If the length takes only one,
-/// the other is 0.
+/// Something always follows a field, so a store of two bytes stays within the record. After an empty value its
+/// second byte, which is 0, falls on the count of headers.
 #[inline(always)]
 fn put_field<'a>(out: &'a mut [u8], field: Option<&[u8]>) -> &'a mut [u8] {
     let Some(field) = field else {

@@ -16,7 +16,7 @@ struct Call<'c, A> {
     accepted: usize,
     /// The group's reading of the clock.
     now: i64,
-    /// Of the last record that was sent singly and could have begun a run.
+    /// These two are of the last record that was sent singly and could have begun a run.
     last_criteria: Option<RunCriteria>,
     last_timestamp: i64,
 }
@@ -45,7 +45,7 @@ pub(crate) fn append_all_exclusive<'a, K: Serializer, V: Serializer, I: Iterator
 }
 
 impl<A: Fn() -> Result<(), Refused>> Call<'_, A> {
-    /// Takes any record, and says whether to look for more like it. That does not pay while neighbours differ.
+    /// Takes any record, and gives the criteria of a run to look for, unless they have just changed.
     #[inline(always)]
     fn append<'a, K: Serializer, V: Serializer>(
         &mut self,

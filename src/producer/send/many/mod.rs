@@ -36,8 +36,8 @@ impl RunCriteria {
         let Record { partition, timestamp, .. } = *record;
         let has_tag = record.token.is_some() || record.deadline_nanos.is_some();
         let needs_hash = partition.is_none() && record.key.as_ready(None) != Some(None);
-        let is_valid = timestamp.is_none_or(|it| it >= 0);
-        (is_valid && !has_tag && !needs_hash).then_some(Self { partition, has_timestamp: timestamp.is_some() })
+        let is_before_1970 = timestamp.is_some_and(|it| it < 0);
+        (!has_tag && !needs_hash && !is_before_1970).then_some(Self { partition, has_timestamp: timestamp.is_some() })
     }
 
     /// As [`Router::known_partition`].
