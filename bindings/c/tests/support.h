@@ -1,10 +1,13 @@
 // What the tests share: checks, a producer for the embedded broker, and kcat's view of the log.
 #pragma once
 
+#include <glob.h>
 #include <kafring.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define PATIENCE_MS 30000
 
@@ -24,7 +27,32 @@
     CHECK((call) == KAFRING_ERR_##expected && kafring_last_error()->status == KAFRING_ERR_##expected &&                \
           strstr(kafring_last_error()->message, words))
 
-#define RUN(test) (test(), puts("ok " #test))
+#define RUN(test) (test(), await_library_threads(), puts("ok " #test))
+
+static inline bool has_library_threads(void) {
+    glob_t threads;
+    CHECK(glob("/proc/self/task/*/comm", 0, NULL, &threads) == 0);
+    bool is_found = false;
+    for (size_t nth = 0; nth < threads.gl_pathc; nth++) {
+        char name[20];
+        FILE *file = fopen(threads.gl_pathv[nth], "r");
+        if (file) {
+            is_found |= fgets(name, sizeof name, file) && strstr(name, "kafring-") == name;
+            fclose(file);
+        }
+    }
+    globfree(&threads);
+    return is_found;
+}
+
+// A shard frees its pool after the close has returned. The leak check at exit does not look into the pool's tables, and
+// would take what they still hold for leaks.
+static inline void await_library_threads(void) {
+    for (int millis = 0; has_library_threads(); millis++) {
+        CHECK(millis < PATIENCE_MS);
+        usleep(1000);
+    }
+}
 
 // The embedded broker that the suite has started, whose topics have two partitions.
 static inline const char *servers(void) {
