@@ -41,14 +41,6 @@ pub(crate) struct Appended {
     pub signal: Option<Arc<OutcomeSignal>>,
 }
 
-impl Appended {
-    /// For a record that has no signal to drop, which the compiler would see too late.
-    #[inline(always)]
-    pub fn untracked_bytes(self) -> usize {
-        std::mem::ManuallyDrop::new(self).bytes
-    }
-}
-
 /// A way into one topic's batches. Each method takes more cases than the one before, and costs more.
 pub(crate) trait Appender {
     type Claim<'a>: Claim

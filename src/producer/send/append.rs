@@ -63,7 +63,8 @@ impl Acceptance for () {
 
     #[inline(always)]
     fn of(appended: Appended, _: u32, _: i64) {
-        appended.untracked_bytes();
+        // It has no signal to drop, which the compiler would see too late.
+        std::mem::forget(appended);
     }
 }
 

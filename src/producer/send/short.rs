@@ -5,7 +5,7 @@ use super::route::Choice;
 use super::{Acceptance, Record, Refused, Router, SendError, Serializer, Settled, append};
 use crate::accumulator::{Appender, ClaimRequest, Tag};
 use crate::producer::error::Error;
-use crate::protocol::batch::ShortRecord;
+use crate::protocol::batch::{PutShort, ShortRecord};
 use crate::runtime::clock;
 
 /// A short record that may be sent, with all that has to be found out only once.
@@ -49,7 +49,7 @@ impl<'a> Prepared<'a> {
     #[inline(always)]
     pub fn request(&self) -> ClaimRequest {
         ClaimRequest {
-            content_bytes: self.record.content_bytes,
+            content_bytes: self.record.content_bytes(),
             timestamp: self.timestamp,
             may_open: false,
             tag: self.tag,

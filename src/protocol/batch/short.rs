@@ -15,7 +15,7 @@ pub(crate) struct ShortRecord<'a> {
     key: Option<&'a [u8]>,
     value: Option<&'a [u8]>,
     headers: &'a [Header<'a>],
-    pub content_bytes: usize,
+    content_bytes: usize,
 }
 
 #[derive(Clone, Copy)]
