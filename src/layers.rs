@@ -12,7 +12,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("accumulator", &["runtime", "crc", "prefetch", "protocol"]),
     ("client", &["runtime", "protocol"]),
     ("spool", &["runtime", "crc", "protocol"]),
-    ("producer", &["runtime", "crc", "protocol", "accumulator", "client", "spool"]),
+    ("producer", &["runtime", "crc", "prefetch", "protocol", "accumulator", "client", "spool"]),
     ("consumer", &["runtime", "crc", "protocol", "client"]),
     ("config", &["runtime", "protocol", "client", "producer", "consumer"]),
     ("pipeline", &["producer", "consumer"]),

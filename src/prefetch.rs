@@ -23,6 +23,18 @@ pub(crate) fn after_record(end: *const u8, length: usize, room: usize) {
     }
 }
 
+/// Asks for the lines of a small record at `start`, and of the one after it.
+///
+/// A partition among thousands gets a record every few milliseconds. Its next one will then find these lines in the last
+/// level of the cache, which those that were asked for when its batch opened have left.
+#[inline(always)]
+pub(crate) fn two_records(start: *const u8) {
+    line_at::<{ LINE_BYTES / 2 }>(start);
+    line_at::<{ 3 * LINE_BYTES / 2 }>(start);
+    line_at::<{ 5 * LINE_BYTES / 2 }>(start);
+    line_at::<{ 7 * LINE_BYTES / 2 }>(start);
+}
+
 /// Asks for the line `OFFSET` bytes beyond an address, in order to write to it.
 #[inline(always)]
 fn line_at<const OFFSET: usize>(_address: *const u8) {
@@ -49,10 +61,13 @@ pub(crate) fn line_to_read(_address: *const u8) {
     }
 }
 
-/// Asks for the lines of a value that starts at one.
+/// Asks for all the lines of a value, which need not exist yet.
 #[inline(always)]
-pub(crate) fn value<T>(value: &T) {
-    start_of(std::ptr::from_ref(value).cast(), size_of::<T>());
+pub(crate) fn value<T>(value: *const T) {
+    start_of(value.cast(), size_of::<T>());
+    if align_of::<T>() < size_of::<T>().min(LINE_BYTES) {
+        line_at::<0>(value.wrapping_add(1).cast::<u8>().wrapping_sub(1));
+    }
 }
 
 /// Asks for the first lines of a range. Later hints, or the processor's own prefetcher, take over from there.

@@ -160,6 +160,11 @@ impl Payload {
         }
     }
 
+    /// For a payload that is about to be dropped.
+    pub fn prefetch_head(&self) {
+        self.pool.prefetch_head(self.head);
+    }
+
     /// Continues a CRC-32C over the bytes. Those that a sender or an earlier call has checksummed are not read again.
     pub fn continue_crc(&mut self, before: u32) -> u32 {
         let Checksum { mut crc, bytes } = self.checksum;

@@ -42,8 +42,10 @@ impl WallClock {
     }
 
     pub fn unix_millis_at(self, instant: Instant) -> i64 {
-        let (after, before) = (instant - self.instant, self.instant - instant);
-        self.unix_millis + after.as_millis() as i64 - before.as_millis() as i64
+        match instant.checked_duration_since(self.instant) {
+            Some(after) => self.unix_millis + after.as_millis() as i64,
+            None => self.unix_millis - (self.instant - instant).as_millis() as i64,
+        }
     }
 
     /// A time that is more than a century off counts as one that is a century off.

@@ -93,7 +93,8 @@ impl Claim for ExclusiveClaim<'_> {
         let (partition, bytes, timestamp) = (claim.partition, claim.placement.record_bytes(), claim.timestamp);
         let (growth, writer) = (claim.growth.take(), &mut *claim.writer);
         let batch = &mut writer.batches[partition as usize];
-        batch.note_timestamp(timestamp, &writer.queues, partition);
+        // SAFETY: we are in the batch.
+        unsafe { batch.note_timestamp(timestamp) };
         match growth {
             None => batch.advance(bytes),
             Some(_) => batch.size = batch.size.plus(Size::new(1, bytes)),

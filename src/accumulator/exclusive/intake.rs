@@ -10,6 +10,7 @@ use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Size, flag};
 use crate::accumulator::payload::{LocalPool, Payload};
 use crate::accumulator::{OutcomeSignal, SealedBatch, Tracking};
+use crate::prefetch;
 use crate::protocol::batch::Timestamps;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
 use crate::runtime::sync::{AsymmetricFence, Signal};
@@ -76,6 +77,26 @@ impl ExclusiveIntake {
         self.taken + self.ready.len() as u64
     }
 
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// Asks for what it has of its first writer.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch::value(self.batches.as_ptr());
+        prefetch::value(self.ready.as_slices().0.as_ptr());
+    }
+
+    /// For batches that are about to be cut.
+    pub fn prefetch_batches(&self, pool: &LocalPool) {
+        for batch in self.batches.iter().filter(|batch| matches!(batch.phase, Phase::Open { .. })) {
+            pool.prefetch_head(batch.head);
+            prefetch::value(batch.handshake.gate(batch.partition));
+        }
+    }
+
+    #[inline]
     pub fn take(&mut self) -> Option<SealedBatch> {
         self.ready.pop_front().inspect(|_| self.taken += 1)
     }
@@ -190,12 +211,11 @@ impl WritersBatch {
         if end == self.taken || self.phase == Phase::Drained {
             return None;
         }
-        let (start, slab, side_data) =
-            (std::mem::replace(&mut self.taken, end), pool.slab(self.head), pool.side_data(self.head));
+        let (start, slab) = (std::mem::replace(&mut self.taken, end), pool.slab(self.head));
         let (flags, max) = (slab.head.commits.load(Acquire), slab.head.max_timestamp.load(Acquire) as i64);
         let tracking = (flags & flag::TRACKED != 0).then(|| {
             // SAFETY: only `finish` renews the signal, on this thread.
-            let signal = self.signal.take().unwrap_or_else(|| unsafe { side_data.signal() });
+            let signal = self.signal.take().unwrap_or_else(|| unsafe { pool.side_data(self.head).signal() });
             self.signal = (!is_finished).then(Signal::new);
             Tracking { signal, rest: self.signal.clone().map(|next| (end.records(), next)) }
         });
@@ -205,7 +225,7 @@ impl WritersBatch {
             payload: unsafe { Payload::new(pool.clone(), self.head, start.bytes()..end.bytes(), flags, is_being_read) },
             opened_at: if let Phase::Open { since } = self.phase { since } else { now },
             records: end.records() - start.records(),
-            needs_rewrite: start.records() > 0 || side_data.latest_record.load(Relaxed) >= end.records(),
+            needs_rewrite: start.records() > 0 || slab.latest_record().load(Relaxed) >= end.records(),
             timestamps: Timestamps { base: slab.base_timestamp.load(Relaxed) as i64, max },
             tracking,
         })

@@ -103,6 +103,9 @@ impl OwnBatch {
         if self.description.is_null() {
             return Ok(());
         }
+        // The swap holds back all that follows it, so these lines would come one after the other.
+        prefetch::value(self.description);
+        prefetch::line_to_read(ptr::from_ref(&queues[partition]).cast());
         let Self { head, size, .. } = std::mem::replace(self, Self::none(self.size.bytes() as u32));
         let state = handshake.give_up(partition);
         if state != State::Revoked {
@@ -116,21 +119,20 @@ impl OwnBatch {
         }
     }
 
-    /// Of the next record. The writer must be in the batch.
+    /// Of the next record. The shard may read it and yet take the batch without that record; the index lets it tell.
+    ///
+    /// # Safety
+    ///
+    /// The writer must be in the batch.
     #[inline(always)]
-    pub fn note_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
+    pub unsafe fn note_timestamp(&mut self, timestamp: i64) {
         if timestamp > self.max_timestamp {
-            self.raise_max_timestamp(timestamp, queues, partition);
+            // SAFETY: as in `publish`.
+            let description = unsafe { &*self.description };
+            self.max_timestamp = timestamp;
+            description.latest_record().store(self.size.records(), Relaxed);
+            description.head.max_timestamp.store(timestamp as u64, Release);
         }
-    }
-
-    /// The shard may read the next record's timestamp and yet take the batch without it; the index lets it tell.
-    #[cold]
-    fn raise_max_timestamp(&mut self, timestamp: i64, queues: &Queues, partition: u32) {
-        let pool = queues[partition].pool();
-        self.max_timestamp = timestamp;
-        pool.side_data(self.head).latest_record.store(self.size.records(), Relaxed);
-        pool.slab(self.head).head.max_timestamp.store(timestamp as u64, Release);
     }
 
     /// Moves on to `tail`, whose `start` counts from that of the batch. The size must reach into it, or be 0.

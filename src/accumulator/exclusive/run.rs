@@ -83,7 +83,8 @@ impl ExclusiveRun<'_> {
         }
         let place = self.enter(record.content_bytes())?;
         if let Some(timestamp) = timestamp {
-            self.batch.note_timestamp(timestamp, self.queues, self.partition);
+            // SAFETY: we are in the batch.
+            unsafe { self.batch.note_timestamp(timestamp) };
         }
         Some(self.put_and_leave(place, record))
     }
@@ -99,8 +100,10 @@ impl ExclusiveRun<'_> {
         let (queues, partition, index) = (self.queues, self.partition, self.size.records());
         let pool = || queues[partition].pool();
         let page = if request.tag.is_empty() { None } else { Some(pool().tag_page(self.batch.head, index)?) };
+        prefetch::two_records(self.batch.next());
         let place = self.enter(record.content_bytes())?;
-        self.batch.note_timestamp(request.timestamp, queues, partition);
+        // SAFETY: we are in the batch.
+        unsafe { self.batch.note_timestamp(request.timestamp) };
         // SAFETY: we are in the batch, so the shard leaves its signal alone.
         let signal = is_tracked.then(|| unsafe { pool().track(self.batch.head) });
         if let Some(page) = page {

@@ -9,6 +9,7 @@ use super::own_batch::OwnBatch;
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, flag};
 use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs};
+use crate::prefetch;
 use crate::protocol::batch::{Placement, PutShort};
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 use crate::runtime::table::Table;
@@ -57,10 +58,11 @@ impl ExclusiveWriter {
         let bytes = Placement::new(request.content_bytes, 0, 0).record_bytes();
         let (pool, head) = (queue.pool(), queue.reserve(reserved, bytes, 0, batch.last_bytes)?);
         let (extent, slab, timestamp) = (pool.extent(head, 0), pool.slab(head), request.timestamp);
+        prefetch::value(pool.side_data(head));
         reserved.hand_over(extent);
         slab.start_batch(queue.slot() as u32, timestamp, flag::EXCLUSIVE);
         slab.serial.store(partition, Relaxed);
-        pool.side_data(head).latest_record.store(0, Relaxed);
+        slab.latest_record().store(0, Relaxed);
         pool.side_data(head).handshake.replace(Some(self.handshake.clone()));
         *batch = OwnBatch::open(extent, timestamp, batch.last_bytes, queue);
 

@@ -1,11 +1,14 @@
 //! The shard's side of the accumulator: learning of batches of both kinds, ending them, and taking them in order.
 
 mod cuts;
+mod prefetching;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
+
+use cuts::Cuts;
 
 use super::announcements::{self, Announcement};
 use super::exclusive::ExclusiveIntake;
@@ -13,7 +16,6 @@ use super::memory::flag;
 use super::payload::LocalPool;
 use super::shared::{KnownBatch, SharedIntake};
 use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, Queues, SealedBatch, Serial, Watermark};
-use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 struct PartitionIntake {
@@ -21,7 +23,7 @@ struct PartitionIntake {
     shared: SharedIntake,
     /// Made when a writer first comes.
     exclusive: Option<Box<ExclusiveIntake>>,
-    /// Whether the slot is in [`Intake::cut`].
+    /// Whether the slot is in [`Intake::cuts`].
     is_cut: bool,
     /// Its topic is closed, and `queue` only stands in.
     is_vacant: bool,
@@ -38,29 +40,17 @@ pub(crate) struct Intake {
     abandoned: Vec<(usize, KnownBatch)>,
     /// Each with its slot.
     late_tokens: Vec<(usize, Vec<u64>)>,
-    /// The slots that may have a cut batch whose writer has not answered.
-    cut: Vec<usize>,
-    /// When those were last looked at, or the first was cut; and when to look again, if memory is plentiful.
-    cuts_seen_at: Option<Instant>,
-    cuts_due_at: Option<Instant>,
+    cuts: Cuts,
+    /// Whether one has ever come.
+    has_writers: bool,
 }
 
 impl Intake {
     /// A pool must have only one intake.
     pub fn new(pool: Arc<Pool>) -> Self {
-        let (partitions, collected, changed, abandoned, late_tokens, cut) = Default::default();
+        let (partitions, collected, changed, abandoned, late_tokens, cuts) = Default::default();
         let pool = Rc::new(LocalPool(pool));
-        Self {
-            pool,
-            partitions,
-            collected,
-            changed,
-            abandoned,
-            late_tokens,
-            cut,
-            cuts_seen_at: None,
-            cuts_due_at: None,
-        }
+        Self { pool, partitions, collected, changed, abandoned, late_tokens, cuts, has_writers: false }
     }
 
     pub fn add(&mut self, queue: QueueRef) {
@@ -95,13 +85,6 @@ impl Intake {
 
     pub fn queue(&self, slot: usize) -> &PartitionQueue {
         &self.partitions[slot].queue
-    }
-
-    /// For a partition whose open batch is about to be sealed.
-    pub fn prefetch(&self, slot: usize) {
-        let PartitionIntake { queue, shared, .. } = &self.partitions[slot];
-        queue.queues.prefetch(queue.partition);
-        prefetch::value(self.pool.slab(shared.front_head()));
     }
 
     /// Takes the announcements so far. Their queues were posted to the shard before, so drain its mailbox between
@@ -144,6 +127,8 @@ impl Intake {
             partition.shared.note(announcement, &self.pool, opened_at);
         } else {
             partition.exclusive.get_or_insert_default().note(announcement, &self.pool, opened_at);
+            self.has_writers = true;
+            self.collected.get(1).inspect(|later| self.pool.prefetch_writers_head(later.head));
         }
         Some(slot)
     }
@@ -159,14 +144,16 @@ impl Intake {
     }
 
     /// When the partition's oldest open batch opened.
+    #[inline]
     pub fn open_since(&self, slot: usize) -> Option<Instant> {
         let PartitionIntake { shared, exclusive, .. } = &self.partitions[slot];
-        shared.open_since().into_iter().chain(exclusive.as_ref().and_then(|it| it.open_since())).min()
+        earlier(shared.open_since(), exclusive.as_ref().and_then(|it| it.open_since()))
     }
 
     /// As [`Self::open_since`], counting a batch behind a stalled one too.
+    #[inline]
     pub fn growing_since(&self, slot: usize) -> Option<Instant> {
-        self.open_since(slot).into_iter().chain(self.partitions[slot].shared.open_behind_since()).min()
+        earlier(self.open_since(slot), self.partitions[slot].shared.open_behind_since())
     }
 
     /// When the batch opened that is next to be taken, if it is sealed but a sender may still be at work in it.
@@ -175,8 +162,9 @@ impl Intake {
     }
 
     /// When the partition's oldest batch opened that is open or stalled.
+    #[inline]
     pub fn oldest(&self, slot: usize) -> Option<Instant> {
-        self.open_since(slot).into_iter().chain(self.stalled_since(slot)).min()
+        earlier(self.open_since(slot), self.stalled_since(slot))
     }
 
     /// The batches that have been taken.
@@ -186,6 +174,7 @@ impl Intake {
     }
 
     /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell.
+    #[inline(always)]
     pub fn take(&mut self, slot: usize) -> Option<(Serial, SealedBatch)> {
         let (taken, partition) = (self.taken(slot), &mut self.partitions[slot]);
         if partition.is_vacant {
@@ -277,4 +266,9 @@ impl Intake {
         let (outcome, tokens) = unsafe { (self.pool.track(batch.head()), self.pool.take_tokens(batch.head())) };
         Some(AbandonedBatch { serial, records: batch.records(&self.pool), outcome, tokens })
     }
+}
+
+#[inline(always)]
+fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
+    one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
 }

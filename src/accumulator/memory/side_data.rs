@@ -27,8 +27,6 @@ pub(crate) struct SideData {
     pub handshake: ArcSlot<Handshake>,
     /// See `checksum.rs`.
     pub checksum: AtomicU64,
-    /// In an exclusive batch, the index of the last record that raised the greatest timestamp.
-    pub latest_record: AtomicU32,
     /// The batch's highest page of tags; or, if the slab is such a page, the next. Otherwise 0.
     pub tag_page: AtomicU64,
 }

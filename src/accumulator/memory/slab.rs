@@ -71,6 +71,13 @@ impl Slab {
         self.head.size.store(0, Relaxed);
         self.base_timestamp.store(timestamp as u64, Relaxed);
     }
+
+    /// In the head of an exclusive batch, which describes no tail: the index of the last record that raised the greatest
+    /// timestamp.
+    #[inline]
+    pub fn latest_record(&self) -> &AtomicU32 {
+        &self.tail.records_before
+    }
 }
 
 /// A batch's records and bytes in one word, so that one store publishes both.

@@ -56,6 +56,7 @@ impl KnownBatch {
     /// # Safety
     ///
     /// The batch must not have been taken before.
+    #[inline(always)]
     pub unsafe fn take_if_committed(&self, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
         let (head, opened_at) = (self.head, self.opened_at.filter(|_| self.has_opening && self.has_size)?);
         let slab = pool.slab(head);
@@ -163,6 +164,7 @@ impl SharedIntake {
     }
 
     /// Takes the front batch if it is sealed and committed.
+    #[inline(always)]
     pub fn take(&mut self, queue: &PartitionQueue, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
         // SAFETY: the front batch leaves our list if it is taken.
         let sealed = unsafe { self.front.take_if_committed(pool) };

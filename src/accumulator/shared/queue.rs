@@ -13,6 +13,8 @@ use crate::runtime::sync::primitives::{AtomicBool, AtomicU16, AtomicU32, AtomicU
 
 /// No more records fit this than a batch can count.
 const BATCH_BYTES_MAX: usize = 256 << 20;
+/// A batch that is no larger fills so slowly that the lines of its later records would leave the cache unused.
+const QUIET_BYTES_MAX: usize = 4096;
 
 #[repr(align(64))]
 pub(crate) struct PartitionQueue {
@@ -150,7 +152,7 @@ impl PartitionQueue {
             .max(held / 2)
             .min(self.batch_bytes_max().saturating_sub(held));
         let first = reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)?;
-        prefetch::start_of(self.pool.bytes(first), wanted.max(needed));
+        prefetch::start_of(self.pool.bytes(first), if wanted > QUIET_BYTES_MAX { wanted.max(needed) } else { needed });
         Ok(first)
     }
 
@@ -162,7 +164,7 @@ impl PartitionQueue {
         let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
         let tail = self.pool.index_of(slab_id);
         // Among many partitions, the description and the bytes are both out of the cache. So they come together.
-        prefetch::start_of(self.pool.bytes(tail).wrapping_add(used + 32), 128);
+        prefetch::two_records(self.pool.bytes(tail).wrapping_add(used));
         Some((bits, self.read(tail, used, records)))
     }
 

@@ -1,5 +1,7 @@
 //! When a writer's records are taken, and when it loses its slabs.
 
+use std::time::Duration;
+
 use super::small_rig::*;
 use crate::accumulator::*;
 
@@ -45,6 +47,27 @@ fn only_a_batch_that_is_due_is_cut_and_its_straggler_counts_alone() {
     assert_eq!(rig.seal_and_take(), [3]);
     straggler.commit().unwrap();
     assert_eq!((rig.turn(0), pool.used_bytes()), (vec![1], 0));
+}
+
+#[test]
+fn each_cut_gets_a_second_look_that_finds_a_straggler_without_its_announcement() {
+    let (mut rig, pool, mut writer) = rig_and_writer(POOL_BYTES);
+    for _ in 0..2 {
+        send(&mut writer, &pool, 10).unwrap();
+        let straggler = claim(&mut writer, &pool, 10).unwrap();
+        assert_eq!(rig.seal_and_take(), [1]);
+        straggler.commit().unwrap();
+
+        // Nothing is collected, as if the writer had left without seeing the cut.
+        let due = rig.intake.cuts_due(false).unwrap();
+        assert_eq!(due - rig.now, Duration::from_millis(10));
+        rig.intake.watch_cuts(false, due - Duration::from_millis(1));
+        assert_eq!(rig.intake.next_changed(due), None);
+        rig.intake.watch_cuts(false, due);
+        assert_eq!(rig.intake.next_changed(due), Some(0));
+        assert_eq!(rig.intake.take(0).map(|(_, sealed)| sealed.records), Some(1));
+        assert_eq!((rig.turn(10), pool.used_bytes()), (vec![], 0));
+    }
 }
 
 #[test]

@@ -6,6 +6,9 @@ use std::time::Instant;
 
 use super::Counter;
 use super::group::group;
+use crate::prefetch;
+
+const CHUNK_SLOTS: usize = 32;
 
 group! {
     struct LiveMetrics {}
@@ -86,30 +89,47 @@ impl ShardMetrics {
 /// Since when each of a shard's partitions has had records without an outcome, and for which broker. By slot.
 pub(crate) struct Backlogs {
     epoch: Instant,
-    by_slot: boxcar::Vec<(Counter, AtomicI32)>,
+    /// In chunks, so that a slot's address is known without waiting for its cache line.
+    chunks: boxcar::Vec<Box<[Backlog; CHUNK_SLOTS]>>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    oldest: Counter,
+    leader: AtomicI32,
 }
 
 impl Backlogs {
     pub fn new(epoch: Instant) -> Self {
-        Self { epoch, by_slot: boxcar::Vec::new() }
+        Self { epoch, chunks: boxcar::Vec::new() }
     }
 
     pub fn set_leader(&self, slot: usize, node: Option<i32>) {
-        while self.by_slot.count() <= slot {
-            self.by_slot.push(Default::default());
+        while self.get(slot).is_none() {
+            self.chunks.push(Default::default());
         }
-        self.by_slot[slot].1.store(node.unwrap_or(-1), Relaxed);
+        self.get(slot).inspect(|backlog| backlog.leader.store(node.unwrap_or(-1), Relaxed));
     }
 
     /// The slot must have been given its leader, or none.
     pub fn set_oldest(&self, slot: usize, opened_at: Option<Instant>) {
-        self.by_slot[slot].0.set(opened_at.map_or(0, |at| self.micros_at(at)));
+        self.get(slot).inspect(|backlog| backlog.oldest.set(opened_at.map_or(0, |at| self.micros_at(at))));
+    }
+
+    #[inline]
+    pub fn prefetch(&self, slot: usize) {
+        self.get(slot).inspect(|&backlog| prefetch::value(backlog));
     }
 
     /// The leader, and the age in microseconds, if any record waits.
     pub fn read(&self, slot: usize, now: Instant) -> Option<(i32, u64)> {
-        let (oldest, node) = self.by_slot.get(slot).map(|(oldest, node)| (oldest.get(), node.load(Relaxed)))?;
+        let (oldest, node) = self.get(slot).map(|backlog| (backlog.oldest.get(), backlog.leader.load(Relaxed)))?;
         (oldest != 0).then(|| (node, self.micros_at(now).saturating_sub(oldest)))
+    }
+
+    #[inline]
+    fn get(&self, slot: usize) -> Option<&Backlog> {
+        self.chunks.get(slot / CHUNK_SLOTS).map(|chunk| &chunk[slot % CHUNK_SLOTS])
     }
 
     fn micros_at(&self, at: Instant) -> u64 {

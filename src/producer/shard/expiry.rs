@@ -17,7 +17,12 @@ impl Shard {
         }
         self.timers.end_lingers(self.short_accounts(), &mut self.partitions, now);
         while let Some(slot) = self.timers.pop_ended() {
-            self.schedule(slot, now);
+            self.partitions.prefetch_ahead(|turns| self.timers.upcoming_ended(turns));
+            if self.partitions[slot].has_lingered {
+                self.list_if_sendable(slot, true, now)
+            } else {
+                self.schedule(slot, now)
+            }
         }
         if let Some(deadline) = urgent
             && self.visit_open_batches(now, |shard, slot| shard.partitions[slot].has_lingered = true)

@@ -133,6 +133,7 @@ impl Machine for Shard {
         }
         self.partitions.intake.watch_cuts(self.is_short_of_memory(), now);
         while let Some(slot) = self.partitions.intake.next_changed(self.timers.unnoticed_since(now)) {
+            self.partitions.prefetch_ahead(|turns| self.partitions.intake.upcoming_change(turns));
             self.schedule(slot, now);
         }
         self.handle_time(urgent, now);
@@ -245,11 +246,17 @@ impl Shard {
             self.partitions.discard_unsent(slot, cause, now);
         }
         self.report();
-        self.partitions.publish_backlog(slot);
-        self.spool.note_change(slot, &mut self.partitions[slot]);
         let oldest = self.timers.track(slot, &mut self.partitions, now);
         self.handle.backlogs.set_oldest(slot, oldest);
-        if oldest.is_none() {
+        self.list_if_sendable(slot, oldest.is_some(), now);
+    }
+
+    /// The last part of [`Self::schedule`]. It is enough when a linger has ended or a batch has been sent, since neither
+    /// gives the partition a batch that its timers do not cover.
+    fn list_if_sendable(&mut self, slot: usize, has_batches: bool, now: Instant) {
+        self.partitions.publish_backlog(slot);
+        self.spool.note_change(slot, &mut self.partitions[slot]);
+        if !has_batches {
             return;
         } else if self.partitions.topic_of(slot).has_deadlines.load(Ordering::Relaxed) {
             self.deadlines.track(slot, &self.partitions[slot]);
@@ -287,8 +294,15 @@ impl Shard {
     }
 
     /// Reports the batches that have just got their outcomes.
-    #[inline]
+    #[inline(always)]
     fn report(&mut self) {
+        if self.partitions.has_completed() {
+            self.report_completed();
+        }
+    }
+
+    #[inline(never)]
+    fn report_completed(&mut self) {
         self.partitions.drain_completed(|completed, partition, topic| {
             let (budget, is_expected) = (self.timers.budget_of(topic), self.transaction.failure().is_some());
             // Before the user hears of the failure, so that their next send is refused.

@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::request::RequestBuilder;
 use super::{Shard, routing};
 use crate::client::ConnectionError;
+use crate::prefetch;
 use crate::producer::error::Error;
 use crate::producer::message::ToControl;
 use crate::producer::settings::Priority;
@@ -71,8 +72,9 @@ impl Shard {
             self.settings.request_bytes_max().min(if must_yield { YIELDING_REQUEST_BYTES_MAX } else { usize::MAX });
         let mut builder = RequestBuilder::new(request, &self.connections[index].limit, bytes_max);
         while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
-            // Among thousands of partitions, each is out of the cache by its turn.
-            self.connections[index].ready.get(2).inspect(|&&later| self.partitions.intake.prefetch(later));
+            let upcoming = |turns| self.connections[index].ready.get(turns).copied();
+            self.partitions.prefetch_ahead(upcoming);
+            upcoming(1).inspect(|&later| self.partitions.intake.prefetch_open_batches(later));
             let Some(position) = self.next_batch(slot, now, io) else { continue };
             if !builder.add(slot, position, &mut self.partitions, &mut self.compressions, now) {
                 self.partitions[slot].is_listed = true;
@@ -94,7 +96,10 @@ impl Shard {
                 broker.ready.is_empty() && self.compressions.is_empty() && request.slots().all(is_all_sent)
             });
             self.transaction.note_request();
-            request.slots().for_each(|slot| self.schedule(slot, now));
+            for (nth, slot) in request.slots().enumerate() {
+                request.slot_at(nth + 4).inspect(|&later| prefetch::value(&self.partitions[later]));
+                self.list_if_sendable(slot, true, now);
+            }
         }
         self.connections[index].await_reply(request);
         Ok(())
@@ -153,7 +158,12 @@ impl Shard {
             broker.metrics.round_trip_us.record_micros(round_trip, 1);
             // A refusal is quicker than a write, and would make any broker look near.
             let mut was_written = self.settings.acks != Acks::None;
-            for slot in request.slots() {
+            for (nth, slot) in request.slots().enumerate() {
+                self.partitions.prefetch_ahead(|turns| request.slot_at(nth + turns));
+                request
+                    .slot_at(nth + 1)
+                    .and_then(|it| self.partitions[it].batches.front())
+                    .inspect(|it| it.prefetch_head());
                 let answer = self.replies.take(slot);
                 if let Some((code, detail)) = self.partitions.apply_reply(slot, index, request.number, answer, now) {
                     self.note_refusal(slot, index, code, &detail, now);

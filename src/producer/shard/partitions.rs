@@ -10,6 +10,7 @@ use super::batch::{Batch, Scratch};
 use super::partition::{Completed, Contents, Context, Partition};
 use super::topics::{ShardTopic, ShardTopics};
 use crate::accumulator::{Intake, QueueRef, Watermark};
+use crate::prefetch;
 use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::{Goal, ShardHandle};
 use crate::producer::settings::ProducerSettings;
@@ -120,6 +121,18 @@ impl Partitions {
 
     pub fn with_context(&mut self, slot: usize) -> (&mut Partition, &mut Context) {
         (&mut self.by_slot[slot], &mut self.context)
+    }
+
+    /// As [`Intake::prefetch_ahead`], with the shard's own parts.
+    #[inline(always)]
+    pub fn prefetch_ahead(&self, upcoming: impl Fn(usize) -> Option<usize>) {
+        let Some(near) = upcoming(2) else { return };
+        self.by_slot.get(near).inspect(|partition| prefetch::value(partition.batches.as_slices().0.as_ptr()));
+        if let Some(far) = upcoming(6) {
+            prefetch::value(self.by_slot.as_ptr().wrapping_add(far));
+            self.handle.backlogs.prefetch(far);
+        }
+        self.intake.prefetch_ahead(upcoming);
     }
 
     /// Whether every batch that the watermark covers has its outcome.
@@ -292,12 +305,14 @@ impl Partitions {
         self.by_slot[slot].fail_where(|batch| batch.request.is_none(), || cause.clone(), &mut self.context);
     }
 
+    #[inline]
+    pub fn has_completed(&self) -> bool {
+        !self.context.completed.is_empty()
+    }
+
     /// Hands each batch that has got its outcome to `report`, with its partition and topic, and then frees it.
     #[inline]
     pub fn drain_completed(&mut self, mut report: impl FnMut(Completed, &Partition, &ShardTopic)) {
-        if self.context.completed.is_empty() {
-            return;
-        }
         for completed in self.context.completed.drain(..) {
             let partition = &mut self.by_slot[completed.slot];
             if let (Some(spooled), Contents::Batch(batch)) = (&mut partition.spooled, &completed.contents) {

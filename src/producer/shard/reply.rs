@@ -3,6 +3,7 @@
 use super::partitions::Partitions;
 use super::request::Request;
 use crate::client::settings::ClientSettings;
+use crate::prefetch;
 use crate::protocol::produce::{PartitionReply, ProduceReply, TopicKey};
 use crate::protocol::{ErrorCode, Malformed, Reply};
 
@@ -26,6 +27,10 @@ impl ReplyMatcher {
         partitions: &Partitions,
     ) -> Result<ProduceReply, Malformed> {
         self.parts.resize_with(partitions.len(), || None);
+        for slot in request.slots() {
+            prefetch::value(&self.parts[slot]);
+            prefetch::value(&partitions[slot].index);
+        }
         let key = |&(number, id): &(usize, _)| TopicKey::new(reply.version, &partitions.topics[number].shared.name, id);
         request.topics.sort_unstable_by_key(key);
         let mut count = 0;

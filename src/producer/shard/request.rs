@@ -10,6 +10,7 @@ use super::compression::CompressionQueue;
 use super::partitions::Partitions;
 use super::request_limit::RequestLimit;
 use crate::client::{Connection, Expected};
+use crate::prefetch;
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::produce::{Acks, ProduceEncoder, TopicKey};
 use crate::runtime::Io;
@@ -33,6 +34,10 @@ pub(super) struct Request {
 impl Request {
     pub fn slots(&self) -> impl Iterator<Item = usize> {
         self.batches.iter().map(|&(slot, _)| slot)
+    }
+
+    pub fn slot_at(&self, nth: usize) -> Option<usize> {
+        self.batches.get(nth).map(|&(slot, _)| slot)
     }
 }
 
@@ -122,6 +127,8 @@ impl RequestBuilder {
             let (compression, transactional) = (topic.policy.compression, transactional_id.is_some());
             let batches = rest.split_off(..of_topic).unwrap_or_default();
             for (nth, &(slot, position)) in batches.iter().enumerate() {
+                batches.get(nth + 5).inspect(|&&(slot, _)| prefetch::value(&partitions[slot].batches));
+                batches.get(nth + 3).inspect(|&&(slot, position)| prefetch::value(&partitions[slot].batches[position]));
                 batches.get(nth + 1).inspect(|&&(slot, position)| partitions[slot].batches[position].prefetch());
                 let (partition, context) = partitions.with_context(slot);
                 let target = Target { partition: partition.index, compression, transactional };

@@ -2,6 +2,7 @@
 
 use super::{Account, Chain, Pool};
 use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
+use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
 
 /// While brokers share the pool, each may hold this many times what is left free. One that is dead ends up with
@@ -40,6 +41,9 @@ impl Pool {
         let (mut first, mut last, mut taken) = (0, None, 0);
         while taken < needed {
             let (index, slabs) = self.free_map.take((counted - taken).min(EXTENT_SLABS_MAX));
+            // The next locked instruction waits for the link's line, so the taker's first lines can come meanwhile.
+            prefetch::value(self.slab(index));
+            prefetch::two_records(self.bytes(index));
             self.describe(index, slabs, account);
             match last.replace(index) {
                 Some(last) => self.link(last, index),

@@ -13,6 +13,7 @@ use super::free_map::FreeMap;
 use super::side_data::{Attachment, OutcomeSignal, SideData};
 use super::slab::{Holders, Link, Slab, flag};
 use crate::accumulator::{SLAB_BYTES, Tag};
+use crate::prefetch;
 use crate::runtime::process::{Process, wipe_on_fork};
 use crate::runtime::sync::Doorbell;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
@@ -222,6 +223,20 @@ impl Pool {
     #[inline]
     pub(in crate::accumulator) fn slab(&self, index: u32) -> &Slab {
         &self.slabs[index as usize]
+    }
+
+    /// For a batch that the shard is about to take or free.
+    #[inline]
+    pub(in crate::accumulator) fn prefetch_head(&self, head: u32) {
+        prefetch::value(self.slab(head));
+        prefetch::value(self.holders(head));
+        prefetch::line_to_read(std::ptr::from_ref(&self.links[head as usize]).cast());
+    }
+
+    /// For a writer's batch that the shard is about to hear of.
+    pub(in crate::accumulator) fn prefetch_writers_head(&self, head: u32) {
+        self.prefetch_head(head);
+        prefetch::value(self.side_data(head));
     }
 
     pub(in crate::accumulator) fn holders(&self, head: u32) -> &Holders {

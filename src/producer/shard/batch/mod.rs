@@ -82,6 +82,7 @@ pub(super) struct Batch {
 
 impl Batch {
     /// Returns `None` if every claim was aborted.
+    #[inline]
     pub fn new(serial: Serial, sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
         let SealedBatch { payload, opened_at, records, needs_rewrite, timestamps, tracking } = sealed;
         let batch = Self {
@@ -143,6 +144,11 @@ impl Batch {
     /// For a batch that is about to be encoded.
     pub fn prefetch(&self) {
         self.payload.prefetch();
+    }
+
+    /// For a batch that is about to be dropped.
+    pub fn prefetch_head(&self) {
+        self.payload.prefetch_head();
     }
 
     /// Adds the batch to a request: by reference to its slabs, unless it is a subset.

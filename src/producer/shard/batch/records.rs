@@ -61,6 +61,12 @@ impl Records {
         }
     }
 
+    pub fn prefetch_head(&self) {
+        if let Self::Slabs(payload) = self {
+            payload.prefetch_head();
+        }
+    }
+
     pub fn continue_crc(&mut self, before: u32) -> u32 {
         match self {
             Self::Slabs(payload) => payload.continue_crc(before),

@@ -82,29 +82,32 @@ impl Timers {
 
     /// Makes sure that the timers cover the partition's batches. Returns when the oldest opened, if it has any.
     pub fn track(&mut self, slot: usize, partitions: &mut Partitions, now: Instant) -> Option<Instant> {
-        let (open_since, oldest) = (partitions.intake.open_since(slot), partitions.oldest(slot));
+        let Some(oldest) = partitions.oldest(slot) else {
+            partitions[slot].retry_at = None;
+            return None;
+        };
+        if let Some(opened_at) = partitions.intake.open_since(slot).filter(|_| !partitions[slot].has_lingered) {
+            self.track_linger(slot, opened_at, partitions, now);
+        }
+        let timeout = partitions.topic_of(slot).policy.delivery_timeout;
+        let seal_at = partitions.intake.growing_since(slot).map(|opened_at| opened_at + growing_max(timeout));
+        let timed = if partitions[slot].spooled.is_some() { partitions.oldest_unstored(slot) } else { Some(oldest) };
+        self.sweep_by(earliest([timed.map(|at| at + timeout), partitions[slot].retry_at, seal_at]));
+        Some(oldest)
+    }
+
+    fn track_linger(&mut self, slot: usize, opened_at: Instant, partitions: &mut Partitions, now: Instant) {
         if self.is_lingering.len() <= slot {
             self.is_lingering.resize(partitions.len(), false);
         }
         let is_short =
             self.short_accounts != 0 && self.short_accounts & partitions.intake.queue(slot).account().bit() != 0;
-        let topic = &partitions.topics[partitions[slot].topic];
-        let (group, timeout) = (&mut self.groups[topic.linger_group], topic.shared.policy.delivery_timeout);
-        let seal_at = partitions.intake.growing_since(slot).map(|opened_at| opened_at + growing_max(timeout));
-        let timed = if partitions[slot].spooled.is_some() { partitions.oldest_unstored(slot) } else { oldest };
-        let partition = &mut partitions[slot];
-        if let Some(opened_at) = open_since.filter(|_| !partition.has_lingered) {
-            let until = opened_at + group.linger();
-            partition.has_lingered = until <= now || is_short;
-            if !group.linger().is_zero() && !std::mem::replace(&mut self.is_lingering[slot], true) {
-                group.add(slot, until);
-            }
+        let group = &mut self.groups[partitions.topics[partitions[slot].topic].linger_group];
+        let until = opened_at + group.linger();
+        partitions[slot].has_lingered = until <= now || is_short;
+        if !group.linger().is_zero() && !std::mem::replace(&mut self.is_lingering[slot], true) {
+            group.add(slot, until);
         }
-        match oldest {
-            Some(_) => self.sweep_by(earliest([timed.map(|at| at + timeout), partition.retry_at, seal_at])),
-            None => partition.retry_at = None,
-        }
-        oldest
     }
 
     pub fn sweep_by(&mut self, at: Option<Instant>) {
@@ -124,6 +127,10 @@ impl Timers {
 
     pub fn pop_ended(&mut self) -> Option<usize> {
         self.ended.pop_front()
+    }
+
+    pub fn upcoming_ended(&self, turns: usize) -> Option<usize> {
+        self.ended.get(turns).copied()
     }
 
     /// If this returns true, [track](Self::track) every partition anew and call [`Self::end_sweep`].
