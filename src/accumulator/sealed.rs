@@ -58,6 +58,8 @@ pub(crate) struct SealedBatch {
     /// that it was written to, or its greatest timestamp is not known.
     pub needs_rewrite: bool,
     pub timestamps: Timestamps,
+    /// Then it may have no record, and its base timestamp is not that of the first.
+    pub opened_empty: bool,
     pub tracking: Option<Tracking>,
 }
 

@@ -94,7 +94,9 @@ impl Reported {
     pub fn new(report: &Report<'_>, start: Instant) -> Self {
         let (records, outcome) = match report.outcome() {
             Ok(receipt) => {
-                (report.records(), RecordOutcome::Delivered { partition: receipt.partition, offset: receipt.offset })
+                let records = report.records();
+                assert_eq!(receipt.timestamp, records[0].timestamp, "the report's is not its first record's");
+                (records, RecordOutcome::Delivered { partition: receipt.partition, offset: receipt.offset })
             }
             Err(error) => (report.failed_records(), RecordOutcome::Failed(error.clone())),
         };

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use kafring::broker::Broker;
-use kafring::{Acks, Builder, Compression, IoDriver, Producer, Record};
+use kafring::{Acks, Builder, Compression, DeliveryReport, IoDriver, Producer, Receipt, Record};
 
-use crate::harness::Cluster;
 use crate::harness::judge::Isolation;
+use crate::harness::{Cluster, PATIENCE};
 use crate::kcat;
 use crate::samples::{CODECS, Sample, compressible, now_ms, round_trip, varied};
 
@@ -101,6 +103,33 @@ fn large_values_with_every_codec() {
 #[test]
 fn large_values_with_zero_copy_send() {
     check("large-zero-copy", builder().io_driver(IoDriver::IoUring).zero_copy_send(true), &large_and_small());
+}
+
+/// The shard opens most of these batches, with a base timestamp that is not their first record's.
+#[test]
+fn a_steady_flow_keeps_its_timestamps_with_every_codec() {
+    let (kafka, start) = (Cluster::shared(), now_ms() - 60_000);
+    for codec in CODECS {
+        let name = format!("steady-{codec:?}");
+        kafka.judge.create_topic(&name, 1, &[]);
+        let (reported, reports) = mpsc::channel();
+        let report = move |report: &DeliveryReport<'_>| reported.send(report.outcome().unwrap()).unwrap();
+        let producer = builder().compression(codec).on_delivery(report).build().unwrap();
+        let topic = producer.topic(&name).wait().unwrap();
+        let sample = |n: i64| Sample { timestamp: start + 10 * (n ^ 3), ..Sample::of("steady ".repeat(20)) };
+        let samples: Vec<_> = (0..600).map(sample).collect();
+        for sample in &samples {
+            sample.send(&topic);
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        producer.close(PATIENCE).wait().unwrap();
+
+        let expected = samples.iter().zip(0..).map(|(sample, offset)| sample.stored_at(0, offset));
+        assert!(expected.eq(kafka.judge.read(&name, Isolation::ReadUncommitted)), "{name}");
+        let receipts: Vec<_> = reports.try_iter().collect();
+        let is_true = |receipt: &Receipt| receipt.timestamp == samples[receipt.offset.unwrap() as usize].timestamp;
+        assert!(!receipts.is_empty() && receipts.iter().all(is_true), "{name}: {receipts:?}");
+    }
 }
 
 #[test]

@@ -66,6 +66,20 @@ fn the_shard_seals_while_a_sender_appends() {
     });
 }
 
+/// Its base timestamp is later than the records'. The second outgrows its first slab.
+#[test]
+fn the_shard_opens_an_empty_batch_while_a_sender_appends() {
+    model(3, || {
+        let (sender, mut reader) = rig(4, 200);
+        sender.send(1, 3).unwrap();
+        let other = sender.spawn(|sender| [(2, 3), (3, 30)].map(|(mark, length)| sender.send(mark, length).unwrap()));
+        reader.seal_open();
+        reader.intake.open_empty(0, 9);
+        other.join().unwrap();
+        assert_eq!(reader.finish(), [1, 2, 3]);
+    });
+}
+
 /// The batch is sent, and its slab starts a batch of the same size with another base timestamp, all between a sender's
 /// read of the word and its exchange. Without the slab's generation, that sender's record would get a wrong timestamp.
 #[test]

@@ -184,7 +184,7 @@ impl Reader {
             if let Serial::Shared(_) = serial {
                 assert_eq!(sealed.needs_rewrite, self.records.len() - before < sealed.records as usize);
             }
-            if !sealed.needs_rewrite {
+            if !sealed.needs_rewrite && sealed.records > 0 {
                 let timestamps = self.records[before..].iter().map(|&(_, timestamp)| timestamp);
                 assert_eq!(
                     (timestamps.len(), timestamps.max()),

@@ -227,6 +227,7 @@ impl WritersBatch {
             records: end.records() - start.records(),
             needs_rewrite: start.records() > 0 || slab.latest_record().load(Relaxed) >= end.records(),
             timestamps: Timestamps { base: slab.base_timestamp.load(Relaxed) as i64, max },
+            opened_empty: false,
             tracking,
         })
     }

@@ -186,6 +186,12 @@ impl Intake {
         }
     }
 
+    /// Opens a shared batch without a record, if none is open, so that the next sender need not.
+    pub fn open_empty(&mut self, slot: usize, base_timestamp: i64) {
+        let PartitionIntake { queue, shared, .. } = &mut self.partitions[slot];
+        shared.open_empty(queue, base_timestamp);
+    }
+
     /// Seals or cuts the partition's open batches that are due, by the time at which they opened.
     pub fn seal_due(&mut self, slot: usize, is_due: impl Fn(Instant) -> bool, now: Instant) {
         let PartitionIntake { queue, shared, .. } = &mut self.partitions[slot];

@@ -4,7 +4,7 @@ use super::claim::{ClaimedRange, SharedClaim};
 use super::word::{OpenBatch, Word};
 use super::{PartitionQueue, preemption};
 use crate::accumulator::announcements::{Announcement, Event};
-use crate::accumulator::memory::{Chain, Extent, flag};
+use crate::accumulator::memory::{Chain, Extent, Size, flag};
 use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs};
 use crate::protocol::batch::{Placement, PutShort, ShortRun};
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
@@ -75,11 +75,29 @@ impl Appender for &Queues {
 }
 
 impl PartitionQueue {
-    /// The record's place in `batch`, unless that is full.
+    /// Opens a batch without a record, if none is open, and returns its serial. It is announced like any other.
+    pub(super) fn open_empty(&self, base_timestamp: i64) -> Option<u32> {
+        let (bits, pool) = (self.word(), self.pool());
+        let Word::Vacant { serial } = Word::unpack(bits) else { return None };
+        // With some to spare, since a batch of a steady flow is as often larger than the last as smaller.
+        let (mut reserved, last_bytes) = (ReservedSlabs::none(pool), self.last_batch_bytes());
+        let head = self.reserve_unless_blocked(&mut reserved, 1, 0, last_bytes + last_bytes / 8).ok()?;
+        let (batch, extent) = (self.start_batch(head, serial, base_timestamp), pool.extent(head, 0));
+        // The base may be later than all of its records.
+        pool.slab(head).head.max_timestamp.store(0, Relaxed);
+        self.exchange(bits, self.describe_tail(extent, batch, serial, 0, Size::default())).then(|| {
+            reserved.hand_over(extent);
+            Announcement { head, event: Event::Opened }.push(pool);
+            pool.doorbell.ring_lazily();
+            serial
+        })
+    }
+
+    /// The record's place in `batch`, unless that is full. Any record may be the first.
     #[inline(always)]
     fn place(&self, request: ClaimRequest, batch: OpenBatch) -> Option<Placement> {
         let placement = Placement::new(request.content_bytes, batch.records, request.timestamp - batch.base_timestamp);
-        (batch.bytes + placement.record_bytes() <= self.batch_bytes_max()).then_some(placement)
+        (batch.bytes + placement.record_bytes() <= self.batch_bytes_max() || batch.records == 0).then_some(placement)
     }
 
     #[inline(always)]
@@ -133,7 +151,7 @@ impl PartitionQueue {
         let last_batch_bytes = self.last_batch_bytes();
         let first = self.reserve_unless_blocked(reserved, needed, held, last_batch_bytes)?;
         let last = self.pool().last_extent(Chain { first, bytes: needed });
-        let grown = self.describe_tail(last, batch, self.serial_of(batch), held, needed);
+        let grown = self.describe_tail(last, batch, self.serial_of(batch), held, Size::new(1, needed));
         if !self.exchange(bits, grown) {
             return Ok(None);
         }
@@ -179,15 +197,9 @@ impl PartitionQueue {
         let bytes = placement.record_bytes();
         let last_batch_bytes = full.map_or_else(|| self.last_batch_bytes(), |full| full.bytes as u32);
         let head = self.reserve_unless_blocked(reserved, bytes, 0, last_batch_bytes)?;
-        let slab = self.pool().slab(head);
-        slab.start_batch(self.slot() as u32, request.timestamp, 0);
-        slab.serial.store(serial, Relaxed);
-
-        let room = self.pool().extent(head, 0).capacity;
-        let batch =
-            OpenBatch { head, base_timestamp: request.timestamp, records: 0, bytes: 0, tail: head, used: 0, room };
+        let batch = self.start_batch(head, serial, request.timestamp);
         let last = self.pool().last_extent(Chain { first: head, bytes });
-        let opened = self.describe_tail(last, batch, serial, 0, bytes);
+        let opened = self.describe_tail(last, batch, serial, 0, Size::new(1, bytes));
         if !self.exchange(bits, opened) {
             return Ok(None);
         }
@@ -209,17 +221,25 @@ impl PartitionQueue {
         Ok(Some(claim))
     }
 
-    /// Describes `last`, which ends a chain that will follow the batch's `held` bytes and of which one more record uses
-    /// `needed`. Returns the word that installs it.
-    fn describe_tail(&self, last: Extent, batch: OpenBatch, serial: u32, held: usize, needed: usize) -> u64 {
+    fn start_batch(&self, head: u32, serial: u32, base_timestamp: i64) -> OpenBatch {
+        let slab = self.pool().slab(head);
+        slab.start_batch(self.slot() as u32, base_timestamp, 0);
+        slab.serial.store(serial, Relaxed);
+        let room = self.pool().extent(head, 0).capacity;
+        OpenBatch { head, base_timestamp, records: 0, bytes: 0, tail: head, used: 0, room }
+    }
+
+    /// Describes `last`, which ends a chain that will follow the batch's `held` bytes and of which `claimed` is in use.
+    /// Returns the word that installs it.
+    fn describe_tail(&self, last: Extent, batch: OpenBatch, serial: u32, held: usize, claimed: Size) -> u64 {
         let slab = self.pool().slab(last.index);
         slab.base_timestamp.store(batch.base_timestamp as u64, Relaxed);
         slab.serial.store(serial, Relaxed);
         slab.tail.generation.store(slab.tail.generation.load(Relaxed).wrapping_add(1), Relaxed);
         slab.tail.head.store(batch.head, Relaxed);
         slab.tail.bytes_before.store((held + last.start) as u32, Relaxed);
-        slab.tail.records_before.store(batch.records + 1, Relaxed);
+        slab.tail.records_before.store(batch.records + claimed.records(), Relaxed);
         slab.tail.capacity.store(last.capacity as u32, Relaxed);
-        Word::Open { slab_id: self.pool().slab_id(last.index), used: needed - last.start, records: 0 }.pack()
+        Word::Open { slab_id: self.pool().slab_id(last.index), used: claimed.bytes() - last.start, records: 0 }.pack()
     }
 }

@@ -26,6 +26,7 @@ pub(crate) struct KnownBatch {
     has_opening: bool,
     /// Whether the shard has sealed it, or read the announcement of the sender who did.
     has_size: bool,
+    opened_empty: bool,
 }
 
 impl KnownBatch {
@@ -73,6 +74,7 @@ impl KnownBatch {
             records: size.records(),
             needs_rewrite: flags & flag::ABORTED != 0,
             timestamps: Timestamps { base, max },
+            opened_empty: self.opened_empty,
             tracking: signal.map(|signal| Tracking { signal, rest: None }),
         })
     }
@@ -123,6 +125,12 @@ impl SharedIntake {
     /// When the front batch opened, if it is sealed.
     pub fn sealed_since(&self) -> Option<Instant> {
         self.front.opened_at.filter(|_| self.front.is_sealed)
+    }
+
+    pub fn open_empty(&mut self, queue: &PartitionQueue, base_timestamp: i64) {
+        if let Some(serial) = queue.open_empty(base_timestamp) {
+            self.known(serial).opened_empty = true;
+        }
     }
 
     /// Seals the open batch if it is due, by the time at which it opened.

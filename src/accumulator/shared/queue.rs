@@ -217,7 +217,9 @@ impl PartitionQueue {
 
     fn record_size(&self, batch: OpenBatch) {
         self.pool.slab(batch.head).head.size.store(batch.size().0, Relaxed);
-        self.last_batch_bytes.store(batch.bytes as u32, Relaxed);
+        if batch.records > 0 {
+            self.last_batch_bytes.store(batch.bytes as u32, Relaxed);
+        }
         self.stall.note_sealed(batch.head, batch.size(), self.slot, &self.pool);
     }
 

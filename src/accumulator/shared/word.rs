@@ -3,8 +3,8 @@
 //! ```text
 //!          63                                31 30        14 13         0
 //! open    | slab id: last extent, generation   | bytes used | records    |   both counted in the last extent alone
-//! vacant  | serial of the next batch           | 0          | 0          |
-//! closed  | serial of the next batch           | 0          | 1          |
+//! vacant  | serial of the next batch           | all ones   | 0          |
+//! closed  | serial of the next batch           | all ones   | 1          |
 //! ```
 //!
 //! A sender reads the last extent's description before its exchange, so the exchange must fail if that extent has been
@@ -17,9 +17,11 @@ use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
 const RECORD_BITS: u32 = 14;
 const USED_BITS: u32 = 17;
 const SLAB_ID_SHIFT: u32 = RECORD_BITS + USED_BITS;
+/// In place of the bytes used.
+const NO_BATCH: usize = (1 << USED_BITS) - 1;
 
 // An extent's bytes and its records, of seven bytes at the least, fit their fields.
-const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES < 1 << USED_BITS);
+const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES < NO_BATCH);
 const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES / 7 < 1 << RECORD_BITS);
 
 /// Serials wrap around. The shard knows which ones are current.
@@ -36,21 +38,20 @@ impl Word {
         let top = bits >> SLAB_ID_SHIFT;
         let used = (bits >> RECORD_BITS) as usize & ((1 << USED_BITS) - 1);
         match (used, bits as u32 & ((1 << RECORD_BITS) - 1)) {
-            (0, 0) => Self::Vacant { serial: top as u32 },
-            (0, _) => Self::Closed { serial: top as u32 },
+            (NO_BATCH, 0) => Self::Vacant { serial: top as u32 },
+            (NO_BATCH, _) => Self::Closed { serial: top as u32 },
             (used, records) => Self::Open { slab_id: top, used, records },
         }
     }
 
     #[inline]
     pub fn pack(self) -> u64 {
-        match self {
-            Self::Open { slab_id, used, records } => {
-                slab_id << SLAB_ID_SHIFT | (used as u64) << RECORD_BITS | u64::from(records)
-            }
-            Self::Vacant { serial } => u64::from(serial) << SLAB_ID_SHIFT,
-            Self::Closed { serial } => u64::from(serial) << SLAB_ID_SHIFT | 1,
-        }
+        let (top, used, records) = match self {
+            Self::Open { slab_id, used, records } => (slab_id, used, records),
+            Self::Vacant { serial } => (u64::from(serial), NO_BATCH, 0),
+            Self::Closed { serial } => (u64::from(serial), NO_BATCH, 1),
+        };
+        top << SLAB_ID_SHIFT | (used as u64) << RECORD_BITS | u64::from(records)
     }
 
     /// An open word with more records, which must fit the last extent.

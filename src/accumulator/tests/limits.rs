@@ -13,6 +13,21 @@ use crate::protocol::batch::{PutShort, ShortRecord};
 const RECORD_BYTES: usize = 50;
 
 #[test]
+fn an_empty_batch_takes_any_first_record_and_does_not_shrink_the_next() {
+    let mut rig = SmallRig::new(8 * SLAB_BYTES);
+    let (pool, queues) = (rig.pool.clone(), rig.queues.clone());
+    rig.intake.open_empty(0, 0);
+    send(&mut &*queues, &pool, 16 * SLAB_BYTES).unwrap();
+    assert_eq!(rig.seal_and_take(), [1]);
+
+    for _ in 0..2 {
+        rig.intake.open_empty(0, 0);
+        assert_eq!(pool.used_bytes(), 8 * SLAB_BYTES);
+        assert_eq!((rig.seal_and_take(), pool.used_bytes()), (vec![0], 0));
+    }
+}
+
+#[test]
 fn a_batch_ends_at_its_limit_and_a_sender_who_may_not_open_the_next_is_told_so() {
     fn check(rig: &mut SmallRig, appender: &mut impl Appender) {
         let pool = rig.pool.clone();

@@ -26,6 +26,7 @@ mod control_client;
 mod expiry;
 mod flush;
 mod network;
+mod open_ahead;
 mod partition;
 mod partitions;
 mod pipelining;

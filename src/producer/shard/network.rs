@@ -113,9 +113,10 @@ impl Shard {
         // makes batches grow.
         if position == self.partitions[slot].batches.len() {
             self.partitions.take_due(slot, |_| true, now);
+            self.open_ahead(slot, position);
             self.report();
         }
-        // There is no batch if someone still writes in it, or if all its claims were aborted.
+        // There is no batch if someone still writes in it, or if it has ended without a record.
         let Some(batch) = self.partitions[slot].batches.get(position) else {
             self.handle.backlogs.set_oldest(slot, self.partitions.oldest(slot));
             return None;

@@ -14,7 +14,7 @@ pub(crate) use codec::samples::seeded;
 pub(crate) use codec::{Codec, Compressor, DecompressError, Decompressor};
 pub(crate) use header::{BatchHeader, BatchSequence, HEADER_BYTES, ProducerId};
 pub use reader::FailedRecord;
-pub(crate) use reader::{RawRecord, RawRecords, Timestamps, rewrite};
+pub(crate) use reader::{RawRecord, RawRecords, Timestamps, rewrite, timestamp_delta};
 pub use record::Header;
 pub(crate) use record::{Placement, RecordFields};
 pub(crate) use short::{PutShort, ShortPlacement, ShortRecord, ShortRun};

@@ -106,6 +106,12 @@ impl<'a> Iterator for RawRecords<'a> {
     }
 }
 
+/// Of the record that starts with these bytes, which need not go beyond its placement.
+pub(crate) fn timestamp_delta(mut start: &[u8]) -> Option<i64> {
+    let (_length, _attributes) = (varint::get(&mut start)?, start.try_get_u8().ok()?);
+    varint::get(&mut start)
+}
+
 /// Replaces `out` with `records`, numbered as a batch of their own.
 pub(crate) fn rewrite<'a>(records: impl Iterator<Item = RawRecord<'a>>, out: &mut Vec<u8>) -> Timestamps {
     out.clear();

@@ -14,6 +14,7 @@ mod opening;
 mod pipelining;
 mod slow_links;
 mod stalls;
+mod steady_flow;
 mod topic_settings;
 mod topics;
 mod transactions;

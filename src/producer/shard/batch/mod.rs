@@ -25,7 +25,8 @@ use crate::crc;
 use crate::producer::outcome::Acknowledgement;
 use crate::producer::topic::UNASSIGNED;
 use crate::protocol::batch::{
-    BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, RawRecords, Timestamps, rewrite,
+    BatchHeader, BatchSequence, Codec, Compression, Compressor, FailedRecord, Placement, RawRecords, Timestamps,
+    rewrite, timestamp_delta,
 };
 use crate::protocol::produce::{PartitionReply, ProduceEncoder};
 use crate::runtime::{Frame, Spans, earliest};
@@ -64,6 +65,7 @@ pub(super) struct Batch {
     /// Exact once sent; until then no less than it will be.
     pub sent_bytes: usize,
     pub timestamps: Timestamps,
+    pub first_timestamp: i64,
     pub opened_at: Instant,
     pub sealed_at: Instant,
     pub sent_at: Instant,
@@ -81,10 +83,17 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    /// Returns `None` if every claim was aborted.
+    /// Returns `None` if it had no claim, or every one was aborted.
     #[inline]
     pub fn new(serial: Serial, sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
-        let SealedBatch { payload, opened_at, records, needs_rewrite, timestamps, tracking } = sealed;
+        let SealedBatch { payload, opened_at, records, needs_rewrite, timestamps, opened_empty, tracking } = sealed;
+        let mut first_timestamp = timestamps.base;
+        if records == 0 {
+            return None;
+        } else if opened_empty && !needs_rewrite {
+            let placement = payload.contiguous(0..payload.len().min(Placement::BYTES_MAX), &mut scratch.gathered);
+            first_timestamp += timestamp_delta(placement).expect("a committed record starts with its placement");
+        }
         let batch = Self {
             codec: None,
             payload_base_timestamp: timestamps.base,
@@ -97,6 +106,7 @@ impl Batch {
             sent_bytes: payload.len(),
             payload: Records::Slabs(payload),
             timestamps,
+            first_timestamp,
             opened_at,
             sealed_at: now,
             sent_at: now,
@@ -253,6 +263,7 @@ impl Batch {
             plain_bytes: scratch.rewritten.len(),
             sent_bytes: scratch.rewritten.len(),
             timestamps,
+            first_timestamp: timestamps.base,
             sequence: None,
             ..self.clone()
         };

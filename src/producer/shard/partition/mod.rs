@@ -60,6 +60,8 @@ pub(super) struct Partition {
     /// The open batch may be sent. It keeps growing until a request can take it.
     pub has_lingered: bool,
     pub published_backlog: u32,
+    /// Of the batches behind which the shard has opened the next, since it last paused for sticky senders.
+    pub bytes_opened_ahead: u32,
     /// False once its topic has been closed, and until the slot is another's.
     pub is_in_use: bool,
     is_gapless: bool,

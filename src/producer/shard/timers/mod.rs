@@ -80,6 +80,11 @@ impl Timers {
         self.groups[topic.linger_group].budget.as_deref_mut()
     }
 
+    /// The topic's linger, if it is one whose timer keeps going under a steady flow.
+    pub fn brief_linger_of(&self, topic: &ShardTopic) -> Option<Duration> {
+        Some(self.groups[topic.linger_group].linger()).filter(|linger| !linger.is_zero() && *linger <= UNNOTICED_MAX)
+    }
+
     /// Makes sure that the timers cover the partition's batches. Returns when the oldest opened, if it has any.
     pub fn track(&mut self, slot: usize, partitions: &mut Partitions, now: Instant) -> Option<Instant> {
         let Some(oldest) = partitions.oldest(slot) else {
