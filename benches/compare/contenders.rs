@@ -77,6 +77,8 @@ pub enum Contender {
     Floor,
     /// No client: a loop that writes ready-made requests to a socket
     Bare,
+    /// No client: a call that only copies the value into a reused buffer
+    BareCopy,
     /// No client: a loop that receives and checksums a Fetch reply
     BareReceive,
     /// No client: a loop that writes ready-made batches to files, and syncs them
@@ -124,6 +126,7 @@ impl Contender {
             Self::Kcat => "kcat",
             Self::Floor => "floor",
             Self::Bare => "bare send loop",
+            Self::BareCopy => "bare copy",
             Self::BareReceive => "bare receive loop",
             Self::BareDisk => "bare disk writes",
             Self::BareDiskRead => "bare disk reads",
@@ -142,7 +145,7 @@ impl Contender {
 
     /// Whether its records reach the broker.
     pub fn sends(self) -> bool {
-        !matches!(self, Self::BareDisk | Self::BareDiskRead | Self::Codec | Self::SerdeJson)
+        !matches!(self, Self::BareCopy | Self::BareDisk | Self::BareDiskRead | Self::Codec | Self::SerdeJson)
     }
 
     /// The setting that makes this a variant of kafring, if one does.

@@ -212,7 +212,7 @@ struct RunningClient {
 impl RunningClient {
     fn result(&self, samples: &[Sample]) -> ClientResult {
         // A floor is no client, so its bytes and memory would mean nothing.
-        let applies = |metric: &Metric| !self.contender.is_floor() || matches!(metric, Metric::Cpu | Metric::Rate);
+        let applies = |metric: &Metric| !self.contender.is_floor() || !matches!(metric, Metric::Wire | Metric::Memory);
         let metrics = self.workload.metrics().iter().copied().filter(|metric| self.driver.is_some() && applies(metric));
         ClientResult { contender: self.contender, metrics: metrics.map(|it| (it, spread(samples, it))).collect() }
     }

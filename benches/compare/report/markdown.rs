@@ -90,7 +90,7 @@ pub fn method(results: &[WorkloadResult]) -> String {
 - \"floor\" is one thread that encodes, checksums and sends the same records, with no partitioner, clock or atomics.
   Its batches are nearly 1 MiB, the size at which it is fastest. \"Bare send loop\" sends ready-made requests, and
   \"serde_json alone\" serializes into a reused buffer. \"The codec alone\" compresses ready-made batches with zstd or
-  lz4_flex; kafring's rows use its own lz4 encoder.
+  lz4_flex; kafring's rows use its own lz4 encoder. \"Bare copy\" only copies the value into a reused buffer of 128 KiB.
 - The small topic gets 1,000 records of 100 B a second. Beside it, a second thread floods a topic of the same producer
   with 500 B of JSON, at zstd level 3.
 {notes}- A cell is the median of the rounds, then their range. A peer's cell ends with how many times better the row

@@ -36,6 +36,7 @@ fn drive(contender: Contender) {
     match contender {
         Contender::Floor => floors::encode_and_send(job),
         Contender::Bare => floors::bare_loop(job),
+        Contender::BareCopy => floors::bare_copy(job),
         Contender::BareReceive => floors::bare_receive_loop(job),
         Contender::BareDisk => floors::bare_disk_writes(job, &own_directory(contender)),
         Contender::BareDiskRead => floors::bare_disk_reads(job, &own_directory(contender)),

@@ -2,8 +2,8 @@
 
 use super::{Destination, Feature, Neighbour, Workload};
 use crate::contenders::Contender::{
-    self, Bare, BareReceive, Codec, Copying, Floor, FourConnections, FromC, FromCStatic, NoTokens, OnShard, Polling,
-    Priority, PriorityNoLinger, Resident, SerdeJson, Spinning, TopicBatch, Writer, WriterBatch,
+    self, Bare, BareCopy, BareReceive, Codec, Copying, Floor, FourConnections, FromC, FromCStatic, NoTokens, OnShard,
+    Polling, Priority, PriorityNoLinger, Resident, SerdeJson, Spinning, TopicBatch, Writer, WriterBatch,
 };
 use crate::contenders::FIXED_LINGERS;
 use crate::driver::Pace;
@@ -195,7 +195,7 @@ pub const WORKLOADS: &[Workload] = &[
         partitions: 10_000,
         ..SPREAD
     },
-    CALLS,
+    Workload { floors: &[BareCopy], ..CALLS },
     Workload { name: "ack-1k", title: "Due to acknowledged, linger 0, 1,000 records/s", rate: 1000, ..ACKS },
     ACKS,
     SMALL,

@@ -15,7 +15,7 @@ pub use reading::{bare_receive_loop, decompression_alone};
 use wire::{BATCH_HEADER_BYTES, Connection};
 
 use super::events;
-use crate::driver::{Job, Outcome, serve};
+use crate::driver::{Job, Outcome, Sender, serve, steady};
 
 /// Encodes, checksums and sends, on one thread. A blocking write leaves the batch free, so one buffer is enough.
 pub fn encode_and_send(job: &Job) {
@@ -51,6 +51,22 @@ pub fn bare_loop(job: &Job) {
         connection.flush();
         outcome
     });
+}
+
+/// Times a call that puts each value behind the last, in as much memory as two batches of a steady flow take.
+pub fn bare_copy(job: &Job) {
+    const BUFFER_BYTES: usize = 128 << 10;
+    struct Copier(Vec<u8>);
+    impl Sender for Copier {
+        fn send(&mut self, _key: Option<&'static [u8]>, value: &'static [u8]) {
+            if self.0.len() + value.len() > BUFFER_BYTES {
+                self.0.clear();
+            }
+            black_box(&mut self.0).extend_from_slice(value);
+        }
+    }
+    let mut copier = Copier(Vec::with_capacity(BUFFER_BYTES));
+    serve(|span| steady(job, &mut copier, || {}, span));
 }
 
 /// Compresses the records of ready-made batches into one reused buffer, with one reused context.
