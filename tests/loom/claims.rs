@@ -80,6 +80,20 @@ fn the_shard_opens_an_empty_batch_while_a_sender_appends() {
     });
 }
 
+#[test]
+fn the_shard_gives_up_an_empty_batch_while_a_sender_appends() {
+    model(3, || {
+        let (sender, mut reader) = rig(3, 200);
+        reader.intake.open_empty(0, 9);
+        reader.take_ready();
+        let other = sender.spawn(|sender| sender.send(1, 3).unwrap());
+        reader.intake.seal_if_empty(0);
+        reader.take_ready();
+        other.join().unwrap();
+        assert_eq!(reader.finish(), [1]);
+    });
+}
+
 /// The batch is sent, and its slab starts a batch of the same size with another base timestamp, all between a sender's
 /// read of the word and its exchange. Without the slab's generation, that sender's record would get a wrong timestamp.
 #[test]

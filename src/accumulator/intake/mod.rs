@@ -192,6 +192,13 @@ impl Intake {
         shared.open_empty(queue, base_timestamp);
     }
 
+    /// Seals such a batch if no record has come, and returns whether it did.
+    #[inline]
+    pub fn seal_if_empty(&mut self, slot: usize) -> bool {
+        let PartitionIntake { queue, shared, .. } = &mut self.partitions[slot];
+        shared.seal_if_empty(queue)
+    }
+
     /// Seals or cuts the partition's open batches that are due, by the time at which they opened.
     pub fn seal_due(&mut self, slot: usize, is_due: impl Fn(Instant) -> bool, now: Instant) {
         let PartitionIntake { queue, shared, .. } = &mut self.partitions[slot];

@@ -133,6 +133,17 @@ impl SharedIntake {
         }
     }
 
+    /// Returns whether it has sealed the front batch, for having no claim.
+    #[inline]
+    pub fn seal_if_empty(&mut self, queue: &PartitionQueue) -> bool {
+        let is_sealed =
+            self.front.opened_empty && self.open_since().is_some() && queue.seal_if_empty(self.taken as u32);
+        if is_sealed {
+            (self.front.is_sealed, self.front.has_size) = (true, true);
+        }
+        is_sealed
+    }
+
     /// Seals the open batch if it is due, by the time at which it opened.
     pub fn seal_due(&mut self, queue: &PartitionQueue, is_due: impl Fn(Instant) -> bool) {
         for position in [0, self.behind.len() as u32] {

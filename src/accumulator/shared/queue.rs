@@ -251,6 +251,14 @@ impl PartitionQueue {
         }
     }
 
+    /// For the shard. Returns whether the batch with this serial was open, and has now ended without a claim.
+    pub(super) fn seal_if_empty(&self, serial: u32) -> bool {
+        let (bits, serial) = (self.word(), serial.wrapping_add(1));
+        matches!(Word::unpack(bits), Word::Open { used: 0, .. })
+            && self.next_serial() == serial
+            && self.exchange(bits, Word::Vacant { serial }.pack())
+    }
+
     /// Refuses all records from now on, unless a batch has opened beyond the `taken` ones. Returns whether it does.
     pub(in crate::accumulator) fn close_if_empty(&self, taken: u32) -> bool {
         self.exchange(Word::Vacant { serial: taken }.pack(), Word::Closed { serial: taken }.pack())

@@ -52,7 +52,7 @@ group! {
         wakeups,
     }
     distributions<7> {
-        /// Microseconds from a batch's first record until it was sealed, weighted by records.
+        /// Microseconds from a batch's opening until it was sealed, weighted by records.
         batching_us,
         /// Microseconds from the sealing of a batch until its last attempt began, weighted by records.
         queued_us,

@@ -51,7 +51,7 @@ group! {
         memory_wait_us,
     }
     distributions<5> {
-        /// Microseconds from a batch's first record until its acknowledgement, weighted by records; up to 3% high.
+        /// Microseconds from a batch's opening until its acknowledgement, weighted by records; up to 3% high.
         latency_us,
     }
 }

@@ -126,7 +126,7 @@ impl Routed<'_> {
         Ok(accepted)
     }
 
-    /// These are too rare to look at for each record. Each batch's first comes this way, and one for each page of tags.
+    /// These are too rare to look at for each record. One that opens a batch comes this way, and one for each page of tags.
     pub fn check_admission(&self, pool: &Pool) -> Result<(), Error> {
         let (topic, size) = (self.router.topic, self.fields.content_bytes());
         // In a forked child no batch has room.

@@ -255,6 +255,10 @@ impl Shard {
     /// The last part of [`Self::schedule`]. It is enough when a linger has ended or a batch has been sent, since neither
     /// gives the partition a batch that its timers do not cover.
     fn list_if_sendable(&mut self, slot: usize, has_batches: bool, now: Instant) {
+        // A batch that was opened ahead in vain must not wait for a connection, as if it had records.
+        if self.partitions[slot].has_lingered && self.partitions.intake.seal_if_empty(slot) {
+            return self.schedule(slot, now);
+        }
         self.partitions.publish_backlog(slot);
         self.spool.note_change(slot, &mut self.partitions[slot]);
         if !has_batches {

@@ -3,7 +3,7 @@
 //! Opening is too rare for its code and data to stay in a sender's cache, so it would set the tail of the send's time.
 
 use super::Shard;
-use super::batch::Batch;
+use super::batch::{Batch, FIRST_DELTA_MILLIS_MAX};
 use crate::accumulator::Serial;
 
 /// With fewer in a batch, the next linger may well pass without any.
@@ -13,7 +13,8 @@ impl Shard {
     /// `position` is that of the batch whose linger has just ended.
     pub(super) fn open_ahead(&mut self, slot: usize, position: usize) {
         let partition = &self.partitions[slot];
-        let Some(batch) = partition.batches.get(position).filter(|it| self.is_steady(slot, it) && self.may_open(slot))
+        let Some(batch) =
+            partition.batches.get(position).filter(|it| self.is_steady(slot, it) && self.may_open_ahead(slot))
         else {
             return;
         };
@@ -27,21 +28,22 @@ impl Shard {
         }
     }
 
-    /// The timestamps tell a flow from a burst.
+    /// The timestamps tell a flow from a burst, and whether the greatest will do as the next base.
     fn is_steady(&self, slot: usize, batch: &Batch) -> bool {
         let linger = || self.timers.brief_linger_of(&self.partitions.topics[self.partitions[slot].topic]);
+        let span = batch.timestamps.max - batch.timestamps.base;
         batch.records >= STEADY_RECORDS_MIN
             && matches!(batch.serial, Serial::Shared(_))
-            && linger().is_some_and(|it| batch.timestamps.max - batch.timestamps.base >= it.as_millis() as i64 / 2)
+            && linger().is_some_and(|linger| (linger.as_millis() as i64 / 2..=FIRST_DELTA_MILLIS_MAX).contains(&span))
     }
 
-    /// A transaction would take an open batch for records, and the spool its base timestamp for that of the first.
-    fn may_open(&self, slot: usize) -> bool {
-        let (partition, pool) = (&self.partitions[slot], &self.handle.pool);
+    /// A transaction would take an open batch for records, and the spool its base timestamp for that of the first. A
+    /// gapless partition refuses records by opening no batch.
+    fn may_open_ahead(&self, slot: usize) -> bool {
         self.settings.transactional_id.is_none()
             && self.settings.spool.directory.is_none()
-            && partition.stopped_by.is_none()
+            && !self.partitions.topic_of(slot).policy.is_gapless
             && self.short_accounts() == 0
-            && pool.used_bytes() <= pool.capacity_bytes() / 2
+            && self.handle.pool.is_half_available(self.partitions.intake.queue(slot).account())
     }
 }

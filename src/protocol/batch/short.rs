@@ -1,4 +1,4 @@
-//! The usual record, encoded with a few wide stores: one of under 8 KiB, within 8 seconds of its batch's first. Its
+//! The usual record, encoded with a few wide stores: one of under 8 KiB, within 8 seconds of its batch's base. Its
 //! numbers are then so small that its whole placement fits one word. The bytes are those that `record.rs` would write.
 
 use super::{Header, RecordFields};

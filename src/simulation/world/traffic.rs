@@ -29,6 +29,7 @@ pub(in crate::simulation) struct SeenBatch {
     pub epoch: i16,
     pub sequence: i32,
     pub records: i32,
+    pub base_timestamp: i64,
 }
 
 impl Seen {
@@ -44,9 +45,17 @@ impl Seen {
         RequestHeader::decode(frame, ProduceRequest::header_version(self.version)).unwrap();
         let topics = ProduceRequest::decode(frame, self.version).unwrap().topic_data;
         let batches = topics.into_iter().flat_map(|topic| topic.partition_data).map(|data| {
-            let mut header = data.records.unwrap().slice(43..);
+            let mut header = data.records.unwrap().slice(27..);
+            let (base_timestamp, _max_timestamp) = (header.get_i64(), header.get_i64());
             let (producer, epoch) = (header.get_i64(), header.get_i16());
-            SeenBatch { partition: data.index, producer, epoch, sequence: header.get_i32(), records: header.get_i32() }
+            SeenBatch {
+                partition: data.index,
+                producer,
+                epoch,
+                sequence: header.get_i32(),
+                records: header.get_i32(),
+                base_timestamp,
+            }
         });
         batches.collect()
     }

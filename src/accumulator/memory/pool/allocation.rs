@@ -64,6 +64,10 @@ impl Pool {
         free.saturating_sub(self.reservations.kept_from(account, |other| self.counters.held[other].load(Relaxed)))
     }
 
+    pub fn is_half_available(&self, account: Account) -> bool {
+        self.available(self.counters.free.load(Relaxed), account) as usize * SLAB_BYTES >= self.capacity_bytes() / 2
+    }
+
     /// Whether a page, and then the rest of `bytes`, could be taken at this moment.
     pub fn can_give(&self, bytes: usize, account: Account) -> bool {
         let slabs = bytes.div_ceil(SLAB_BYTES) as u32;

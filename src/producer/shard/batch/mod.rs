@@ -31,6 +31,9 @@ use crate::protocol::batch::{
 use crate::protocol::produce::{PartitionReply, ProduceEncoder};
 use crate::runtime::{Frame, Spans, earliest};
 
+/// How far from its first record a batch's base timestamp may lie. Some brokers judge the records by the base.
+pub(super) const FIRST_DELTA_MILLIS_MAX: i64 = 8000;
+
 /// The shard's compressor and scratch buffers. Each grows to the size of the largest batch.
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -86,13 +89,14 @@ impl Batch {
     /// Returns `None` if it had no claim, or every one was aborted.
     #[inline]
     pub fn new(serial: Serial, sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
-        let SealedBatch { payload, opened_at, records, needs_rewrite, timestamps, opened_empty, tracking } = sealed;
+        let SealedBatch { payload, opened_at, records, mut needs_rewrite, timestamps, opened_empty, tracking } = sealed;
         let mut first_timestamp = timestamps.base;
         if records == 0 {
             return None;
         } else if opened_empty && !needs_rewrite {
             let placement = payload.contiguous(0..payload.len().min(Placement::BYTES_MAX), &mut scratch.gathered);
-            first_timestamp += timestamp_delta(placement).expect("a committed record starts with its placement");
+            let delta = timestamp_delta(placement).expect("a committed record starts with its placement");
+            (first_timestamp, needs_rewrite) = (timestamps.base + delta, delta.abs() > FIRST_DELTA_MILLIS_MAX);
         }
         let batch = Self {
             codec: None,

@@ -41,7 +41,7 @@ pub(super) struct Timers {
     groups: Vec<LingerGroup>,
     /// By slot, whether it is in its group's list.
     is_lingering: Vec<bool>,
-    /// The slots that have left those lists, and must be tracked anew.
+    /// The slots that have left those lists, and await the shard.
     ended: VecDeque<usize>,
     /// The accounts whose batches do not linger, because senders need their memory.
     short_accounts: u64,
@@ -119,8 +119,8 @@ impl Timers {
         self.sweep_at = earliest([self.sweep_at, at]);
     }
 
-    /// Ends the lingers whose time has come. Then [track](Self::track) each slot from [`Self::pop_ended`] anew, which
-    /// also ends its linger if its account is short of memory.
+    /// Ends the lingers whose time has come. A slot from [`Self::pop_ended`] that has not lingered must be
+    /// [tracked](Self::track) anew, which ends its linger if its account is short of memory.
     pub fn end_lingers(&mut self, short_accounts: u64, partitions: &mut Partitions, now: Instant) {
         let is_newly_short = short_accounts & !std::mem::replace(&mut self.short_accounts, short_accounts) != 0;
         for group in &mut self.groups {
