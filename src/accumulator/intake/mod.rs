@@ -281,6 +281,7 @@ impl Intake {
     }
 }
 
+/// It is used several times for each batch, and the minimum of an iterator compiles to far more.
 #[inline(always)]
 fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
     one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
