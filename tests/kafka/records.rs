@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use kafring::broker::Broker;
-use kafring::{Acks, Builder, Compression, DeliveryReport, IoDriver, Producer, Receipt, Record};
+use kafring::{Acks, Builder, Compression, IoDriver, Producer, Receipt, Record, Report};
 
 use crate::harness::judge::Isolation;
 use crate::harness::{Cluster, PATIENCE};
@@ -113,7 +113,7 @@ fn a_steady_flow_keeps_its_timestamps_with_every_codec() {
         let name = format!("steady-{codec:?}");
         kafka.judge.create_topic(&name, 1, &[]);
         let (reported, reports) = mpsc::channel();
-        let report = move |report: &DeliveryReport<'_>| reported.send(report.outcome().unwrap()).unwrap();
+        let report = move |report: &Report<'_>| reported.send(report.outcome().unwrap()).unwrap();
         let producer = builder().compression(codec).on_delivery(report).build().unwrap();
         let topic = producer.topic(&name).wait().unwrap();
         let sample = |n: i64| Sample { timestamp: start + 10 * (n ^ 3), ..Sample::of("steady ".repeat(20)) };
