@@ -39,7 +39,7 @@ impl Report<'_> {
 
     /// The first record's receipt, the others having the offsets that follow; or why none was delivered.
     pub fn outcome(&self) -> Result<Receipt, &DeliveryError> {
-        let timestamp = self.batch.map_or(-1, |batch| batch.first_timestamp);
+        let timestamp = self.batch.map_or(-1, Batch::first_timestamp);
         self.outcome.as_ref().map(|ack| ack.receipt(self.partition, 0, timestamp))
     }
 

@@ -68,7 +68,8 @@ pub(super) struct Batch {
     /// Exact once sent; until then no less than it will be.
     pub sent_bytes: usize,
     pub timestamps: Timestamps,
-    pub first_timestamp: i64,
+    /// The first record's timestamp delta.
+    first_delta: i16,
     pub opened_at: Instant,
     pub sealed_at: Instant,
     pub sent_at: Instant,
@@ -90,13 +91,15 @@ impl Batch {
     #[inline]
     pub fn new(serial: Serial, sealed: SealedBatch, now: Instant, scratch: &mut Scratch) -> Option<Self> {
         let SealedBatch { payload, opened_at, records, mut needs_rewrite, timestamps, opened_empty, tracking } = sealed;
-        let mut first_timestamp = timestamps.base;
+        let mut first_delta = 0;
         if records == 0 {
             return None;
         } else if opened_empty && !needs_rewrite {
             let placement = payload.contiguous(0..payload.len().min(Placement::BYTES_MAX), &mut scratch.gathered);
-            let delta = timestamp_delta(placement).expect("a committed record starts with its placement");
-            (first_timestamp, needs_rewrite) = (timestamps.base + delta, delta.abs() > FIRST_DELTA_MILLIS_MAX);
+            match timestamp_delta(placement).filter(|delta| delta.abs() <= FIRST_DELTA_MILLIS_MAX) {
+                Some(delta) => first_delta = delta as i16,
+                None => needs_rewrite = true,
+            }
         }
         let batch = Self {
             codec: None,
@@ -110,7 +113,7 @@ impl Batch {
             sent_bytes: payload.len(),
             payload: Records::Slabs(payload),
             timestamps,
-            first_timestamp,
+            first_delta,
             opened_at,
             sealed_at: now,
             sent_at: now,
@@ -126,6 +129,10 @@ impl Batch {
         }
         let committed = batch.read(&mut scratch.gathered, &mut scratch.plain).map(|record| record.index).collect();
         batch.narrow(committed, scratch)
+    }
+
+    pub fn first_timestamp(&self) -> i64 {
+        self.timestamps.base + i64::from(self.first_delta)
     }
 
     pub fn is_subset(&self) -> bool {
@@ -267,7 +274,7 @@ impl Batch {
             plain_bytes: scratch.rewritten.len(),
             sent_bytes: scratch.rewritten.len(),
             timestamps,
-            first_timestamp: timestamps.base,
+            first_delta: 0,
             sequence: None,
             ..self.clone()
         };

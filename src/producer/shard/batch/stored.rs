@@ -78,7 +78,7 @@ impl Batch {
             plain_bytes: plain_bytes as usize,
             sent_bytes,
             timestamps,
-            first_timestamp: timestamps.base,
+            first_delta: 0,
             opened_at,
             sealed_at: opened_at,
             sent_at: now,
