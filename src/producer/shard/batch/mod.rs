@@ -50,14 +50,20 @@ pub(super) struct Target {
     pub transactional: bool,
 }
 
+/// The records of its payload that a batch keeps, if not all.
+struct Subset {
+    /// Within the payload.
+    indexes: Rc<[u32]>,
+    payload_base_timestamp: i64,
+}
+
+/// Thousands of partitions have several each, so its size counts.
 #[derive(Clone)]
 pub(super) struct Batch {
     payload: Records,
     /// How the payload is stored. `None` until compression has been tried.
     codec: Option<Codec>,
-    payload_base_timestamp: i64,
-    /// The indexes, within the payload, of the records that a subset keeps.
-    subset: Option<Rc<[u32]>>,
+    subset: Option<Rc<Subset>>,
     tracker: Option<Rc<Tracker>>,
     /// From the moment that it is handed to the spool.
     pub stored: Option<Rc<Stored>>,
@@ -103,7 +109,6 @@ impl Batch {
         }
         let batch = Self {
             codec: None,
-            payload_base_timestamp: timestamps.base,
             subset: None,
             tracker: tracking.map(Tracker::new),
             stored: None,
@@ -137,6 +142,15 @@ impl Batch {
 
     pub fn is_subset(&self) -> bool {
         self.subset.is_some()
+    }
+
+    /// The indexes that a subset keeps.
+    fn kept(&self) -> Option<&[u32]> {
+        self.subset.as_ref().map(|subset| &*subset.indexes)
+    }
+
+    fn payload_base_timestamp(&self) -> i64 {
+        self.subset.as_ref().map_or(self.timestamps.base, |subset| subset.payload_base_timestamp)
     }
 
     /// A subset is compressed each time that it is sent.
@@ -177,7 +191,7 @@ impl Batch {
         let Target { partition, compression, transactional } = target;
         let Self { records, timestamps, sequence, .. } = *self;
         let header = |codec| BatchHeader { codec, records, timestamps, sequence, transactional };
-        if let Some(subset) = &self.subset {
+        if let Some(subset) = self.kept() {
             rewrite(self.read(&mut scratch.gathered, &mut scratch.plain).only(subset), &mut scratch.rewritten);
             let compressed = scratch.compressor.compress(compression, &scratch.rewritten);
             let (codec, bytes) = compressed.unwrap_or((Codec::None, &scratch.rewritten));
@@ -208,7 +222,7 @@ impl Batch {
     #[inline]
     pub fn for_each_tag(&self, mut visit: impl FnMut(u32, Tag)) {
         let end = self.index_at(self.records - 1) + 1;
-        match &self.subset {
+        match self.kept() {
             _ if !self.has_tags() => {}
             None => self.payload.for_each_tag(end, visit),
             Some(subset) => self.payload.for_each_tag(end, |index, tag| {
@@ -238,7 +252,7 @@ impl Batch {
 
     pub fn copy_records(&self, topic: &Arc<str>, partition: u32) -> Vec<FailedRecord> {
         let (mut gathered, mut plain) = (Vec::new(), Vec::new());
-        let is_kept = |index| self.subset.as_ref().is_none_or(|subset| subset.binary_search(&index).is_ok());
+        let is_kept = |index| self.kept().is_none_or(|subset| subset.binary_search(&index).is_ok());
         let raw = self.read(&mut gathered, &mut plain).filter(|record| is_kept(record.index));
         let whole = |record| FailedRecord { topic: topic.clone(), partition: Some(partition), ..record };
         let mut records: Vec<_> = raw.filter_map(|record| record.decode()).map(whole).collect();
@@ -259,7 +273,7 @@ impl Batch {
     }
 
     fn index_at(&self, position: u32) -> u32 {
-        self.subset.as_ref().map_or(position, |subset| subset[position as usize])
+        self.kept().map_or(position, |subset| subset[position as usize])
     }
 
     fn narrow(&self, indexes: Rc<[u32]>, scratch: &mut Scratch) -> Option<Self> {
@@ -270,7 +284,7 @@ impl Batch {
             rewrite(self.read(&mut scratch.gathered, &mut scratch.plain).only(&indexes), &mut scratch.rewritten);
         let mut subset = Self {
             records: indexes.len() as u32,
-            subset: Some(indexes),
+            subset: Some(Rc::new(Subset { indexes, payload_base_timestamp: self.payload_base_timestamp() })),
             plain_bytes: scratch.rewritten.len(),
             sent_bytes: scratch.rewritten.len(),
             timestamps,
@@ -292,6 +306,6 @@ impl Batch {
             _ = codec.decompress(bytes, plain);
             bytes = plain;
         }
-        RawRecords::new(bytes, self.payload_base_timestamp)
+        RawRecords::new(bytes, self.payload_base_timestamp())
     }
 }

@@ -69,7 +69,6 @@ impl Batch {
         let mut batch = Self {
             payload: Records::Loaded(Rc::new(LoadedRecords { entry, tags, _charge })),
             codec: Some(codec),
-            payload_base_timestamp: timestamps.base,
             subset: None,
             tracker,
             stored: Some(Rc::new(Stored { number, records, safe_at: Some(now).into(), origin: origin.flatten() })),
@@ -121,7 +120,7 @@ impl Batch {
         let (records, plain_bytes, timestamps) = (self.records, self.plain_bytes as u32, self.timestamps);
         let opened_at = clock.unix_millis_at(self.opened_at);
         let head = |codec| Head { partition, number, records, codec, plain_bytes, timestamps, opened_at };
-        if let Some(subset) = &self.subset {
+        if let Some(subset) = self.kept() {
             rewrite(self.read(&mut scratch.gathered, &mut scratch.plain).only(subset), &mut scratch.rewritten);
             let compressed = scratch.compressor.compress(compression, &scratch.rewritten);
             let (codec, bytes) = compressed.unwrap_or((Codec::None, &scratch.rewritten));
@@ -130,7 +129,8 @@ impl Batch {
             let (head, crc) = (head(self.codec.unwrap_or(Codec::None)), self.payload.continue_crc(0));
             entries.push(head, &tags, crc, |out| self.payload.for_each_span(|span| out.extend_from_slice(span)));
         }
-        self.stored = Some(Rc::new(Stored { number, records, safe_at: None.into(), origin: self.subset.clone() }));
+        let origin = self.subset.as_ref().map(|subset| subset.indexes.clone());
+        self.stored = Some(Rc::new(Stored { number, records, safe_at: None.into(), origin }));
     }
 
     pub fn note_safe(&self, now: Instant) {
@@ -145,7 +145,7 @@ impl Batch {
     pub fn part(&self) -> Option<Part> {
         let (stored, mut ranges) = (self.stored.as_ref()?, Vec::<Range<u32>>::new());
         let origin = stored.origin.as_ref().filter(|_| !self.is_loaded());
-        for &index in self.subset.iter().filter(|_| self.records < stored.records).flat_map(|subset| &**subset) {
+        for &index in self.kept().filter(|_| self.records < stored.records).unwrap_or_default() {
             let index = origin.map_or(index, |origin| origin.partition_point(|&it| it < index) as u32);
             let start = ranges.pop_if(|last| last.end == index).map_or(index, |last| last.start);
             ranges.push(start..index + 1);

@@ -41,7 +41,7 @@ impl Batch {
             Some(tracker) if self.loaded_origin().is_some() => {
                 tracker.add(Some(&Vec::from_iter((0..self.records).map(|it| self.claimed_index_at(it)))), outcome)
             }
-            Some(tracker) => tracker.add(self.subset.as_deref(), outcome),
+            Some(tracker) => tracker.add(self.kept(), outcome),
             None => {}
         }
     }
