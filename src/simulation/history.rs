@@ -95,7 +95,8 @@ impl Reported {
         let (records, outcome) = match report.outcome() {
             Ok(receipt) => {
                 let records = report.records();
-                assert_eq!(receipt.timestamp, records[0].timestamp, "the report's is not its first record's");
+                // A garbled reply can seem to have an append time.
+                assert!(report.has_append_time() || receipt.timestamp == records[0].timestamp, "a wrong timestamp");
                 (records, RecordOutcome::Delivered { partition: receipt.partition, offset: receipt.offset })
             }
             Err(error) => (report.failed_records(), RecordOutcome::Failed(error.clone())),

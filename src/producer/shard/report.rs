@@ -76,6 +76,11 @@ impl Report<'_> {
         self.batch.filter(|batch| batch.attempts > 0).map(|batch| batch.sent_at)
     }
 
+    #[cfg(all(test, feature = "broker"))]
+    pub(crate) fn has_append_time(&self) -> bool {
+        self.outcome.as_ref().is_ok_and(|ack| ack.log_append_time.is_some())
+    }
+
     pub(super) fn pass_to(&self, callback: &Callback) {
         if catch_unwind(AssertUnwindSafe(|| callback(self))).is_err() {
             tracing::error!(topic = self.topic(), partition = self.partition, "the delivery callback panicked");
