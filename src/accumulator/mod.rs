@@ -44,6 +44,7 @@ pub(crate) use exclusive::ExclusiveWriter;
 pub(crate) use intake::Intake;
 pub(crate) use memory::{
     Account, Bottleneck, Grant, OutcomeSignal, Pool, RESERVATIONS_MAX, Reservations, ReservedSlabs,
+    UNASSIGNED_SIZE_DIVISOR,
 };
 pub(crate) use payload::Payload;
 pub(crate) use queues::{QueueRef, Queues};

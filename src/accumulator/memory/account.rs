@@ -6,6 +6,9 @@ pub(super) const ACCOUNTS: usize = 64;
 /// A reservation has an account for partitions without a leader, and these for the brokers.
 const BROKER_ACCOUNTS_EACH: usize = 4;
 pub(crate) const RESERVATIONS_MAX: usize = 8;
+/// A record that waits for its partition can have this part of its topic's memory. Together they can fill three
+/// quarters, and each is moved through what is left.
+pub(crate) const UNASSIGNED_SIZE_DIVISOR: usize = 5;
 
 /// Slabs are charged to the broker that leads their partition, so that one broker cannot come to hold them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,9 +70,31 @@ impl Reservations {
         self.0.iter().enumerate().map(unused).sum()
     }
 
+    /// Whether the accounts without a leader, of which `taker` has just come to hold more, leave each other the room to
+    /// move a record to its partition. What a broker's accounts hold does not count, since that drains by itself.
+    pub(super) fn leave_room_for_moves(&self, taker: Account, pool_slabs: u32, held: impl Fn(usize) -> u32) -> bool {
+        let reserving = self.0.iter().enumerate().map(|(it, &reserved)| (Self::first_account(it), reserved));
+        let mut leaderless = reserving.chain([(Account::LEADERLESS.0.into(), 0)]);
+        let Some((taker, reserved)) = leaderless.clone().find(|&(account, _)| account == usize::from(taker.0)) else {
+            return true;
+        };
+        let unreserved = pool_slabs.saturating_sub(self.0.iter().sum());
+        let beyond: u32 = leaderless.clone().map(|(account, reserved)| held(account).saturating_sub(reserved)).sum();
+        let has_room = |(account, reserved): (usize, u32)| {
+            let (usable, held) = (unreserved + reserved, held(account));
+            held == 0 || beyond + held.min(reserved) + room_for_a_move(usable) <= usable
+        };
+        held(taker) <= reserved - reserved.div_ceil(4) || leaderless.all(has_room)
+    }
+
     fn first_account(reservation: usize) -> usize {
         ACCOUNTS - (reservation + 1) * (1 + BROKER_ACCOUNTS_EACH)
     }
+}
+
+/// The slabs for the largest record that may wait for its partition, and the page for its tag.
+fn room_for_a_move(usable_slabs: u32) -> u32 {
+    (usable_slabs / 4).max(usable_slabs / UNASSIGNED_SIZE_DIVISOR as u32 + 2)
 }
 
 #[cfg(test)]

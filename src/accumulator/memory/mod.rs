@@ -9,7 +9,7 @@ mod side_data;
 mod slab;
 mod tag_pages;
 
-pub(crate) use account::{Account, Bottleneck, RESERVATIONS_MAX, Reservations};
+pub(crate) use account::{Account, Bottleneck, RESERVATIONS_MAX, Reservations, UNASSIGNED_SIZE_DIVISOR};
 pub(crate) use pool::Pool;
 pub(super) use pool::{Chain, Extent};
 pub(crate) use reserved::{Grant, ReservedSlabs};

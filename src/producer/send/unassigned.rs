@@ -9,14 +9,11 @@ use super::append::{STACK_KEY_BYTES, check_size};
 use super::route::{Choice, place_at};
 use super::routed::Routed;
 use super::{Acceptance, Partitioning, Record, Refused, Router, Serializer, Settled, append};
-use crate::accumulator::{ClaimError, ExclusiveWriter};
+use crate::accumulator::{ClaimError, ExclusiveWriter, UNASSIGNED_SIZE_DIVISOR};
 use crate::producer::error::Error;
 use crate::producer::outcome::RecordPlace;
 use crate::producer::topic::{Admission, SharedTopic, UNASSIGNED, Unassigned};
 use crate::protocol::batch::{FailedRecord, unassigned_prefix};
-
-/// Such records can fill three quarters of the memory, and each is moved through what is left.
-const SIZE_DIVISOR: usize = 5;
 
 /// `None` if the topic has its partitions by now. `named` is the one that the record asks for.
 #[inline(never)]
@@ -41,7 +38,8 @@ fn append_to<T: Acceptance>(
     let (topic, pool, ready) = (routed.router.topic, unassigned.queues[0].pool(), value.as_serialized());
     routed.fields.value_bytes = ready.map_or_else(|| value.serialized_len(), |ready| Ok(Some(ready.len())))?;
     let size = routed.fields.content_bytes();
-    let limit = (pool.capacity_bytes() - pool.reservations.bytes_of_others(topic.policy.reservation)) / SIZE_DIVISOR;
+    let usable = pool.capacity_bytes() - pool.reservations.bytes_of_others(topic.policy.reservation);
+    let limit = usable / UNASSIGNED_SIZE_DIVISOR;
     check_size(topic, size)?;
     routed.check_admission(pool)?;
     if size > limit {

@@ -1,6 +1,7 @@
 //! Topics that are opened without a broker, and topics that are closed.
 
 use super::*;
+use crate::TopicSettings;
 use crate::broker::model::TopicConfig;
 use crate::simulation::plan::EVENTS;
 use crate::simulation::transactions::Ending;
@@ -43,6 +44,45 @@ fn a_buffer_that_filled_up_in_an_outage_drains() {
         let waiting = scene.world.send_waiting(&scene.orders, kilobyte_to(1)).0;
         scene.await_delivery(&(0..accepted).chain([waiting]).collect::<Vec<_>>());
     });
+}
+
+/// Sends records of `size` until one is refused, and then small ones. Returns those that were accepted.
+fn fill_from(scene: &mut Scene, topic: &Topic, spec: RecordSpec, size: usize) -> Vec<usize> {
+    let mut send = |size| Some(scene.send(topic, spec.of_size(size))).filter(|&it| scene.refusal(it).is_none());
+    [size, 500].into_iter().flat_map(|size| Vec::from_iter(std::iter::from_fn(|| send(size)))).collect()
+}
+
+#[test]
+fn topics_that_filled_the_buffer_in_an_outage_leave_each_other_room_to_be_moved() {
+    const MEMORY: usize = 256 << 10;
+    for (reserved, is_reserving_first) in [16 << 10, 96 << 10].into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let topics = vec![(ORDERS, TopicConfig::new(1)), (EVENTS, TopicConfig::new(1))];
+        let reserving = TopicSettings::new().reserved_memory(reserved);
+        let plan =
+            Plan { topics, ..Plan::default() }.with(|it| it.buffer_memory(MEMORY).topic_settings(ORDERS, reserving));
+        start_in_outage(plan, SECOND, |scene| {
+            let mut topics =
+                [(scene.open_now(EVENTS), EVENTS, MEMORY - reserved), (scene.orders.clone(), ORDERS, MEMORY)];
+            topics.rotate_left(usize::from(is_reserving_first));
+            let accepted = topics.map(|(topic, name, usable)| {
+                fill_from(scene, &topic, RecordSpec { has_token: true, ..RecordSpec::to(name, 0) }, usable / 5 - 200)
+            });
+            assert!(!accepted[usize::from(!is_reserving_first)].is_empty(), "the reservation holds");
+            scene.await_delivery(&accepted.concat());
+        });
+    }
+}
+
+#[test]
+fn the_largest_unassigned_record_can_be_moved_in_a_small_buffer() {
+    for memory in (16..=24).map(|kib| kib << 10) {
+        start_in_outage(Plan::default().with(|producer| producer.buffer_memory(memory)), SECOND, |scene| {
+            let (orders, spec) = (scene.orders.clone(), RecordSpec { has_token: true, ..RecordSpec::to(ORDERS, 0) });
+            let accepted = fill_from(scene, &orders, spec, memory / 5 - 100);
+            assert!(!accepted.is_empty());
+            scene.await_delivery(&accepted);
+        });
+    }
 }
 
 #[test]

@@ -87,13 +87,25 @@ impl Pool {
     /// that the largest record fits beside the page for its tag.
     #[inline]
     fn allowance(&self, needed: u32, wanted: u32, account: Account, free: u32, exempt: u64) -> Option<u32> {
-        let is_shared = self.pressure.is_shared.load(Relaxed) || self.pressure.unassigned.load(Relaxed) > 0;
+        let has_unassigned = self.pressure.unassigned.load(Relaxed) > 0;
+        let is_shared = has_unassigned || self.pressure.is_shared.load(Relaxed);
         let held = if is_shared { u64::from(self.counters.held[usize::from(account.0)].load(Relaxed)) } else { 0 };
         let free = self.available(free, account);
         let is_fair =
             |slabs: u32, left: u32| held <= exempt || held + u64::from(slabs) <= SHARE_FACTOR * u64::from(left);
-        let can_take = |&slabs: &u32| free.checked_sub(slabs).is_some_and(|left| is_fair(slabs, left));
+        let can_take = |&slabs: &u32| {
+            free.checked_sub(slabs).is_some_and(|left| is_fair(slabs, left))
+                && (!has_unassigned || self.leaves_room_for_moves(slabs, account))
+        };
         [wanted.min(free / SURPLUS_DIVISOR).max(needed), needed].into_iter().find(can_take)
+    }
+
+    /// Shares alone do not see to this: each account may take three quarters of what the one before has left.
+    #[cold]
+    fn leaves_room_for_moves(&self, slabs: u32, taker: Account) -> bool {
+        let held =
+            |it: usize| self.counters.held[it].load(Relaxed) + if it == usize::from(taker.0) { slabs } else { 0 };
+        self.reservations.leave_room_for_moves(taker, self.slabs.len() as u32, held)
     }
 
     fn describe(&self, extent: u32, slabs: u32, account: Account) {
