@@ -3,6 +3,7 @@
 use super::*;
 use crate::simulation::plan::EVENTS;
 use crate::simulation::record::timestamp_of;
+use crate::simulation::transactions::Ending;
 
 impl Scene {
     /// Whether a batch is open once so many records have been delivered, and the write has let go of theirs.
@@ -45,6 +46,16 @@ fn none_stands_open_where_it_would_be_of_no_use_or_in_the_way() {
             assert!(!scene.has_batch_behind(records), "{case}");
         });
     }
+}
+
+#[test]
+fn none_stands_open_in_a_transaction() {
+    Plan::default().with_transactions(true).play(|scene| {
+        scene.begin().unwrap();
+        scene.deliver(0, 1);
+        assert!(!scene.has_batch_behind(10));
+        scene.end_and_wait(Ending::Commit).unwrap();
+    });
 }
 
 #[test]

@@ -280,3 +280,14 @@ fn an_earlier_producers_batch_lets_no_first_batch_be_overtaken() {
     scene.world.run_for(ms(2000));
     assert_eq!(scene.finish(), (7, None));
 }
+
+#[test]
+fn no_batch_is_opened_ahead_of_a_steady_flow() {
+    let mut scene = Scene::new(|producer| producer);
+    let delivered = |scene: &Scene| scene.producer().metrics().total().records_delivered;
+    let (orders, goal) = (scene.world.block_on(scene.producer().topic(ORDERS)).unwrap(), delivered(&scene) + 10);
+    (0..10).for_each(|number| orders.try_send(RecordSpec::to(ORDERS, 0).record(number)).unwrap());
+    // One linger has ended, and a second would not have.
+    scene.world.run_for(ms(9));
+    assert_eq!((delivered(&scene), scene.producer().metrics().total().buffer_bytes_used), (goal, 0));
+}
