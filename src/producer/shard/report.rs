@@ -73,7 +73,7 @@ impl Report<'_> {
     /// When the last attempt began, if there was one.
     #[cfg(all(test, feature = "broker"))]
     pub(crate) fn sent_at(&self) -> Option<std::time::Instant> {
-        self.batch.filter(|batch| batch.attempts > 0).map(|batch| batch.sent_at)
+        self.batch.filter(|batch| batch.attempts > 0).map(|batch| batch.opened_at + batch.sent_after())
     }
 
     #[cfg(all(test, feature = "broker"))]

@@ -133,19 +133,20 @@ impl Reporter {
         metrics.bytes_plain.add(batch.plain_bytes as u64);
         metrics.bytes_sent.add(batch.sent_bytes as u64);
         metrics.batch_bytes.record(batch.sent_bytes as u64, 1);
-        metrics.batching_us.record_micros(batch.sealed_at - batch.opened_at, batch.records);
-        metrics.queued_us.record_micros(batch.sent_at - batch.sealed_at, batch.records);
-        metrics.on_wire_us.record_micros(now - batch.sent_at, batch.records);
+        let (sealed_after, sent_after, age) = (batch.sealed_after(), batch.sent_after(), now - batch.opened_at);
+        metrics.batching_us.record_micros(sealed_after, batch.records);
+        metrics.queued_us.record_micros(sent_after.saturating_sub(sealed_after), batch.records);
+        metrics.on_wire_us.record_micros(age.saturating_sub(sent_after), batch.records);
 
         let of_topic = &topic.metrics.shards[self.handle.index];
         of_topic.records_delivered.add(batch.records.into());
         of_topic.batches.add(1);
         of_topic.bytes_plain.add(batch.plain_bytes as u64);
         of_topic.bytes_sent.add(batch.sent_bytes as u64);
-        of_topic.latency_us.record_micros(now - batch.opened_at, batch.records);
+        of_topic.latency_us.record_micros(age, batch.records);
         if let Some(budget) = budget.filter(|_| !batch.is_loaded()) {
             of_topic.batches_over_budget.add((!budget.is_met()).into());
-            budget.note(batch.records, batch.opened_at, batch.sealed_at, now);
+            budget.note(batch.records, batch.opened_at, batch.opened_at + sealed_after, now);
             of_topic.budget_linger_us.set(budget.linger().as_micros() as u64);
         }
     }

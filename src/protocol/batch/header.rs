@@ -20,7 +20,9 @@ const LENGTH_END: usize = 12;
 const CRC_END: usize = 21;
 const TRANSACTIONAL: i16 = 0x10;
 
+/// Packed, because every waiting batch holds one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, packed(4))]
 pub(crate) struct ProducerId {
     pub id: i64,
     pub epoch: i16,

@@ -12,7 +12,7 @@ mod tracker;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(super) use records::Charge;
 use records::Records;
@@ -57,6 +57,16 @@ struct Subset {
     payload_base_timestamp: i64,
 }
 
+/// A duration in half the bytes.
+#[derive(Clone, Copy, Default)]
+struct Nanos(u64);
+
+impl Nanos {
+    fn between(start: Instant, end: Instant) -> Self {
+        Self((end - start).as_nanos() as u64)
+    }
+}
+
 /// Thousands of partitions have several each, so its size counts.
 #[derive(Clone)]
 pub(super) struct Batch {
@@ -77,8 +87,8 @@ pub(super) struct Batch {
     /// The first record's timestamp delta.
     first_delta: i16,
     pub opened_at: Instant,
-    pub sealed_at: Instant,
-    pub sent_at: Instant,
+    sealed_after: Nanos,
+    sent_after: Nanos,
     /// The earliest of its records', once it has been [looked for](Self::find_deadline).
     pub deadline: Option<Instant>,
 
@@ -120,8 +130,8 @@ impl Batch {
             timestamps,
             first_delta,
             opened_at,
-            sealed_at: now,
-            sent_at: now,
+            sealed_after: Nanos::between(opened_at, now),
+            sent_after: Nanos::default(),
             deadline: None,
             sequence: None,
             request: None,
@@ -134,6 +144,21 @@ impl Batch {
         }
         let committed = batch.read(&mut scratch.gathered, &mut scratch.plain).map(|record| record.index).collect();
         batch.narrow(committed, scratch)
+    }
+
+    /// From its opening.
+    pub fn sealed_after(&self) -> Duration {
+        Duration::from_nanos(self.sealed_after.0)
+    }
+
+    /// From its opening to its last attempt.
+    pub fn sent_after(&self) -> Duration {
+        Duration::from_nanos(self.sent_after.0)
+    }
+
+    pub fn begin_attempt(&mut self, request: u32, now: Instant) {
+        (self.request, self.sent_after) = (Some(request), Nanos::between(self.opened_at, now));
+        self.attempts += 1;
     }
 
     pub fn first_timestamp(&self) -> i64 {

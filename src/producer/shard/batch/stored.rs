@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::records::{Charge, LoadedRecords, Records};
 use super::tracker::Tracker;
-use super::{Batch, Scratch};
+use super::{Batch, Nanos, Scratch};
 use crate::accumulator::{OutcomeSignal, Serial, Tag, Tracking};
 use crate::crc;
 use crate::producer::outcome::BatchOutcome;
@@ -79,8 +79,8 @@ impl Batch {
             timestamps,
             first_delta: 0,
             opened_at,
-            sealed_at: opened_at,
-            sent_at: now,
+            sealed_after: Nanos::default(),
+            sent_after: Nanos::between(opened_at, now),
             deadline: None,
             sequence: None,
             request: None,

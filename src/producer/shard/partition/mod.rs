@@ -228,8 +228,7 @@ impl Partition {
     pub fn mark_sent(&mut self, position: usize, request: u32, now: Instant) {
         let batch = &mut self.batches[position];
         batch.sequence = batch.sequence.or_else(|| self.sequencer.assign(batch.records));
-        (batch.request, batch.sent_at) = (Some(request), now);
-        batch.attempts += 1;
+        batch.begin_attempt(request, now);
         self.in_flight += 1;
     }
 
