@@ -139,7 +139,3 @@ impl Io {
         self.spare_frames.push(frame);
     }
 }
-
-pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
-    deadlines.into_iter().flatten().min()
-}

@@ -46,6 +46,7 @@ mod protocol {
 
 #[path = "../../src/runtime"]
 mod runtime {
+    mod earliest;
     mod frame;
     pub mod pages;
     pub mod process;
@@ -63,7 +64,7 @@ mod runtime {
         pub(crate) use {crate::stand_ins::AsymmetricFence, doorbell::*, inbox::*, mailbox::*, signal::*};
     }
 
-    pub(crate) use {crate::stand_ins as table, frame::Spans};
+    pub(crate) use {crate::stand_ins as table, earliest::earliest, frame::Spans};
 }
 
 mod claims;

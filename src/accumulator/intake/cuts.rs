@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::{Intake, PartitionIntake, earlier};
+use super::{Intake, PartitionIntake};
 use crate::accumulator::PartitionQueue;
 use crate::accumulator::exclusive::{ExclusiveIntake, Revocation};
+use crate::runtime::earliest;
 use crate::runtime::sync::AsymmetricFence;
 
 /// A cut batch is looked at again after this long, for a straggler that neither side noticed.
@@ -30,7 +31,7 @@ pub(super) struct Cuts {
 impl Intake {
     /// When [`Self::watch_cuts`] has something to do.
     pub fn cuts_due(&self, is_short_of_memory: bool) -> Option<Instant> {
-        earlier(self.cuts.second_look_at, self.review_due(is_short_of_memory))
+        earliest([self.cuts.second_look_at, self.review_due(is_short_of_memory)])
     }
 
     /// Follows up on the cut batches whose writers are silent: takes their stragglers, and at last their slabs.

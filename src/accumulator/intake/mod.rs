@@ -16,6 +16,7 @@ use super::memory::flag;
 use super::payload::LocalPool;
 use super::shared::{KnownBatch, SharedIntake};
 use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, Queues, SealedBatch, Serial, Watermark};
+use crate::runtime::earliest;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 struct PartitionIntake {
@@ -147,13 +148,13 @@ impl Intake {
     #[inline]
     pub fn open_since(&self, slot: usize) -> Option<Instant> {
         let PartitionIntake { shared, exclusive, .. } = &self.partitions[slot];
-        earlier(shared.open_since(), exclusive.as_ref().and_then(|it| it.open_since()))
+        earliest([shared.open_since(), exclusive.as_ref().and_then(|it| it.open_since())])
     }
 
     /// As [`Self::open_since`], counting a batch behind a stalled one too.
     #[inline]
     pub fn growing_since(&self, slot: usize) -> Option<Instant> {
-        earlier(self.open_since(slot), self.partitions[slot].shared.open_behind_since())
+        earliest([self.open_since(slot), self.partitions[slot].shared.open_behind_since()])
     }
 
     /// When the batch opened that is next to be taken, if it is sealed but a sender may still be at work in it.
@@ -164,7 +165,7 @@ impl Intake {
     /// When the partition's oldest batch opened that is open or stalled.
     #[inline]
     pub fn oldest(&self, slot: usize) -> Option<Instant> {
-        earlier(self.open_since(slot), self.stalled_since(slot))
+        earliest([self.open_since(slot), self.stalled_since(slot)])
     }
 
     /// The batches that have been taken.
@@ -279,10 +280,4 @@ impl Intake {
         let (outcome, tokens) = unsafe { (self.pool.track(batch.head()), self.pool.take_tokens(batch.head())) };
         Some(AbandonedBatch { serial, records: batch.records(&self.pool), outcome, tokens })
     }
-}
-
-/// It is used several times for each batch, and the minimum of an iterator compiles to far more.
-#[inline(always)]
-fn earlier(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
-    one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
 }

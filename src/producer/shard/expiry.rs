@@ -18,11 +18,7 @@ impl Shard {
         self.timers.end_lingers(self.short_accounts(), &mut self.partitions, now);
         while let Some(slot) = self.timers.pop_ended() {
             self.partitions.prefetch_ahead(|turns| self.timers.upcoming_ended(turns));
-            if self.partitions[slot].has_lingered {
-                self.list_if_sendable(slot, true, now)
-            } else {
-                self.schedule(slot, now)
-            }
+            if self.partitions[slot].has_lingered { self.list_if_sendable(slot, now) } else { self.schedule(slot, now) }
         }
         if let Some(deadline) = urgent
             && self.visit_open_batches(now, |shard, slot| shard.partitions[slot].has_lingered = true)

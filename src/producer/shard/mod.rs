@@ -249,21 +249,24 @@ impl Shard {
         self.report();
         let oldest = self.timers.track(slot, &mut self.partitions, now);
         self.handle.backlogs.set_oldest(slot, oldest);
-        self.list_if_sendable(slot, oldest.is_some(), now);
+        if oldest.is_some() { self.list_if_sendable(slot, now) } else { self.publish_change(slot) }
+    }
+
+    /// Tells the senders and the spool.
+    fn publish_change(&mut self, slot: usize) {
+        self.partitions.publish_backlog(slot);
+        self.spool.note_change(slot, &mut self.partitions[slot]);
     }
 
     /// The last part of [`Self::schedule`]. It is enough when a linger has ended or a batch has been sent, since neither
     /// gives the partition a batch that its timers do not cover.
-    fn list_if_sendable(&mut self, slot: usize, has_batches: bool, now: Instant) {
+    fn list_if_sendable(&mut self, slot: usize, now: Instant) {
         // A batch that was opened ahead in vain must not wait for a connection, as if it had records.
         if self.partitions[slot].has_lingered && self.partitions.intake.seal_if_empty(slot) {
             return self.schedule(slot, now);
         }
-        self.partitions.publish_backlog(slot);
-        self.spool.note_change(slot, &mut self.partitions[slot]);
-        if !has_batches {
-            return;
-        } else if self.partitions.topic_of(slot).has_deadlines.load(Ordering::Relaxed) {
+        self.publish_change(slot);
+        if self.partitions.topic_of(slot).has_deadlines.load(Ordering::Relaxed) {
             self.deadlines.track(slot, &self.partitions[slot]);
             self.partitions[slot].connection.inspect(|&index| self.connections[index].pipelining.note_deadlines());
         }

@@ -98,7 +98,7 @@ impl Shard {
             self.transaction.note_request();
             for (nth, slot) in request.slots().enumerate() {
                 request.slot_at(nth + 4).inspect(|&later| prefetch::value(&self.partitions[later]));
-                self.list_if_sendable(slot, true, now);
+                self.list_if_sendable(slot, now);
             }
         }
         self.connections[index].await_reply(request);
