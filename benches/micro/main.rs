@@ -15,12 +15,14 @@ mod protocol;
 
 #[path = "../../src/runtime"]
 mod runtime {
+    mod earliest;
     mod frame;
     pub mod pages;
     pub mod process;
     pub mod sync;
     pub mod table;
 
+    pub(crate) use earliest::earliest;
     pub(crate) use frame::{Frame, Spans};
 }
 
