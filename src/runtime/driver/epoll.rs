@@ -9,8 +9,9 @@ use std::time::Duration;
 use socket2::Socket;
 
 use super::epoll_set::EpollSet;
+use super::socket::discard_on_close;
 use super::splice::{Splice, Splicer};
-use super::{Driver, RECEIVE_BYTES, SPANS_MAX, Sink, discard_on_close, hung_up, received, unless_blocked};
+use super::{Driver, RECEIVE_BYTES, SPANS_MAX, Sink, hung_up, received, unless_blocked};
 use crate::runtime::{Buffer, Event, Frame, Io, RuntimeSettings, SocketId};
 
 struct EpollSocket {

@@ -2,20 +2,22 @@
 
 mod epoll;
 mod epoll_set;
+mod socket;
 mod splice;
 mod uring;
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use socket2::{Domain, Socket, Type};
+use socket2::Socket;
 
+pub(super) use socket::{new_socket, progress_of};
 pub(super) use uring::probe as probe_ring;
 
-use super::{Buffer, Event, Frame, Io, IoDriver, Progress, RuntimeError, RuntimeSettings, SocketId, limit_behind};
+use super::{Buffer, Event, Frame, Io, IoDriver, RuntimeError, RuntimeSettings, SocketId, limit_behind};
 
 /// The most that one read takes from a socket.
 const RECEIVE_BYTES: usize = 32 << 10;
@@ -122,35 +124,6 @@ pub(super) fn new_driver(settings: &RuntimeSettings, eventfd: &Arc<OwnedFd>) -> 
     Ok(Box::new(driver.map_err(RuntimeError::system("make an io_uring"))?))
 }
 
-pub(super) fn new_socket(address: SocketAddr, settings: &RuntimeSettings) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_tcp_nodelay(true)?;
-    socket.set_keepalive(true)?;
-    settings.send_buffer.map_or(Ok(()), |bytes| socket.set_send_buffer_size(bytes))?;
-    settings.receive_buffer.map_or(Ok(()), |bytes| socket.set_recv_buffer_size(bytes))?;
-    Ok(socket)
-}
-
-/// `None` if the kernel will not say.
-pub(super) fn progress_of(socket: &Socket) -> Option<Progress> {
-    // SAFETY: `tcp_info` holds only integers.
-    let (mut info, mut length) = (unsafe { std::mem::zeroed::<libc::tcp_info>() }, size_of::<libc::tcp_info>() as _);
-    let (level, name) = (libc::IPPROTO_TCP, libc::TCP_INFO);
-    // SAFETY: the kernel writes at most `length` bytes.
-    let result = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, (&raw mut info).cast(), &mut length) };
-    let has_bytes_left = info.tcpi_unacked > 0 || info.tcpi_notsent_bytes > 0;
-    (result == 0).then_some(Progress { bytes_arrived: info.tcpi_bytes_acked, has_bytes_left })
-}
-
-/// Makes the close a reset, so that a request which we have given up is not delivered much later.
-fn discard_on_close(socket: &Socket) {
-    let _ = socket.set_linger(Some(Duration::ZERO));
-    // A close does nothing while a forked child has the socket too. Connecting to no address resets it at once.
-    let nowhere = libc::sockaddr { sa_family: libc::AF_UNSPEC as _, sa_data: [0; 14] };
-    // SAFETY: the address is valid for its length, and is only read during the call.
-    unsafe { libc::connect(socket.as_raw_fd(), &nowhere, size_of_val(&nowhere) as _) };
-}
-
 /// The event for `length` bytes, which are in the machine's buffer if it gave one, and otherwise in the driver's.
 fn received(length: usize, machines: Option<Buffer>, drivers: &[u8]) -> Event<'_> {
     let Some(mut buffer) = machines else { return Event::Received(&drivers[..length]) };
@@ -184,16 +157,4 @@ fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
 
 fn hung_up() -> io::Error {
     io::Error::new(io::ErrorKind::UnexpectedEof, "the other side closed it")
-}
-
-#[cfg(test)]
-#[test]
-fn a_socket_that_is_given_up_is_reset_although_a_child_holds_it() {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let ours = Socket::from(std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap());
-    let (mut theirs, _childs) = (listener.accept().unwrap().0, ours.try_clone().unwrap());
-    discard_on_close(&ours);
-    drop(ours);
-    theirs.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-    assert_eq!(io::Read::read(&mut theirs, &mut [0]).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
 }

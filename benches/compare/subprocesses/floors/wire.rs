@@ -1,13 +1,14 @@
 //! Kafka's protocol for the floors: what they encode before the clock starts, and their connection.
 
 use std::io::{BufReader, IoSlice, Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 
 use bytes::Bytes;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{ApiKey, ProduceRequest, RequestHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 use kafka_protocol::records::{Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType};
+use socket2::{Domain, Socket, Type};
 
 use crate::driver::{Job, Records};
 
@@ -85,7 +86,13 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(job: &Job) -> Connection {
-        let socket = TcpStream::connect(&job.bootstrap).unwrap();
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        // kafring does the same for a broker on loopback.
+        if socket.tcp_congestion().unwrap().starts_with(b"bbr") {
+            socket.set_tcp_congestion(b"reno").unwrap();
+        }
+        socket.connect(&job.bootstrap.parse::<SocketAddr>().unwrap().into()).unwrap();
+        let socket = TcpStream::from(socket);
         socket.set_nodelay(true).unwrap();
         Connection { socket: BufReader::new(socket), reply: Vec::new(), in_flight: 0 }
     }

@@ -26,8 +26,9 @@ use ring::{Operation, Ring};
 use transfer::Transfer;
 
 use super::epoll_set::EpollSet;
+use super::socket::discard_on_close;
 use super::splice::{Splice, Splicer};
-use super::{Driver, RECEIVE_BYTES, Sink, discard_on_close, hung_up, received};
+use super::{Driver, RECEIVE_BYTES, Sink, hung_up, received};
 use crate::runtime::{Buffer, Event, Frame, Io, RuntimeSettings, SocketId};
 
 /// How long a driver that is being dropped waits for the kernel before it leaks the memory instead.
