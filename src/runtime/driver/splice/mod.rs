@@ -159,6 +159,11 @@ impl Splice {
                 Ok(())
             })?;
         }
+        if !self.is_done() {
+            // A socket holds back a part of a segment while more is promised. With a low `tcp_notsent_lowat` that part
+            // alone can keep it from taking more, until a timer of 200 ms. Setting this option again sends it.
+            socket.set_tcp_nodelay(true)?;
+        }
         Ok(self.is_done())
     }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::*;
-use crate::runtime::driver::{Driver, new_driver, new_socket};
+use crate::runtime::driver::{Driver, new_driver, new_socket, progress_of};
 use crate::runtime::eventfd::EventFd;
 use crate::runtime::pages::{page_size, replace_whole_pages};
 use crate::runtime::{Event, Io, IoDriver, RuntimeSettings, SocketId, Spans, choose_driver};
@@ -131,6 +131,25 @@ fn connected() -> (Socket, TcpListener) {
 
 fn begun(bytes: usize) -> Splice {
     Splicer { is_on: true, ..Splicer::new(true) }.begin(frame(&[(bytes, true)], &Rc::default())).ok().unwrap()
+}
+
+#[test]
+fn a_splice_that_must_wait_leaves_no_bytes_held_back() {
+    let ((socket, listener), mut splice) = (connected(), begun(32 << 20));
+    let mut theirs = listener.accept().unwrap().0;
+    theirs.set_nonblocking(true).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    socket.set_tcp_nodelay(true).unwrap();
+    socket.set_tcp_notsent_lowat(16 << 10).unwrap();
+    while !splice.advance(&socket).unwrap() {
+        // The kernel's own timer would send them after 200 ms.
+        let is_emptied = (0..100).any(|_| {
+            _ = io::copy(&mut theirs, &mut io::sink());
+            std::thread::sleep(Duration::from_millis(1));
+            !progress_of(&socket).unwrap().has_bytes_left
+        });
+        assert!(is_emptied);
+    }
 }
 
 /// Tests ignore the signal, but one that is blocked is still kept. So this sees whether any was left to be delivered.
