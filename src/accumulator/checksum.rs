@@ -1,10 +1,10 @@
 //! The CRC of a batch's records, computed by its senders while the bytes are still in their cache.
 //!
-//! A sender whose record has taken the batch into a new extent checksums the extents before that one. The shard does
-//! the last extent, and joins the result to the header's CRC. The state is one word in the head's side data: the CRC so
-//! far, and the first extent that it leaves out.
+//! A sender whose record has taken the batch into a new extent checksums the extents before that one. A writer also
+//! does the last extent of a batch that it has filled. The shard does what is left, and joins the result to the header's
+//! CRC. The state is one word in the head's side data: the CRC so far, and the first extent that it leaves out.
 
-use super::memory::{Chain, flag};
+use super::memory::{Chain, Size, flag};
 use super::{CHECKSUM_BYTES_MIN, Pool};
 use crate::crc;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
@@ -16,6 +16,9 @@ pub(super) struct Checksum {
     pub bytes: u32,
 }
 
+/// In place of an extent: the CRC leaves nothing out.
+const WHOLE_BATCH: u32 = u32::MAX;
+
 /// The checksum so far, and the extent at which it goes on. `flags` must have been read with acquire ordering.
 #[inline]
 pub(super) fn so_far(pool: &Pool, head: u32, flags: u32) -> (Checksum, u32) {
@@ -24,7 +27,24 @@ pub(super) fn so_far(pool: &Pool, head: u32, flags: u32) -> (Checksum, u32) {
     }
     let state = pool.side_data(head).checksum.load(Acquire);
     let extent = state as u32;
-    (Checksum { crc: (state >> 32) as u32, bytes: pool.slab(extent).tail.bytes_before.load(Relaxed) }, extent)
+    (Checksum { crc: (state >> 32) as u32, bytes: bytes_before(pool, head, extent) }, extent)
+}
+
+fn bytes_before(pool: &Pool, head: u32, extent: u32) -> u32 {
+    match extent {
+        WHOLE_BATCH => Size(pool.slab(head).head.size.load(Relaxed)).bytes() as u32,
+        _ => pool.slab(extent).tail.bytes_before.load(Relaxed),
+    }
+}
+
+/// Checksums the rest of an exclusive batch.
+///
+/// # Safety
+///
+/// The caller must be its writer, be in it, and add nothing to it afterwards.
+pub(super) unsafe fn finish(pool: &Pool, head: u32) {
+    // SAFETY: the caller's promise.
+    unsafe { advance(pool, head, WHOLE_BATCH) };
 }
 
 /// Checksums the batch up to the start of the extent `tail`, whose `bytes_before` must be set.
@@ -36,14 +56,15 @@ pub(super) fn so_far(pool: &Pool, head: u32, flags: u32) -> (Checksum, u32) {
 pub(super) unsafe fn advance(pool: &Pool, head: u32, tail: u32) {
     let flags = pool.slab(head).head.commits.load(Acquire);
     let (checksum, first) = so_far(pool, head, flags);
-    let bytes = (pool.slab(tail).tail.bytes_before.load(Relaxed) - checksum.bytes) as usize;
+    let bytes = (bytes_before(pool, head, tail) - checksum.bytes) as usize;
     // The slabs of an aborted or an attached record do not hold the bytes that will be sent.
     if bytes < CHECKSUM_BYTES_MIN || flags & (flag::ABORTED | flag::ATTACHED) != 0 {
         return;
     }
     let crc = pool.extents(Chain { first, bytes }).fold(checksum.crc, |crc, extent| {
+        let length = extent.capacity.min(bytes - extent.start);
         // SAFETY: the caller's promise.
-        crc::append(crc, unsafe { std::slice::from_raw_parts(pool.bytes(extent.index), extent.capacity) })
+        crc::append(crc, unsafe { std::slice::from_raw_parts(pool.bytes(extent.index), length) })
     });
     pool.side_data(head).checksum.store(u64::from(crc) << 32 | u64::from(tail), Release);
     if flags & flag::CHECKSUMMED == 0 {

@@ -105,6 +105,23 @@ fn slabs_are_taken_back_only_from_a_writer_that_will_not_touch_them() {
     }
 }
 
+/// The reader checks each CRC.
+#[test]
+fn a_full_batch_has_the_right_crc_whenever_it_is_cut() {
+    model(3, || {
+        let (sender, mut reader) = rig(6, 75);
+        let mut writer = sender.writer();
+        sender.send_through(&mut writer, 1, 40).unwrap();
+        let racing = sender.spawn(move |sender| {
+            [(2, 3), (3, 30)].map(|(mark, length)| sender.send_through(&mut writer, mark, length).unwrap())
+        });
+        reader.seal_open();
+        reader.revoke();
+        racing.join().unwrap();
+        assert_eq!(reader.finish(), [1, 2, 3]);
+    });
+}
+
 /// Either the shard takes the slab back, or the writer wakes it to say that it has left. Else loom finds a deadlock.
 #[test]
 fn a_cut_batch_is_freed_whether_or_not_its_writer_goes_on() {

@@ -8,7 +8,9 @@ use super::handshake::Handshake;
 use super::own_batch::OwnBatch;
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, flag};
-use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs};
+use crate::accumulator::{
+    Appended, Appender, ClaimError, ClaimRequest, PartitionQueue, Queues, ReservedSlabs, checksum,
+};
 use crate::prefetch;
 use crate::protocol::batch::{Placement, PutShort};
 use crate::runtime::sync::primitives::Ordering::Relaxed;
@@ -38,6 +40,17 @@ impl ExclusiveWriter {
     #[cold]
     pub(super) fn end(&mut self, partition: u32, is_urgent: bool) -> Result<(), ClaimError> {
         self.batches[partition as usize].end(&self.handshake, &self.queues, partition, is_urgent)
+    }
+
+    /// Checksums the last extent first, while it is in this core's cache.
+    #[cold]
+    fn end_full(&mut self, partition: u32) -> Result<(), ClaimError> {
+        let batch = &self.batches[partition as usize];
+        if self.handshake.is_checksummed && !batch.description.is_null() && self.handshake.enter(partition) {
+            // SAFETY: we are in the batch, and end it next.
+            unsafe { checksum::finish(self.queues[partition].pool(), batch.head) };
+        }
+        self.end(partition, true)
     }
 
     /// Opens a batch in the first extent of `reserved`, once that has room for a whole first record, and enters it.
@@ -122,7 +135,7 @@ impl Appender for ExclusiveWriter {
         let is_full =
             batch.size.bytes() + batch.place(request).record_bytes() > self.queues[partition].batch_bytes_max();
         if batch.description.is_null() || is_full || !self.handshake.enter(partition) {
-            self.end(partition, is_full)?;
+            if is_full { self.end_full(partition) } else { self.end(partition, false) }?;
             self.open(partition, request, &mut reserved)?;
         }
 

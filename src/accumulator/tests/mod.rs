@@ -300,6 +300,18 @@ fn a_sender_checksums_all_but_the_last_extent() {
 }
 
 #[test]
+fn a_writer_checksums_all_of_a_batch_that_it_has_filled() {
+    let (mut rig, mut writer) = Rig::new(true);
+    for (length, position) in [(3_000_000, 0), (20_000, 1), (2_000_000, 3)] {
+        let record = FailedRecord { value: Some(vec![position as u8; length]), ..FailedRecord::default() };
+        write(&mut writer, &rig.pool, position, &record, || true);
+    }
+    let mut payload = rig.take().unwrap().payload;
+    assert_eq!(payload.checksummed_bytes(), payload.len());
+    assert_eq!(payload.continue_crc(0), crc32c::crc32c(&bytes_of(&payload)));
+}
+
+#[test]
 fn a_producer_that_keeps_up_stays_in_the_lowest_slabs() {
     let (mut rig, _) = Rig::new(true);
     // This frees the batch of the writer that was just dropped.
