@@ -21,6 +21,19 @@ fn two_senders_share_a_slab() {
     two_senders(3, 200);
 }
 
+/// With the last one's commit in the count, the middle one could take itself for the only sender, as the first has.
+#[test]
+fn three_senders_lose_no_commit() {
+    model(2, || {
+        let (sender, reader) = rig(3, 200);
+        sender.send(1, 1).unwrap();
+        let others = [2, 3].map(|mark| sender.spawn(move |sender| sender.send(mark, 1).unwrap()));
+        sender.send(4, 1).unwrap();
+        others.into_iter().for_each(|other| other.join().unwrap());
+        assert_eq!(sorted(reader.finish()), [1, 2, 3, 4]);
+    });
+}
+
 #[test]
 fn two_senders_race_to_add_slabs() {
     two_senders(40, 200);

@@ -42,6 +42,8 @@ pub struct Reader {
     pub intake: Intake,
     /// The shard's clock, which stands still unless a test moves it.
     pub now: Instant,
+    /// Without it, only the doorbell ends a sleep.
+    pub has_timer: bool,
     doorbell: Arc<Doorbell>,
     woken: Arc<Notify>,
     shadow: Arc<Shadow>,
@@ -63,10 +65,8 @@ pub fn rig(slabs: usize, batch_bytes: usize) -> (Sender, Reader) {
     intake.add(QueueRef { queues: queues.clone(), partition: 0 });
     let shadow = Arc::new(Shadow { bytes: (0..slabs * SLAB_BYTES).map(|_| UnsafeCell::new(())).collect() });
     let sender = Sender { queues, shadow: shadow.clone() };
-    (
-        sender,
-        Reader { pool, intake, now: Instant::now(), doorbell, woken, shadow, records: Vec::new(), tokens: Vec::new() },
-    )
+    let (now, records, tokens) = (Instant::now(), Vec::new(), Vec::new());
+    (sender, Reader { pool, intake, now, has_timer: true, doorbell, woken, shadow, records, tokens })
 }
 
 pub fn request(mark: u8, length: usize) -> (RecordFields<'static>, ClaimRequest) {
@@ -218,7 +218,9 @@ impl Reader {
             if is_done(self) {
                 return;
             }
-            if self.doorbell.try_sleep(wake_on) {
+            if self.has_timer && self.intake.plan_watch_of_commits(self.now).is_some() {
+                loom::thread::yield_now();
+            } else if self.doorbell.try_sleep(wake_on) {
                 self.woken.wait();
             }
         }

@@ -36,6 +36,22 @@ fn the_last_commit_wakes_a_shard_that_waits_for_it() {
     model(3, || {
         let (sender, mut reader) = rig(2, 200);
         sender.send(1, 3).unwrap();
+        let other = sender.spawn(|sender| {
+            sender.write((&*sender.queues).claim(0, request(2, 3).1, sender.no_slabs()).unwrap(), 2, 3).unwrap()
+        });
+        reader.has_timer = false;
+        reader.seal_all();
+        reader.run_until(WakeOn::UrgentWork, |reader| !reader.records.is_empty());
+        other.join().unwrap();
+        assert_eq!(reader.finish(), [1, 2]);
+    });
+}
+
+#[test]
+fn a_lone_commit_that_races_with_the_seal_is_found_without_a_wake_up() {
+    model(3, || {
+        let (sender, mut reader) = rig(2, 200);
+        sender.send(1, 3).unwrap();
         let other = sender.spawn(|sender| sender.send(2, 3).unwrap());
         reader.seal_all();
         reader.run_until(WakeOn::UrgentWork, |reader| !reader.records.is_empty());

@@ -1,5 +1,6 @@
 //! The shard's side of the accumulator: learning of batches of both kinds, ending them, and taking them in order.
 
+mod commits;
 mod cuts;
 mod prefetching;
 
@@ -8,6 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use commits::AwaitedCommits;
 use cuts::Cuts;
 
 use super::announcements::{self, Announcement};
@@ -42,6 +44,7 @@ pub(crate) struct Intake {
     /// Each with its slot.
     late_tokens: Vec<(usize, Vec<u64>)>,
     cuts: Cuts,
+    awaited: AwaitedCommits,
     /// Whether one has ever come.
     has_writers: bool,
 }
@@ -49,9 +52,9 @@ pub(crate) struct Intake {
 impl Intake {
     /// A pool must have only one intake.
     pub fn new(pool: Arc<Pool>) -> Self {
-        let (partitions, collected, changed, abandoned, late_tokens, cuts) = Default::default();
+        let (partitions, collected, changed, abandoned, late_tokens, cuts, awaited) = Default::default();
         let pool = Rc::new(LocalPool(pool));
-        Self { pool, partitions, collected, changed, abandoned, late_tokens, cuts, has_writers: false }
+        Self { pool, partitions, collected, changed, abandoned, late_tokens, cuts, awaited, has_writers: false }
     }
 
     pub fn add(&mut self, queue: QueueRef) {
@@ -135,7 +138,7 @@ impl Intake {
     }
 
     fn slot_of(&self, announcement: Announcement) -> usize {
-        self.pool.slab(announcement.head).head.slot.load(Relaxed) as usize
+        self.pool.slab(announcement.head).slot.load(Relaxed) as usize
     }
 
     /// Notes every announcement up to this moment, for a caller who will look at all slots afterwards.
@@ -174,17 +177,24 @@ impl Intake {
         Watermark { shared: shared.taken(), exclusive: exclusive.as_ref().map_or(0, |it| it.taken()), restored: false }
     }
 
-    /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell.
+    /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell, or
+    /// [`Self::watch_commits`] will find them.
     #[inline(always)]
     pub fn take(&mut self, slot: usize) -> Option<(Serial, SealedBatch)> {
         let (taken, partition) = (self.taken(slot), &mut self.partitions[slot]);
         if partition.is_vacant {
             return None;
         }
-        match partition.exclusive.as_mut().and_then(|it| it.take()) {
-            Some(sealed) => Some((Serial::Exclusive(taken.exclusive), sealed)),
-            None => Some((Serial::Shared(taken.shared), partition.shared.take(&partition.queue, &self.pool)?)),
+        if let Some(sealed) = partition.exclusive.as_mut().and_then(|it| it.take()) {
+            return Some((Serial::Exclusive(taken.exclusive), sealed));
         }
+        let Some(sealed) = partition.shared.take(&partition.queue, &self.pool) else {
+            if partition.shared.awaits_commits() {
+                self.awaited.add(slot, taken.shared);
+            }
+            return None;
+        };
+        Some((Serial::Shared(taken.shared), sealed))
     }
 
     /// Opens a shared batch without a record, if none is open, so that the next sender need not.

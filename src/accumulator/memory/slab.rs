@@ -1,6 +1,7 @@
 //! What is known about each slab, apart from its bytes.
 
-use crate::runtime::sync::primitives::Ordering::Relaxed;
+use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
+use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
 use crate::runtime::sync::primitives::{AtomicU16, AtomicU32, AtomicU64};
 use crate::runtime::table::Zeroable;
 
@@ -35,6 +36,8 @@ pub(crate) struct Slab {
     pub base_timestamp: AtomicU64,
     /// An exclusive batch has none yet, and names its partition here.
     pub serial: AtomicU32,
+    /// Of the batch, in its head.
+    pub slot: AtomicU32,
     pub tail: Tail,
     pub head: Head,
 }
@@ -45,15 +48,33 @@ pub(crate) struct Tail {
     pub generation: AtomicU32,
     pub head: AtomicU32,
     pub bytes_before: AtomicU32,
-    pub records_before: AtomicU32,
-    pub capacity: AtomicU32,
+    /// The batch's records before the extent, above the extent's slabs. Apart, they would not fit the cache line.
+    records_and_slabs: AtomicU32,
 }
+
+impl Tail {
+    const SLABS_BITS: u32 = EXTENT_SLABS_MAX.ilog2() + 1;
+
+    #[inline(always)]
+    pub fn records_before_and_capacity(&self) -> (u32, usize) {
+        let bits = self.records_and_slabs.load(Relaxed);
+        (bits >> Self::SLABS_BITS, (bits & ((1 << Self::SLABS_BITS) - 1)) as usize * SLAB_BYTES)
+    }
+
+    pub fn set_records_before_and_capacity(&self, records: u32, capacity: usize) {
+        self.records_and_slabs.store(records << Self::SLABS_BITS | (capacity / SLAB_BYTES) as u32, Relaxed);
+    }
+}
+
+const _: () = assert!(flag::COUNT_MASK.leading_zeros() >= Tail::SLABS_BITS);
 
 /// Meaningful while the slab is the first of a batch.
 #[derive(Default)]
 pub(crate) struct Head {
+    /// The records that were committed with a locked instruction, and the [flags](flag).
     pub commits: AtomicU32,
-    pub slot: AtomicU32,
+    /// The records that were committed with a plain store, each by a sender that had the batch to itself.
+    pub lone_commits: AtomicU32,
     pub max_timestamp: AtomicU64,
     /// A [`Size`]. Whoever seals a shared batch sets it. An exclusive batch's writer sets it for every record.
     pub size: AtomicU64,
@@ -61,12 +82,24 @@ pub(crate) struct Head {
     pub older_announcement: [AtomicU32; 2],
 }
 
+impl Head {
+    /// How many records of a shared batch are committed, and the flags. Acquire makes those records' bytes visible.
+    #[inline(always)]
+    pub fn committed(&self) -> (u32, u32) {
+        // First, so that the flags have all that those senders set.
+        let lone = self.lone_commits.load(Acquire);
+        let commits = self.commits.load(Acquire);
+        (lone + (commits & flag::COUNT_MASK), commits)
+    }
+}
+
 impl Slab {
     /// Makes the slab the head of a new batch.
     #[inline]
     pub fn start_batch(&self, slot: u32, timestamp: i64, flags: u32) {
         self.head.commits.store(flags, Relaxed);
-        self.head.slot.store(slot, Relaxed);
+        self.head.lone_commits.store(0, Relaxed);
+        self.slot.store(slot, Relaxed);
         self.head.max_timestamp.store(timestamp as u64, Relaxed);
         self.head.size.store(0, Relaxed);
         self.base_timestamp.store(timestamp as u64, Relaxed);
@@ -76,7 +109,7 @@ impl Slab {
     /// timestamp.
     #[inline]
     pub fn latest_record(&self) -> &AtomicU32 {
-        &self.tail.records_before
+        &self.tail.records_and_slabs
     }
 }
 

@@ -1,13 +1,13 @@
 //! How senders claim room in a partition's open batch, add extents to it, and open the next.
 
-use super::claim::{ClaimedRange, SharedClaim};
+use super::claim::{ClaimedRange, Exchange, SharedClaim};
 use super::word::{OpenBatch, Word};
 use super::{PartitionQueue, preemption};
 use crate::accumulator::announcements::{Announcement, Event};
-use crate::accumulator::memory::{Chain, Extent, Size, flag};
+use crate::accumulator::memory::{Chain, Extent, Size};
 use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs};
 use crate::protocol::batch::{Placement, PutShort, ShortRun};
-use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
+use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 impl Appender for &Queues {
     type Claim<'a>
@@ -29,10 +29,8 @@ impl Appender for &Queues {
             .place(request.content_bytes);
         let bytes = placement.record_bytes;
         let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(batch.head, batch.records)?) };
-        if bytes > batch.room
-            || batch.bytes + bytes > queue.batch_bytes_max()
-            || !queue.exchange(bits, Word::add(bits, 1, bytes))
-        {
+        let word = Word::add(bits, 1, bytes);
+        if bytes > batch.room || batch.bytes + bytes > queue.batch_bytes_max() || !queue.exchange(bits, word) {
             return None;
         }
         let mut range = ClaimedRange { pool: queue.pool(), batch, records: 1, bytes, max_timestamp: request.timestamp };
@@ -42,7 +40,7 @@ impl Appender for &Queues {
             unsafe { queue.pool().put_tag(page, batch.records, request.tag) };
         }
         let signal = is_tracked.then(|| range.track());
-        range.commit();
+        range.commit(Some(Exchange { queue, word }));
         Some(Ok(Appended { index: batch.records, bytes, signal }))
     }
 
@@ -54,9 +52,12 @@ impl Appender for &Queues {
         if !request.tag.is_empty() {
             queue.pool().tag_page(batch.head, batch.records)?;
         }
-        queue
-            .exchange(bits, Word::add(bits, 1, placement.record_bytes()))
-            .then(|| queue.claimed(batch, placement, request))
+        let word = Word::add(bits, 1, placement.record_bytes());
+        queue.exchange(bits, word).then(|| {
+            let mut claim = queue.claimed(batch, placement, request);
+            claim.exchange = Some(Exchange { queue, word });
+            claim
+        })
     }
 
     fn claim<'a>(
@@ -104,7 +105,7 @@ impl PartitionQueue {
     fn claimed(&self, batch: OpenBatch, placement: Placement, request: ClaimRequest) -> SharedClaim<'_> {
         let (bytes, max_timestamp) = (placement.record_bytes(), request.timestamp);
         let range = ClaimedRange { pool: self.pool(), batch, records: 1, bytes, max_timestamp };
-        SharedClaim { range, placement, checksum_to: None }
+        SharedClaim { range, placement, exchange: None, checksum_to: None }
     }
 
     /// `None` if another thread got in first.
@@ -159,8 +160,9 @@ impl PartitionQueue {
         // Only our own claim crosses this link before our commit publishes it.
         self.pool().link(batch.tail, first);
         let mut claim = self.claimed(batch, placement, request);
-        claim.checksum_to = (self.wants_checksum(held + needed, last_batch_bytes) && self.is_only_claim(batch, grown))
-            .then_some(last.index);
+        let is_only_claim = || self.is_only_claim(&self.pool().slab(batch.head).head, batch.records, grown);
+        claim.checksum_to =
+            (self.wants_checksum(held + needed, last_batch_bytes) && is_only_claim()).then_some(last.index);
         Ok(Some(claim))
     }
 
@@ -175,13 +177,6 @@ impl PartitionQueue {
             return Err(ClaimError::NoMemory);
         }
         self.reserve(reserved, needed, held, last_batch_bytes)
-    }
-
-    /// Whether all claims before ours, which made the word `ours`, are committed. The count alone cannot tell, since a
-    /// later claim may be in it; but then the word would have changed.
-    fn is_only_claim(&self, before: OpenBatch, ours: u64) -> bool {
-        self.pool().slab(before.head).head.commits.load(Acquire) & flag::COUNT_MASK == before.records
-            && self.word() == ours
     }
 
     /// One exchange seals the `full` batch, opens the next and makes its first claim.
@@ -238,8 +233,7 @@ impl PartitionQueue {
         slab.tail.generation.store(slab.tail.generation.load(Relaxed).wrapping_add(1), Relaxed);
         slab.tail.head.store(batch.head, Relaxed);
         slab.tail.bytes_before.store((held + last.start) as u32, Relaxed);
-        slab.tail.records_before.store(batch.records + claimed.records(), Relaxed);
-        slab.tail.capacity.store(last.capacity as u32, Relaxed);
+        slab.tail.set_records_before_and_capacity(batch.records + claimed.records(), last.capacity);
         Word::Open { slab_id: self.pool().slab_id(last.index), used: claimed.bytes() - last.start, records: 0 }.pack()
     }
 }

@@ -4,6 +4,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::word::OpenBatch;
+use super::{PartitionQueue, preemption};
 use crate::accumulator::memory::flag;
 use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, Tag, checksum};
 use crate::prefetch;
@@ -19,6 +20,13 @@ pub(super) struct ClaimedRange<'a> {
     pub records: u32,
     pub bytes: usize,
     pub max_timestamp: i64,
+}
+
+/// The exchange that made a claim, by the word that it left.
+#[derive(Clone, Copy)]
+pub(super) struct Exchange<'a> {
+    pub queue: &'a PartitionQueue,
+    pub word: u64,
 }
 
 impl ClaimedRange<'_> {
@@ -40,14 +48,21 @@ impl ClaimedRange<'_> {
         unsafe { self.pool.track(self.batch.head) }
     }
 
-    /// The whole range must have been written. Release pairs with the shard's acquiring read of the count.
+    /// The whole range must have been written. Release pairs with the shard's acquiring read of the counts.
+    ///
+    /// With its `exchange`, a sender can find that it has the batch to itself, and then needs no locked instruction.
     #[inline(always)]
-    pub fn commit(self) {
+    pub fn commit(self, exchange: Option<Exchange<'_>>) {
         let (head, end) = (&self.pool.slab(self.batch.head).head, self.start().wrapping_add(self.bytes));
         if self.max_timestamp as u64 > head.max_timestamp.load(Relaxed) {
             head.max_timestamp.fetch_max(self.max_timestamp as u64, Relaxed);
         }
-        if head.commits.fetch_add(self.records, Release) & flag::WATCHED != 0 {
+        if exchange.is_some_and(|Exchange { queue, word }| queue.is_only_claim(head, self.batch.records, word)) {
+            // A later sender finds our claim in its way until this store, so nobody else changes the count. A shard
+            // that seals the batch just now gets no wake-up, and looks again by itself.
+            preemption::may_happen_here();
+            head.lone_commits.store(head.lone_commits.load(Relaxed) + self.records, Release);
+        } else if head.commits.fetch_add(self.records, Release) & flag::WATCHED != 0 {
             self.pool.doorbell.ring();
         }
         if self.records == 1 {
@@ -60,6 +75,8 @@ impl ClaimedRange<'_> {
 pub(crate) struct SharedClaim<'a> {
     pub(super) range: ClaimedRange<'a>,
     pub(super) placement: Placement,
+    /// Only for a claim in the tail. One that opens a batch wakes the shard, which is then likely to seal it just now.
+    pub(super) exchange: Option<Exchange<'a>>,
     /// The batch's new last extent, if this claim added it and found all earlier claims committed.
     pub(super) checksum_to: Option<u32>,
 }
@@ -100,7 +117,7 @@ impl Claim for SharedClaim<'_> {
             // SAFETY: our record reaches into `tail` and is written, and all before it are committed.
             unsafe { checksum::advance(claim.range.pool, claim.range.batch.head, tail) };
         }
-        ClaimedRange { ..claim.range }.commit();
+        ClaimedRange { ..claim.range }.commit(claim.exchange);
         Ok(())
     }
 }
@@ -111,6 +128,6 @@ impl Drop for SharedClaim<'_> {
         let placement = self.placement;
         placement.put_aborted(&mut self.cursor());
         self.range.pool.slab(self.range.batch.head).head.commits.fetch_or(flag::ABORTED, Relaxed);
-        ClaimedRange { ..self.range }.commit();
+        ClaimedRange { ..self.range }.commit(None);
     }
 }

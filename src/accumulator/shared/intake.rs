@@ -48,11 +48,11 @@ impl KnownBatch {
         let head = &pool.slab(self.head).head;
         match self.has_size {
             true => Size(head.size.load(Relaxed)).records(),
-            false => (head.commits.load(Relaxed) & flag::COUNT_MASK).max(1),
+            false => head.committed().0.max(1),
         }
     }
 
-    /// If only commits are missing, they will ring the doorbell.
+    /// If only commits are missing, they will ring the doorbell, all but a lone one that raced with the seal.
     ///
     /// # Safety
     ///
@@ -62,9 +62,11 @@ impl KnownBatch {
         let (head, opened_at) = (self.head, self.opened_at.filter(|_| self.has_opening && self.has_size)?);
         let slab = pool.slab(head);
         let size = Size(slab.head.size.load(Relaxed));
-        let complete = |commits: u32| (commits & flag::COUNT_MASK == size.records()).then_some(commits);
-        let flags = complete(slab.head.commits.load(Acquire))
-            .or_else(|| complete(slab.head.commits.fetch_or(flag::WATCHED, Acquire)))?;
+        let complete = || Some(slab.head.committed()).filter(|&(committed, _)| committed == size.records());
+        let (_, flags) = complete().or_else(|| {
+            slab.head.commits.fetch_or(flag::WATCHED, Acquire);
+            complete()
+        })?;
         let signal = (flags & flag::TRACKED != 0).then(|| pool.side_data(head).renew_signal()).flatten();
         let (base, max) = (slab.base_timestamp.load(Relaxed) as i64, slab.head.max_timestamp.load(Relaxed) as i64);
         Some(SealedBatch {
@@ -125,6 +127,11 @@ impl SharedIntake {
     /// When the front batch opened, if it is sealed.
     pub fn sealed_since(&self) -> Option<Instant> {
         self.front.opened_at.filter(|_| self.front.is_sealed)
+    }
+
+    /// Whether the front batch lacks nothing but, perhaps, commits.
+    pub fn awaits_commits(&self) -> bool {
+        self.front.has_opening && self.front.has_size
     }
 
     pub fn open_empty(&mut self, queue: &PartitionQueue, base_timestamp: i64) {

@@ -6,6 +6,7 @@ use super::preemption;
 use super::stall::Stall;
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
+use crate::accumulator::memory::Head;
 use crate::accumulator::{Account, ClaimError, Pool, ReservedSlabs};
 use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
@@ -182,15 +183,23 @@ impl PartitionQueue {
     #[inline(always)]
     pub(super) fn read(&self, tail: u32, used: usize, records: u32) -> OpenBatch {
         let slab = self.pool.slab(tail);
+        let (records_before, capacity) = slab.tail.records_before_and_capacity();
         OpenBatch {
             head: slab.tail.head.load(Relaxed),
             base_timestamp: slab.base_timestamp.load(Relaxed) as i64,
-            records: slab.tail.records_before.load(Relaxed) + records,
+            records: records_before + records,
             bytes: slab.tail.bytes_before.load(Relaxed) as usize + used,
             tail,
             used,
-            room: (slab.tail.capacity.load(Relaxed) as usize).saturating_sub(used),
+            room: capacity.saturating_sub(used),
         }
+    }
+
+    /// Whether ours, which made the word `ours`, is the batch's only claim that is not committed, and the batch is still
+    /// open. The count alone cannot tell, since a later claim may be in it; but then the word would have changed.
+    #[inline(always)]
+    pub(super) fn is_only_claim(&self, head: &Head, records_before: u32, ours: u64) -> bool {
+        head.committed().0 == records_before && self.word() == ours
     }
 
     pub(super) fn serial_of(&self, batch: OpenBatch) -> u32 {

@@ -27,7 +27,7 @@ impl PartitionQueue {
             run.advance();
             out = rest;
         }
-        range.commit();
+        range.commit(None);
         Some((count as usize, bytes))
     }
 

@@ -29,7 +29,7 @@ impl Stall {
 
     /// For the shard, which sees a stall that began while an earlier one lasted.
     pub fn suspect(&self, head: u32, pool: &Pool) {
-        if !self.lasts(pool.slab(head).head.slot.load(Relaxed), pool) {
+        if !self.lasts(pool.slab(head).slot.load(Relaxed), pool) {
             self.watch(head, pool);
         }
     }
@@ -53,7 +53,7 @@ impl Stall {
         let Some(head) = (suspect as u32).checked_sub(1) else { return false };
         // The slab may belong to another batch by now.
         let is_same = pool.slab(head).serial.load(Relaxed) == (suspect >> 32) as u32
-            && pool.slab(head).head.slot.load(Relaxed) == slot;
+            && pool.slab(head).slot.load(Relaxed) == slot;
         let lasts = is_same && lacks_commit(head, pool);
         if !lasts {
             let _ = self.suspect.compare_exchange(suspect, 0, Relaxed, Relaxed);
@@ -64,6 +64,6 @@ impl Stall {
 
 fn lacks_commit(head: u32, pool: &Pool) -> bool {
     let head = &pool.slab(head).head;
-    let commits = head.commits.load(Relaxed);
-    commits & flag::EXCLUSIVE == 0 && commits & flag::COUNT_MASK < Size(head.size.load(Relaxed)).records()
+    let (committed, flags) = head.committed();
+    flags & flag::EXCLUSIVE == 0 && committed < Size(head.size.load(Relaxed)).records()
 }

@@ -116,6 +116,27 @@ fn a_stall_is_limited_even_if_it_began_behind_another_and_until_its_batch_is_aba
 }
 
 #[test]
+fn a_missing_commit_is_looked_for_ever_less_often_and_no_longer_once_it_has_come() {
+    let mut rig = SmallRig::new(8 * SLAB_BYTES);
+    let (queues, pool) = (rig.queues.clone(), rig.pool.clone());
+    let mut appender = &*queues;
+    let stuck = claim(&mut appender, &pool, 10).unwrap();
+    assert_eq!(rig.intake.plan_watch_of_commits(rig.now), None);
+    assert!(rig.seal_and_take().is_empty());
+    let micros = [(); 16].map(|()| {
+        let due = rig.intake.plan_watch_of_commits(rig.now).unwrap();
+        rig.intake.watch_commits(due);
+        assert_eq!(rig.intake.next_changed(due), Some(0));
+        assert!(rig.intake.take(0).is_none());
+        (due - std::mem::replace(&mut rig.now, due)).as_micros()
+    });
+    assert_eq!((&micros[..3], &micros[13..]), (&[100, 200, 400][..], &[819_200, 1_000_000, 1_000_000][..]));
+    stuck.commit().unwrap();
+    assert_eq!(rig.turn(0), [1]);
+    assert_eq!(rig.intake.plan_watch_of_commits(rig.now), None);
+}
+
+#[test]
 fn compressing_in_place_frees_slabs_but_only_where_nobody_else_reads() {
     let mut rig = SmallRig::new(0);
     send(&mut &*rig.queues, &rig.pool, 10 * SLAB_BYTES).unwrap();

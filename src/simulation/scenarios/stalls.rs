@@ -72,6 +72,23 @@ fn deadlines_hold_wherever_a_sender_stops_before_announcing_a_batch() {
 }
 
 #[test]
+fn a_commit_that_rings_no_doorbell_is_found_within_as_long_again_as_its_sender_was_stopped() {
+    for stopped in [ms(10), ms(300)] {
+        Plan::default().play(|scene| {
+            let orders = scene.orders.clone();
+            scene.deliver(0, 1);
+            scene.produce_to(0, 1);
+            let last = scene.send_preempted(&orders, RecordSpec::to(ORDERS, 0), 0, |world| {
+                world.run_for(stopped);
+                assert!(world.history.borrow().records[1].outcome.is_none());
+            });
+            scene.run_for(stopped + ms(5));
+            assert!(matches!(scene.history.borrow().records[last].outcome, Some((RecordOutcome::Delivered { .. }, _))));
+        });
+    }
+}
+
+#[test]
 fn the_close_does_not_wait_for_a_sender_that_has_not_announced_its_batch() {
     let plan = Plan::default();
     let mut world = World::new(&plan, fastrand::Rng::with_seed(1));

@@ -1,0 +1,52 @@
+//! Looks again at sealed batches that lack a commit. A sender that had the batch to itself commits with a plain store,
+//! and rings no doorbell. It does so only if it saw the batch open, but the seal can come between that look and the store.
+
+use std::time::{Duration, Instant};
+
+use super::Intake;
+use crate::runtime::earliest;
+
+/// The store is due within nanoseconds, unless its thread has been preempted. So the wait starts short, and doubles.
+const WAIT_MIN: Duration = Duration::from_micros(100);
+const WAIT_MAX: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct AwaitedCommits {
+    /// Each batch's slot and serial. There is at most one for each sender that is at work.
+    batches: Vec<(usize, u64)>,
+    /// The last wait, or zero if a batch has come since.
+    wait: Duration,
+    due: Option<Instant>,
+}
+
+impl AwaitedCommits {
+    #[cold]
+    pub fn add(&mut self, slot: usize, serial: u64) {
+        if !self.batches.contains(&(slot, serial)) {
+            self.batches.push((slot, serial));
+            self.wait = Duration::ZERO;
+        }
+    }
+}
+
+impl Intake {
+    /// Counts the slots of such batches as changed, if that is due.
+    pub fn watch_commits(&mut self, now: Instant) {
+        if self.awaited.due.take_if(|due| *due <= now).is_some() {
+            self.changed.extend(self.awaited.batches.iter().map(|&(slot, _)| slot));
+        }
+    }
+
+    /// When [`Self::watch_commits`] should be called. Abandoned batches count too, for [`Self::collect`] to free them.
+    pub fn plan_watch_of_commits(&mut self, now: Instant) -> Option<Instant> {
+        let AwaitedCommits { batches, wait, due } = &mut self.awaited;
+        batches.retain(|&(slot, serial)| self.partitions[slot].shared.taken() == serial);
+        if batches.is_empty() && self.abandoned.is_empty() {
+            *due = None;
+        } else if due.is_none() || wait.is_zero() {
+            *wait = (*wait * 2).clamp(WAIT_MIN, WAIT_MAX);
+            *due = earliest([*due, Some(now + *wait)]);
+        }
+        *due
+    }
+}
