@@ -156,9 +156,13 @@ impl Bench {
 
 fn describe_machine() -> String {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap();
-    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name\t: ")).unwrap_or("an unnamed CPU");
+    let field = |name: &str| cpuinfo.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix("\t: "));
+    // A virtual machine may give several generations the same name.
+    let generation = field("cpu family").zip(field("model\t"));
+    let generation = generation.map(|(family, model)| format!(" (family {family}, model {model})")).unwrap_or_default();
+    let name = field("model name").unwrap_or("an unnamed CPU");
     let (cores, kernel) = (thread::available_parallelism().unwrap(), rustix::system::uname());
-    format!("{cores} cores of {model}, Linux {}", kernel.release().to_string_lossy())
+    format!("{cores} cores of {name}{generation}, Linux {}", kernel.release().to_string_lossy())
 }
 
 /// What `Job::from_arguments` and the C, Go and Java drivers read.
