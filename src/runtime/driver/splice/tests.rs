@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::*;
-use crate::runtime::driver::{Driver, new_driver, new_socket, progress_of};
+use crate::runtime::driver::{Driver, new_driver, new_socket};
 use crate::runtime::eventfd::EventFd;
 use crate::runtime::pages::{page_size, replace_whole_pages};
 use crate::runtime::{Event, Io, IoDriver, RuntimeSettings, SocketId, Spans, choose_driver};
@@ -136,20 +136,16 @@ fn begun(bytes: usize) -> Splice {
 #[test]
 fn a_splice_that_must_wait_leaves_no_bytes_held_back() {
     let ((socket, listener), mut splice) = (connected(), begun(32 << 20));
-    let mut theirs = listener.accept().unwrap().0;
-    theirs.set_nonblocking(true).unwrap();
     socket.set_nonblocking(true).unwrap();
     socket.set_tcp_nodelay(true).unwrap();
-    socket.set_tcp_notsent_lowat(16 << 10).unwrap();
-    while !splice.advance(&socket).unwrap() {
-        // The kernel's own timer would send them after 200 ms.
-        let is_emptied = (0..100).any(|_| {
-            _ = io::copy(&mut theirs, &mut io::sink());
-            std::thread::sleep(Duration::from_millis(1));
-            !progress_of(&socket).unwrap().has_bytes_left
-        });
-        assert!(is_emptied);
-    }
+    socket.set_tcp_notsent_lowat(1000).unwrap();
+    // As a splice may leave it: a part of a segment that can take no more pages, with nothing in flight before it.
+    socket.send_with_flags(&[0; 1200], libc::MSG_MORE | libc::MSG_EOR).unwrap();
+    assert!(!splice.advance(&socket).unwrap());
+    let mut theirs = listener.accept().unwrap().0;
+    // The kernel's own timer would send them after 200 ms.
+    theirs.set_read_timeout(Some(Duration::from_millis(100))).unwrap();
+    theirs.read_exact(&mut [0; 1200]).unwrap();
 }
 
 /// Tests ignore the signal, but one that is blocked is still kept. So this sees whether any was left to be delivered.
