@@ -10,8 +10,8 @@ const AHEAD_BYTES: usize = 1024;
 /// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size. Beyond the
 /// extent's `room` lie other batches.
 ///
-/// A slab's lines were last read by the shard, on another core, and a store has to wait for them. So does a commit in a
-/// shared batch, which is a locked instruction; without these hints, that wait is most of a send.
+/// A slab's lines were last read by the shard, on another core, and a store has to wait for them. So does the next
+/// locked instruction in a shared batch; without these hints, that wait is most of a send.
 #[inline(always)]
 pub(crate) fn after_record(end: *const u8, length: usize, room: usize) {
     if room > AHEAD_BYTES {

@@ -1,7 +1,7 @@
 //! The CRC of a batch's records, computed by its senders while the bytes are still in their cache.
 //!
 //! A sender whose record has taken the batch into a new extent checksums the extents before that one. A writer also
-//! does the last extent of a batch that it has filled. The shard does what is left, and joins the result to the header's
+//! does the last extent, when it finds the batch full. The shard does what is left, and joins the result to the header's
 //! CRC. The state is one word in the head's side data: the CRC so far, and the first extent that it leaves out.
 
 use super::memory::{Chain, Size, flag};
@@ -47,12 +47,12 @@ pub(super) unsafe fn finish(pool: &Pool, head: u32) {
     unsafe { advance(pool, head, WHOLE_BATCH) };
 }
 
-/// Checksums the batch up to the start of the extent `tail`, whose `bytes_before` must be set.
+/// Checksums the batch up to the start of the extent `tail`, whose `bytes_before` must be set, or [`WHOLE_BATCH`].
 ///
 /// # Safety
 ///
 /// The caller's claim must reach into `tail` and be written in full, and all claims before it must be committed.
-/// So nobody writes those bytes, and nobody else is in this function for this batch.
+/// For the whole batch, see [`finish`]. So nobody writes those bytes, and nobody else is in this function for it.
 pub(super) unsafe fn advance(pool: &Pool, head: u32, tail: u32) {
     let flags = pool.slab(head).head.commits.load(Acquire);
     let (checksum, first) = so_far(pool, head, flags);

@@ -8,7 +8,7 @@
 //! | `memory/` | The pool of slabs that batches are made of |
 //! | `claim.rs`, `cursor.rs` | What a sender sees: one record's place |
 //! | `exclusive/` | Batches that one writer fills, with plain stores |
-//! | `shared/` | Batches that any thread may add to, with one exchange for a claim and one addition for a commit |
+//! | `shared/` | Batches that any thread may add to, with one exchange for a claim, and a count of commits |
 //! | `announcements.rs`, `intake/`, `payload.rs` | What the shard sees: batches in order, and their bytes |
 //! | `tag.rs`, `memory/tag_pages.rs` | A record's token and deadline, which lie beside its batch |
 //! | `checksum.rs` | The CRC, computed while the bytes are in the sender's cache |

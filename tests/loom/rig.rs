@@ -218,7 +218,7 @@ impl Reader {
             if is_done(self) {
                 return;
             }
-            if self.has_timer && self.intake.plan_watch_of_commits(self.now).is_some() {
+            if self.has_timer && self.intake.plan_look_for_commits(self.now).is_some() {
                 loom::thread::yield_now();
             } else if self.doorbell.try_sleep(wake_on) {
                 self.woken.wait();

@@ -45,10 +45,11 @@ impl ExclusiveWriter {
     /// Checksums the last extent first, while it is in this core's cache.
     #[cold]
     fn end_full(&mut self, partition: u32) -> Result<(), ClaimError> {
-        let batch = &self.batches[partition as usize];
-        if self.handshake.is_checksummed && !batch.description.is_null() && self.handshake.enter(partition) {
+        let (queue, batch) = (&self.queues[partition], &self.batches[partition as usize]);
+        let is_wanted = self.handshake.is_checksummed && queue.wants_checksum(batch.size.bytes(), 0);
+        if is_wanted && !batch.description.is_null() && self.handshake.enter(partition) {
             // SAFETY: we are in the batch, and end it next.
-            unsafe { checksum::finish(self.queues[partition].pool(), batch.head) };
+            unsafe { checksum::finish(queue.pool(), batch.head) };
         }
         self.end(partition, true)
     }

@@ -1,5 +1,5 @@
-//! Looks again at sealed batches that lack a commit. A sender that had the batch to itself commits with a plain store,
-//! and rings no doorbell. It does so only if it saw the batch open, but the seal can come between that look and the store.
+//! When to look again at sealed batches that lack a commit. A sender that had the batch to itself commits with a plain
+//! store, and rings no doorbell. It does so only if it saw the batch open, but the seal can come before its store.
 
 use std::time::{Duration, Instant};
 
@@ -8,13 +8,13 @@ use crate::runtime::earliest;
 
 /// The store is due within nanoseconds, unless its thread has been preempted. So the wait starts short, and doubles.
 const WAIT_MIN: Duration = Duration::from_micros(100);
-const WAIT_MAX: Duration = Duration::from_secs(1);
+const WAIT_MAX: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct AwaitedCommits {
     /// Each batch's slot and serial. There is at most one for each sender that is at work.
     batches: Vec<(usize, u64)>,
-    /// The last wait, or zero if a batch has come since.
+    /// The last wait, or zero if a batch has been added since.
     wait: Duration,
     due: Option<Instant>,
 }
@@ -30,17 +30,11 @@ impl AwaitedCommits {
 }
 
 impl Intake {
-    /// Counts the slots of such batches as changed, if that is due.
-    pub fn watch_commits(&mut self, now: Instant) {
-        if self.awaited.due.take_if(|due| *due <= now).is_some() {
-            self.changed.extend(self.awaited.batches.iter().map(|&(slot, _)| slot));
-        }
-    }
-
-    /// When [`Self::watch_commits`] should be called. Abandoned batches count too, for [`Self::collect`] to free them.
-    pub fn plan_watch_of_commits(&mut self, now: Instant) -> Option<Instant> {
+    /// When to try again for stalled and abandoned batches, for a caller who has just tried.
+    pub fn plan_look_for_commits(&mut self, now: Instant) -> Option<Instant> {
         let AwaitedCommits { batches, wait, due } = &mut self.awaited;
         batches.retain(|&(slot, serial)| self.partitions[slot].shared.taken() == serial);
+        *due = due.filter(|&due| now < due);
         if batches.is_empty() && self.abandoned.is_empty() {
             *due = None;
         } else if due.is_none() || wait.is_zero() {

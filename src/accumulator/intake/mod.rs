@@ -177,8 +177,8 @@ impl Intake {
         Watermark { shared: shared.taken(), exclusive: exclusive.as_ref().map_or(0, |it| it.taken()), restored: false }
     }
 
-    /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell, or
-    /// [`Self::watch_commits`] will find them.
+    /// Takes a batch that has been sealed or cut. If only commits are missing, they will ring the doorbell, all but
+    /// those for which there is [`Self::plan_look_for_commits`].
     #[inline(always)]
     pub fn take(&mut self, slot: usize) -> Option<(Serial, SealedBatch)> {
         let (taken, partition) = (self.taken(slot), &mut self.partitions[slot]);

@@ -7,7 +7,7 @@ use crate::runtime::table::Zeroable;
 
 /// The low bits of [`Head::commits`] count; these say what else is true of the batch.
 pub(crate) mod flag {
-    /// The shard waits for a commit, and must be woken by it.
+    /// The shard waits for a commit. A sender that sees this must wake it.
     pub const WATCHED: u32 = 1 << 31;
     /// Some claim was aborted, so its bytes must be cut out.
     pub const ABORTED: u32 = 1 << 30;
@@ -48,7 +48,7 @@ pub(crate) struct Tail {
     pub generation: AtomicU32,
     pub head: AtomicU32,
     pub bytes_before: AtomicU32,
-    /// The batch's records before the extent, above the extent's slabs. Apart, they would not fit the cache line.
+    /// High bits: the batch's records before the extent. Low bits: its slabs. Two fields would not fit the cache line.
     records_and_slabs: AtomicU32,
 }
 
@@ -86,7 +86,7 @@ impl Head {
     /// How many records of a shared batch are committed, and the flags. Acquire makes those records' bytes visible.
     #[inline(always)]
     pub fn committed(&self) -> (u32, u32) {
-        // First, so that the flags have all that those senders set.
+        // Read first, so that the flags include those that came with a lone commit.
         let lone = self.lone_commits.load(Acquire);
         let commits = self.commits.load(Acquire);
         (lone + (commits & flag::COUNT_MASK), commits)

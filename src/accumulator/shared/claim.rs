@@ -58,8 +58,8 @@ impl ClaimedRange<'_> {
             head.max_timestamp.fetch_max(self.max_timestamp as u64, Relaxed);
         }
         if exchange.is_some_and(|Exchange { queue, word }| queue.is_only_claim(head, self.batch.records, word)) {
-            // A later sender finds our claim in its way until this store, so nobody else changes the count. A shard
-            // that seals the batch just now gets no wake-up, and looks again by itself.
+            // Until this store every later sender finds our claim uncommitted, and so leaves `lone_commits` alone. A
+            // shard that seals the batch just now gets no wake-up, and looks again by itself.
             preemption::may_happen_here();
             head.lone_commits.store(head.lone_commits.load(Relaxed) + self.records, Release);
         } else if head.commits.fetch_add(self.records, Release) & flag::WATCHED != 0 {
@@ -75,7 +75,7 @@ impl ClaimedRange<'_> {
 pub(crate) struct SharedClaim<'a> {
     pub(super) range: ClaimedRange<'a>,
     pub(super) placement: Placement,
-    /// Only for a claim in the tail. One that opens a batch wakes the shard, which is then likely to seal it just now.
+    /// Only from `claim_in_tail`. A claim that opens a batch often races with its seal, and must ring the doorbell.
     pub(super) exchange: Option<Exchange<'a>>,
     /// The batch's new last extent, if this claim added it and found all earlier claims committed.
     pub(super) checksum_to: Option<u32>,

@@ -12,7 +12,7 @@ use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
 use crate::runtime::sync::primitives::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
 
-/// No more records fit this than a batch can count.
+/// No more records fit this than a batch can count: most would need four bytes for their index, and so ten in all.
 const BATCH_BYTES_MAX: usize = 256 << 20;
 /// A batch that is no larger fills so slowly that the lines of its later records would leave the cache unused.
 const QUIET_BYTES_MAX: usize = 4096;

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 
@@ -121,19 +122,18 @@ fn a_missing_commit_is_looked_for_ever_less_often_and_no_longer_once_it_has_come
     let (queues, pool) = (rig.queues.clone(), rig.pool.clone());
     let mut appender = &*queues;
     let stuck = claim(&mut appender, &pool, 10).unwrap();
-    assert_eq!(rig.intake.plan_watch_of_commits(rig.now), None);
+    assert_eq!(rig.intake.plan_look_for_commits(rig.now), None);
     assert!(rig.seal_and_take().is_empty());
-    let micros = [(); 16].map(|()| {
-        let due = rig.intake.plan_watch_of_commits(rig.now).unwrap();
-        rig.intake.watch_commits(due);
-        assert_eq!(rig.intake.next_changed(due), Some(0));
+    let micros = [(); 10].map(|()| {
+        let due = rig.intake.plan_look_for_commits(rig.now).unwrap();
+        assert_eq!(rig.intake.plan_look_for_commits(due - Duration::from_micros(1)), Some(due));
         assert!(rig.intake.take(0).is_none());
         (due - std::mem::replace(&mut rig.now, due)).as_micros()
     });
-    assert_eq!((&micros[..3], &micros[13..]), (&[100, 200, 400][..], &[819_200, 1_000_000, 1_000_000][..]));
+    assert_eq!(micros, [100, 200, 400, 800, 1600, 3200, 6400, 12_800, 20_000, 20_000]);
     stuck.commit().unwrap();
     assert_eq!(rig.turn(0), [1]);
-    assert_eq!(rig.intake.plan_watch_of_commits(rig.now), None);
+    assert_eq!(rig.intake.plan_look_for_commits(rig.now), None);
 }
 
 #[test]

@@ -133,7 +133,6 @@ impl Machine for Shard {
             self.handle_message(message, now, io);
         }
         self.partitions.intake.watch_cuts(self.is_short_of_memory(), now);
-        self.partitions.intake.watch_commits(now);
         while let Some(slot) = self.partitions.intake.next_changed(self.timers.unnoticed_since(now)) {
             self.partitions.prefetch_ahead(|turns| self.partitions.intake.upcoming_change(turns));
             self.schedule(slot, now);
@@ -173,7 +172,7 @@ impl Machine for Shard {
             self.deadlines.due_at(),
             self.waiters.deadline(),
             self.partitions.intake.cuts_due(self.is_short_of_memory()),
-            self.partitions.intake.plan_watch_of_commits(now),
+            self.partitions.intake.plan_look_for_commits(now),
             self.closing.map(|(_, deadline)| deadline).filter(|&deadline| now < deadline || spool_due.is_none()),
         ]);
         Some(self.timers.sleep(due, self.short_accounts(), now))

@@ -72,7 +72,7 @@ fn deadlines_hold_wherever_a_sender_stops_before_announcing_a_batch() {
 }
 
 #[test]
-fn a_commit_that_rings_no_doorbell_is_found_within_as_long_again_as_its_sender_was_stopped() {
+fn a_commit_that_rings_no_doorbell_is_found_within_20_ms() {
     for stopped in [ms(10), ms(300)] {
         Plan::default().play(|scene| {
             let orders = scene.orders.clone();
@@ -82,7 +82,7 @@ fn a_commit_that_rings_no_doorbell_is_found_within_as_long_again_as_its_sender_w
                 world.run_for(stopped);
                 assert!(world.history.borrow().records[1].outcome.is_none());
             });
-            scene.run_for(stopped + ms(5));
+            scene.run_for(stopped.min(ms(20)) + ms(5));
             assert!(matches!(scene.history.borrow().records[last].outcome, Some((RecordOutcome::Delivered { .. }, _))));
         });
     }
