@@ -78,6 +78,7 @@ impl Bench {
         let version = |program: &Program| Some(format!("{} {}", program.contender.name(), program.version.as_ref()?));
         let setup = Setup {
             machine: describe_machine(),
+            congestion_control: fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control").unwrap().trim().into(),
             versions: programs.iter().filter_map(version).collect(),
             rounds: options.rounds,
             seconds: options.seconds,

@@ -64,11 +64,20 @@ impl ClientResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     pub machine: String,
+    /// The system's default for TCP.
+    pub congestion_control: String,
     pub versions: Vec<String>,
     pub rounds: u32,
     pub seconds: f64,
     /// What `-X` set for kafring.
     pub settings: Vec<String>,
+}
+
+impl Setup {
+    /// On loopback kafring replaces BBR, and the peers pay for its pacing. On a network they all would.
+    pub fn paces_only_peers(&self) -> bool {
+        self.congestion_control.starts_with("bbr")
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -113,6 +113,7 @@ fn a_run_that_would_lose_a_row_or_skew_a_ratio_is_not_published() {
     assert_eq!(refusal(&["idle"], |it| it.clients.truncate(1)), "idle has no figures for librdkafka");
     assert_eq!(refusal(&["idle"], |it| it.clients[0].metrics.clear()), "idle has no figures for kafring");
     assert_eq!(refusal(&["idle"], |it| it.setup.settings.push("acks=0".into())), "idle was measured with -X");
+    assert!(refusal(&["idle"], |it| it.setup.congestion_control = "bbr".into()).contains("measured under BBR"));
     let plain_alone = merge(&[], &[invented(&WORKLOADS[0], |_| (1.0, 1.0))]).unwrap_err();
     assert!(plain_alone.to_string().contains("commit-100b with plain-100b"));
 }

@@ -42,6 +42,7 @@ pub fn merge(published: &[WorkloadResult], new: &[WorkloadResult]) -> Result<Vec
     for result in new {
         let name = result.workload.name;
         ensure!(result.setup.settings.is_empty(), "{name} was measured with -X");
+        ensure!(!result.setup.paces_only_peers(), "{name} was measured under BBR, which paces only the peers");
         for contender in result.workload.contenders() {
             let is_measured = result.clients.iter().any(|client| client.contender == contender && !client.failed());
             ensure!(is_measured, "{name} has no figures for {}", contender.name());

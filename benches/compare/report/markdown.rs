@@ -65,8 +65,10 @@ pub fn method(results: &[WorkloadResult]) -> String {
         }
         let names: Vec<_> = results.iter().filter(|it| it.setup == *setup).map(|it| it.workload.name).collect();
         let workloads = if names.len() == results.len() { String::new() } else { names.join(", ") + ": " };
-        let Setup { machine, versions, rounds, seconds, settings } = setup;
-        text += &format!("- {workloads}{machine}; {rounds} rounds of {seconds} s.\n  {}.\n", versions.join(", "));
+        let Setup { machine, congestion_control, versions, rounds, seconds, settings } = setup;
+        text += &format!("- {workloads}{machine}, TCP with {congestion_control}; {rounds} rounds of {seconds} s.\n");
+        text += &format!("  {}.\n", versions.join(", "));
+        text.extend(setup.paces_only_peers().then_some("  **This favours kafring**, which uses Reno on loopback.\n"));
         text.extend(settings.iter().map(|setting| format!("  kafring ran with `{setting}`.\n")));
     }
     let measured = |prefix: &str| results.iter().any(|result| result.workload.name.starts_with(prefix));
