@@ -43,7 +43,7 @@ pub use cursor::Cursor;
 pub(crate) use exclusive::ExclusiveWriter;
 pub(crate) use intake::Intake;
 pub(crate) use memory::{
-    Account, Bottleneck, Grant, OutcomeSignal, Pool, RESERVATIONS_MAX, Reservations, ReservedSlabs,
+    Account, BacklogLimit, Bottleneck, Grant, OutcomeSignal, Pool, RESERVATIONS_MAX, Reservations, ReservedSlabs,
     UNASSIGNED_SIZE_DIVISOR,
 };
 pub(crate) use payload::Payload;

@@ -142,7 +142,7 @@ pub(super) fn only_culprits_failed(plan: &Plan, history: &History, first: usize)
             entry.failure().is_none_or(is_by_choice) || may_fail,
             "record {number} failed for no good reason: {entry:?}"
         );
-        let has_waited = matches!(entry.refusal, Some(Error::BufferFull { waited }) if !waited.is_zero());
+        let has_waited = matches!(entry.refusal, Some(Error::BufferFull { waited, .. }) if !waited.is_zero());
         assert!(!has_waited, "record {number} never got its memory");
     }
 }

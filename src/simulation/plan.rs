@@ -162,6 +162,7 @@ fn random_producer(severity: Severity, rng: &mut fastrand::Rng) -> Builder {
     let mut builder = Producer::builder(pick(rng, &[BOOTSTRAP, "192.0.2.0,kafka", "gone,kafka"]))
         .shards(shards)
         .buffer_memory(shards * pick(rng, &[16 << 10, 40 << 10, 256 << 10]))
+        .max_backlog(pick(rng, &[0, 0, 0, 1, 5000]))
         .connections_per_broker(pick(rng, &[1, 1, 2]))
         .batch_size(pick(rng, &[0, 300, 3000, 256 << 10]))
         .linger(ms(pick(rng, &[0, 0, 1, 5, 30])))

@@ -21,6 +21,10 @@ impl Account {
     pub fn bit(self) -> u64 {
         1 << self.0
     }
+
+    pub fn all_in(set: u64) -> impl Iterator<Item = Self> {
+        (0..ACCOUNTS as u16).map(Self).filter(move |account| set & account.bit() != 0)
+    }
 }
 
 /// What a partition's batches may pile up behind. Each has accounts of its own, so that it cannot crowd out the others.

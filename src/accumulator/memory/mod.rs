@@ -2,6 +2,7 @@
 //! which its bytes fill one after the other, and it goes by the index of its first slab, its *head*.
 
 mod account;
+mod backlog_limit;
 mod free_map;
 mod pool;
 mod reserved;
@@ -10,6 +11,7 @@ mod slab;
 mod tag_pages;
 
 pub(crate) use account::{Account, Bottleneck, RESERVATIONS_MAX, Reservations, UNASSIGNED_SIZE_DIVISOR};
+pub(crate) use backlog_limit::BacklogLimit;
 pub(crate) use pool::Pool;
 pub(super) use pool::{Chain, Extent};
 pub(crate) use reserved::{Grant, ReservedSlabs};

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::producer::ProducerShared;
 use super::{Builder, Producer};
-use crate::accumulator::{Pool, Reservations};
+use crate::accumulator::{BacklogLimit, Pool, Reservations};
 use crate::client::{Brokers, Connector};
 use crate::producer::control::Control;
 use crate::producer::error::Error;
@@ -57,6 +57,7 @@ impl Assembly {
             let pool = Pool::new(settings.memory_per_shard(), doorbell.clone());
             let mut pool = pool.map_err(RuntimeError::system("allocate buffer.memory"))?;
             pool.reservations = Reservations::of_bytes(settings.reservations().map(|(_, bytes)| bytes));
+            pool.backlog_limit = (settings.max_backlog > 0).then(|| Box::new(BacklogLimit::new(settings.max_backlog)));
             Ok(Arc::new(ShardHandle {
                 index,
                 mailbox: Mailbox::new(doorbell.clone()),

@@ -28,9 +28,9 @@ impl fmt::Display for Error {
             Self::RecordTooLarge { size, limit, setting } => {
                 write!(f, "the record takes {size} bytes, but {setting} leaves room for only {limit}")
             }
-            Self::BufferFull { waited } if waited.is_zero() => f.write_str("buffer.memory is full"),
-            Self::BufferFull { waited } => {
-                write!(f, "buffer.memory is full, and stayed so for max.block.ms ({waited:?})")
+            Self::BufferFull { waited, setting } if waited.is_zero() => write!(f, "{setting} is full"),
+            Self::BufferFull { waited, setting } => {
+                write!(f, "{setting} is full, and stayed so for max.block.ms ({waited:?})")
             }
             Self::Serialize { cause } => write!(f, "cannot serialize the record: {cause}"),
             Self::Broker { code, message } => {

@@ -81,6 +81,8 @@ pub enum Error {
     BufferFull {
         /// How long the send waited: `max.block.ms`, or zero.
         waited: Duration,
+        /// The limit that it met: `buffer.memory` or `max.backlog.bytes`.
+        setting: &'static str,
     },
     /// A key's or value's serializer failed, or wrote another length than it had declared.
     #[non_exhaustive]

@@ -30,7 +30,15 @@ impl Refused {
     pub fn tell(self, topic: &SharedTopic) -> Error {
         topic.metrics.count_refusal();
         match self {
-            Self::NoMemory { .. } => Error::BufferFull { waited: Duration::ZERO },
+            Self::NoMemory { partition, bytes, .. } => {
+                let is_backlog = topic.queue(partition).is_some_and(|queue| {
+                    queue.pool().backlog_limit.is_some()
+                        && !queue.is_blocked()
+                        && queue.pool().can_give(bytes, queue.account())
+                });
+                let setting = if is_backlog { "max.backlog.bytes" } else { "buffer.memory" };
+                Error::BufferFull { waited: Duration::ZERO, setting }
+            }
             Self::Error(Error::Closed) if topic.is_closed() => Error::TopicClosed,
             Self::Error(error) => error,
         }

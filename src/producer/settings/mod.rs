@@ -44,6 +44,8 @@ pub(crate) struct ProducerSettings {
     pub max_request_size: Option<usize>,
     pub buffer_memory: usize,
     pub is_memory_resident: bool,
+    /// Zero for no limit.
+    pub max_backlog: usize,
     pub max_block: Duration,
     pub compression: Compression,
     pub key_hash: KeyHash,
@@ -86,6 +88,7 @@ impl ProducerSettings {
             max_request_size: None,
             buffer_memory: 32 << 20,
             is_memory_resident: true,
+            max_backlog: 0,
             max_block: Duration::from_secs(60),
             compression: Compression::default(),
             key_hash: KeyHash::default(),

@@ -155,6 +155,7 @@ impl Shard {
             let topic = self.partitions.remove_topic(number);
             self.timers.remove_topic(&topic);
             self.spool.forget_removed(&self.partitions);
+            self.back_pressure.forget_removed(&self.partitions);
             let (name, failure) = (topic.shared.name.clone(), self.reporter.flushes.take_topic_failure(number));
             self.control.tell(ToControl::TopicReleased(ReleasedTopic { name, failure, last_epoch }));
         }

@@ -11,6 +11,7 @@
 //! | [`ShardTransaction`] | Does the transaction let this partition send? |
 //! | [`CompressionQueue`] | Which batches are too much work to compress between two looks at the sockets? |
 //! | [`BrokerConnections`] | Which partitions wait for each connection, and which requests does it carry? |
+//! | [`BackPressure`] | Do so many batches wait their turn that the senders should wait too? |
 //! | [`ShardSpool`] | Which batches must go to disk, or come back from there? |
 //! | [`Reporter`] | Who must hear of an outcome: the metrics, the callback, a flush, a `Delivery`? |
 //!
@@ -18,6 +19,7 @@
 //! `expiry` for what is overdue, and `assignment` for records that have no partition yet.
 
 mod assignment;
+mod back_pressure;
 mod batch;
 mod commands;
 mod compression;
@@ -48,6 +50,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use assignment::Assignment;
+use back_pressure::BackPressure;
 use compression::CompressionQueue;
 use connections::BrokerConnections;
 use control_client::ControlClient;
@@ -97,6 +100,7 @@ pub(crate) struct Shard {
     replies: ReplyMatcher,
     reporter: Reporter,
     refusals: Refusals,
+    back_pressure: BackPressure,
     waiters: MemoryWaiters,
     spool: ShardSpool,
     partitioning: Partitioning,
@@ -141,6 +145,9 @@ impl Machine for Shard {
         let requests_before = self.handle.metrics.requests.get();
         let connections_due = self.serve_connections(now, io);
         let compression_due = self.compress(self.handle.metrics.requests.get() != requests_before, now);
+        let short = self.short_accounts();
+        let holds_due =
+            self.back_pressure.apply(&self.handle.pool, short, &mut self.partitions, &self.connections, now);
         let assignments_due = self.advance_assignments(now);
         let spool_due = self.serve_spool(now);
         self.warn_of_small_batches();
@@ -166,6 +173,7 @@ impl Machine for Shard {
         let due = earliest([
             connections_due,
             compression_due,
+            holds_due,
             assignments_due,
             spool_due,
             resumes_due,
@@ -220,6 +228,7 @@ impl Shard {
             compressions: CompressionQueue::default(),
             replies: ReplyMatcher::new(&settings.client),
             reporter: Reporter::new(handle.clone(), on_delivery),
+            back_pressure: BackPressure::default(),
             waiters: MemoryWaiters::default(),
             spool: ShardSpool::new(&settings, clock),
             refusals: Refusals::default(),
@@ -267,6 +276,9 @@ impl Shard {
             return self.schedule(slot, now);
         }
         self.publish_change(slot);
+        if self.handle.pool.backlog_limit.is_some() {
+            self.back_pressure.note_change(slot, &mut self.partitions[slot], now);
+        }
         if self.partitions.topic_of(slot).has_deadlines.load(Ordering::Relaxed) {
             self.deadlines.track(slot, &self.partitions[slot]);
             self.partitions[slot].connection.inspect(|&index| self.connections[index].pipelining.note_deadlines());

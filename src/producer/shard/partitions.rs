@@ -23,6 +23,9 @@ use crate::runtime::earliest;
 /// How long batches stay small after one was refused for its size. The topic's limit may have been raised since.
 const BATCH_LIMIT_MEMORY: Duration = Duration::from_secs(30);
 
+/// So many spread their batches over more of the pool's descriptions than the TLB covers with small pages.
+const MANY_PARTITIONS: usize = 256;
+
 const UNFINISHED: Error = Error::Misuse("a sender or its serializer had not finished writing to the batch");
 
 /// It derefs to the partitions, so that a slot can index it.
@@ -78,6 +81,9 @@ impl Partitions {
         self.handle.backlogs.set_leader(slot, None);
         self.intake.add(queue);
         self.count += 1;
+        if self.count == MANY_PARTITIONS {
+            self.handle.pool.expect_wide_use();
+        }
         slot
     }
 

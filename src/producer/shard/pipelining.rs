@@ -23,6 +23,8 @@ pub(super) struct Pipelining {
     /// The part of a round trip that is beyond the fastest, on average.
     queued_share: f32,
     may_wait: bool,
+    /// When a request of any size was last answered within [`NEAR`].
+    was_near_at: Option<Instant>,
 }
 
 impl Pipelining {
@@ -37,6 +39,9 @@ impl Pipelining {
     }
 
     pub fn note_reply(&mut self, request_bytes: usize, took: Duration, now: Instant) {
+        if took < NEAR {
+            self.was_near_at = Some(now);
+        }
         if request_bytes >= SMALL_REQUEST_BYTES {
             return;
         }
@@ -44,6 +49,10 @@ impl Pipelining {
         let share = kept.map_or(0.0, |(fastest, _)| 1.0 - fastest.div_duration_f32(took));
         self.fastest = kept.or(Some((took, now)));
         self.queued_share += (share - self.queued_share) / SMOOTHING_REPLIES;
+    }
+
+    pub fn is_near(&self, now: Instant) -> bool {
+        self.was_near_at.is_some_and(|at| now < at + FASTEST_MEMORY)
     }
 
     /// Never with nothing in flight, so a reply or a timeout always ends the wait.

@@ -41,8 +41,8 @@ impl Waiter {
     }
 
     fn refusal(&self, now: Instant) -> Error {
-        let full =
-            Error::BufferFull { waited: self.request.topic.policy.max_block.min(now - self.request.blocked_since) };
+        let waited = self.request.topic.policy.max_block.min(now - self.request.blocked_since);
+        let full = Error::BufferFull { waited, setting: "buffer.memory" };
         if self.request.deadline.is_some_and(|at| at <= now) {
             Error::Expired { last: Some(full.into()) }
         } else {
@@ -81,6 +81,7 @@ impl MemoryWaiters {
 
     pub fn serve(&mut self, ShardHandle { pool, index, .. }: &ShardHandle, intake: &Intake, now: Instant) {
         let (mut awaited, mut answers) = (0, Vec::new());
+        let held_back = pool.backlog_limit.as_ref().map_or(0, |limit| limit.held_back());
         self.in_the_way = 0;
         for waiter in std::mem::take(&mut self.waiters) {
             // The slot of a closed topic may be another's by now.
@@ -89,7 +90,10 @@ impl MemoryWaiters {
                 continue;
             }
             let (account, is_blocked) = (intake.queue(waiter.request.slot).account(), waiter.is_blocked(intake));
-            match (awaited & account.bit() == 0 && !is_blocked).then(|| waiter.grant(pool, account)).flatten() {
+            // A backlog may delay a send, but must not fail one for which there is memory.
+            let is_held_back = held_back & account.bit() != 0 && now < waiter.deadline();
+            let is_next = awaited & account.bit() == 0 && !is_blocked && !is_held_back;
+            match is_next.then(|| waiter.grant(pool, account)).flatten() {
                 Some(granted) => answers.push((waiter, Ok(granted))),
                 None if waiter.deadline() <= now => {
                     let refusal = waiter.refusal(now);
@@ -99,7 +103,9 @@ impl MemoryWaiters {
                 None if is_blocked => self.waiters.push(waiter),
                 None => {
                     awaited |= account.bit();
-                    self.in_the_way |= pool.accounts_in_the_way(waiter.bytes(), account);
+                    if !is_held_back {
+                        self.in_the_way |= pool.accounts_in_the_way(waiter.bytes(), account);
+                    }
                     self.waiters.push(waiter);
                 }
             }

@@ -1,5 +1,6 @@
 //! Scripted runs, one for each behaviour. Every one ends with the same checks as a random run.
 
+mod back_pressure;
 mod cluster;
 mod connections;
 mod coordinators;

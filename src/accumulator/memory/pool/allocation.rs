@@ -12,13 +12,22 @@ const SHARE_FACTOR: u64 = 3;
 const SURPLUS_DIVISOR: u32 = 8;
 
 impl Pool {
-    /// As [`Self::take`], but never ahead of a sender that waits. A refusal tells the shard to stop lingering.
+    /// As [`Self::take_in_turn`], within the limit on the backlog.
     pub(in crate::accumulator::memory) fn take_for_sender(
         &self,
         needed: usize,
         wanted: usize,
         account: Account,
     ) -> Option<Chain> {
+        let Some(limit) = &self.backlog_limit else { return self.take_in_turn(needed, wanted, account) };
+        let held = || self.counters.held[usize::from(account.0)].load(Relaxed);
+        let chain = limit.admits(account, held()).then(|| self.take_in_turn(needed, wanted, account)).flatten();
+        limit.ring_if_reached(account, held(), &self.doorbell);
+        chain
+    }
+
+    /// As [`Self::take`], but never ahead of a sender that waits. A refusal tells the shard to stop lingering.
+    fn take_in_turn(&self, needed: usize, wanted: usize, account: Account) -> Option<Chain> {
         let may_take = self.pressure.awaited.load(Relaxed) & account.bit() == 0;
         let chain = may_take.then(|| self.take(needed, wanted, account)).flatten();
         let in_the_way = if chain.is_none() { self.accounts_in_the_way(needed, account) } else { 0 };

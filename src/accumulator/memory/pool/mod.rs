@@ -9,6 +9,7 @@ use std::time::Instant;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::account::{ACCOUNTS, Account, Reservations};
+use super::backlog_limit::BacklogLimit;
 use super::free_map::FreeMap;
 use super::side_data::{Attachment, OutcomeSignal, SideData};
 use super::slab::{Holders, Link, Slab, flag};
@@ -84,6 +85,7 @@ pub(crate) struct Pool {
     /// In any other, nothing may be taken from the pool or given back.
     pub process: Process,
     pub reservations: Reservations,
+    pub backlog_limit: Option<Box<BacklogLimit>>,
     memory: MmapRaw,
     slabs: Table<Slab>,
     /// One less than a power of two. A slab id holds the slab's index in these bits, and its generation above them.
@@ -110,8 +112,9 @@ impl Pool {
         Ok(Self {
             process: Process::current(),
             reservations: Reservations::default(),
+            backlog_limit: None,
             memory,
-            slabs: Table::new(count).inspect(Table::prefer_huge_pages)?,
+            slabs: Table::new(count)?,
             index_mask: count.next_power_of_two() as u64 - 1,
             links: Table::new(count)?,
             holders: Table::new(count)?,
@@ -132,6 +135,7 @@ impl Pool {
     /// Makes the kernel back every page now, on the caller's NUMA node, so that no send takes a page fault or
     /// allocates.
     pub fn make_resident(&self) {
+        self.expect_wide_use();
         let all = self.slabs.len() as u32;
         if self.counters.free.compare_exchange(all, 0, Acquire, Relaxed).is_err() {
             return;
@@ -147,6 +151,11 @@ impl Pool {
         self.give_back(chain);
     }
 
+    /// Puts the descriptions on huge pages. For a pool of which little is used, one of those would be mostly waste.
+    pub fn expect_wide_use(&self) {
+        self.slabs.prefer_huge_pages();
+    }
+
     pub fn capacity_bytes(&self) -> usize {
         self.slabs.len() * SLAB_BYTES
     }
@@ -157,6 +166,10 @@ impl Pool {
 
     pub(in crate::accumulator) fn free_bytes(&self) -> usize {
         self.counters.free.load(Relaxed) as usize * SLAB_BYTES
+    }
+
+    pub fn held_bytes(&self, account: Account) -> usize {
+        self.counters.held[usize::from(account.0)].load(Relaxed) as usize * SLAB_BYTES
     }
 
     pub fn set_shared(&self, is_shared: bool) {

@@ -83,6 +83,10 @@ pub fn run(args: Args) -> Result<()> {
     if properties.get("buffer.memory.resident").is_none() {
         builder = builder.resident_memory(false);
     }
+    // A load waits whenever it must, so to read far ahead of the brokers would only cost memory.
+    if properties.get("max.backlog.bytes").is_none() {
+        builder = builder.max_backlog(2 << 20);
+    }
     if args.settings.print_if_asked(&builder)? {
         return Ok(());
     }

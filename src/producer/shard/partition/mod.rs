@@ -53,9 +53,11 @@ pub(super) struct Partition {
     pub leader_epoch: i32,
     /// The leader has denied being one, or lost its connection, and has accepted nothing since.
     pub doubts_leader: bool,
-    /// Whether it is on its connection's ready list, on the list of stalled partitions, and in the compression queue.
+    /// Whether it is on its connection's ready list, on the lists of stalled and of backlogged partitions, and in the
+    /// compression queue.
     pub is_listed: bool,
     pub is_stalled: bool,
+    pub is_backlogged: bool,
     pub is_compressing: bool,
     /// The open batch may be sent. It keeps growing until a request can take it.
     pub has_lingered: bool,
@@ -178,6 +180,11 @@ impl Partition {
 
     pub fn note_error(&mut self, error: impl Into<Error>) {
         self.last_error = Some(Box::new(error.into()));
+    }
+
+    /// Whether its first batch has been refused or lost.
+    pub fn is_retrying(&self) -> bool {
+        self.batches.front().is_some_and(|front| front.attempts > u32::from(front.request.is_some()))
     }
 
     pub fn has_gap(&self) -> bool {
