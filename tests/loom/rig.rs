@@ -54,12 +54,18 @@ pub struct Reader {
 }
 
 pub fn rig(slabs: usize, batch_bytes: usize) -> (Sender, Reader) {
+    rig_with_limit(slabs, batch_bytes, None)
+}
+
+pub fn rig_with_limit(slabs: usize, batch_bytes: usize, backlog_limit: Option<BacklogLimit>) -> (Sender, Reader) {
     let woken = Arc::new(Notify::new());
     let doorbell = Arc::new(Doorbell::new({
         let woken = woken.clone();
         move || woken.notify()
     }));
-    let pool = Arc::new(Pool::new(slabs * SLAB_BYTES, doorbell.clone()).unwrap());
+    let mut pool = Pool::new(slabs * SLAB_BYTES, doorbell.clone()).unwrap();
+    pool.backlog_limit = backlog_limit.map(Box::new);
+    let pool = Arc::new(pool);
     let (queues, mut intake) = (Arc::new(Queues::default()), Intake::new(pool.clone()));
     queues.extend(vec![PartitionQueue::new(pool.clone(), 0, batch_bytes, true)]);
     intake.add(QueueRef { queues: queues.clone(), partition: 0 });

@@ -7,8 +7,8 @@ use loom::sync::atomic::{AtomicBool, AtomicU32};
 use loom::sync::{Mutex, Notify};
 
 use crate::accumulator::SLAB_BYTES;
-use crate::accumulator::{Account, Appender, Grant, PartitionQueue, Pool, Queues, ReservedSlabs};
-use crate::rig::{model, request, rig, sorted};
+use crate::accumulator::{Account, Appender, BacklogLimit, Grant, PartitionQueue, Pool, Queues, ReservedSlabs};
+use crate::rig::{model, request, rig, rig_with_limit, sorted};
 use crate::runtime::sync::{Doorbell, Inbox, WakeOn};
 
 #[test]
@@ -67,6 +67,16 @@ fn a_dry_pool_wakes_a_dozing_shard() {
         sender.send(1, 3).unwrap();
         sender.spawn(|sender| sender.send(2, 30).unwrap_err());
         reader.run_until(WakeOn::UrgentWork, |reader| reader.pool.starved() != 0);
+    });
+}
+
+#[test]
+fn a_sender_that_reaches_its_threshold_wakes_a_dozing_shard() {
+    model(3, || {
+        let (sender, mut reader) = rig_with_limit(4, 200, Some(BacklogLimit::new(2 * SLAB_BYTES)));
+        sender.send(1, 3).unwrap();
+        sender.spawn(|sender| sender.send(2, 30).unwrap());
+        reader.run_until(WakeOn::UrgentWork, |reader| reader.pool.backlog_limit.as_ref().unwrap().take_due() != 0);
     });
 }
 

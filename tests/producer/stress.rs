@@ -54,6 +54,7 @@ fn every_accepted_record_lands_once_and_no_other(driver: IoDriver) {
         let count = reported.clone();
         let (producer, topic) = rig.open(|b| {
             let b = b.shards(2).compression(compression).buffer_memory(256 << 10);
+            let b = if round % 3 == 2 { b.batch_size(4000).max_backlog(8000) } else { b };
             let b = if round >= 4 { b.zero_copy_send(true) } else { b };
             b.linger(Duration::from_micros(round as u64 * 300)).on_delivery(move |report| {
                 if count.fetch_add(report.record_count().into(), Ordering::Relaxed).is_multiple_of(7) {

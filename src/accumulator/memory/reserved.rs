@@ -11,12 +11,18 @@ use crate::runtime::sync::primitives::Ordering::Relaxed;
 pub(crate) struct ReservedSlabs<'a> {
     pool: &'a Pool,
     chain: Chain,
+    heeds_backlog: bool,
 }
 
 impl<'a> ReservedSlabs<'a> {
     #[inline]
     pub fn none(pool: &'a Pool) -> Self {
-        Self { pool, chain: Chain::default() }
+        Self { pool, chain: Chain::default(), heeds_backlog: true }
+    }
+
+    /// For a record that was accepted before, and only moves within the buffer.
+    pub fn none_for_move(pool: &'a Pool) -> Self {
+        Self { pool, chain: Chain::default(), heeds_backlog: false }
     }
 
     pub(in crate::accumulator) fn holds(&self, bytes: usize) -> bool {
@@ -35,7 +41,10 @@ impl<'a> ReservedSlabs<'a> {
         assert!(std::ptr::eq(self.pool, pool), "slabs from another shard's pool");
         if !self.holds(needed) {
             self.release();
-            self.chain = pool.take_for_sender(needed, wanted, account)?;
+            self.chain = match pool.backlog_limit.as_ref().filter(|_| self.heeds_backlog) {
+                Some(limit) => pool.take_within(limit, needed, wanted, account)?,
+                None => pool.take_for_sender(needed, wanted, account)?,
+            };
         }
         Some(self.chain.first)
     }
@@ -88,7 +97,7 @@ impl Grant {
 
     pub fn redeem(&self) -> ReservedSlabs<'_> {
         let chain = Chain { first: self.first, bytes: self.bytes.swap(0, Relaxed) as usize };
-        ReservedSlabs { pool: &self.pool, chain }
+        ReservedSlabs { pool: &self.pool, chain, heeds_backlog: true }
     }
 }
 

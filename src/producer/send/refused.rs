@@ -6,9 +6,9 @@ use std::{fmt, io};
 
 use super::append::serialize;
 use super::{Record, Serializer};
-use crate::accumulator::Cursor;
+use crate::accumulator::{Cursor, SLAB_BYTES};
 use crate::producer::error::Error;
-use crate::producer::topic::SharedTopic;
+use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::batch::{FailedRecord, Header};
 use crate::runtime::clock;
 
@@ -30,12 +30,10 @@ impl Refused {
     pub fn tell(self, topic: &SharedTopic) -> Error {
         topic.metrics.count_refusal();
         match self {
-            Self::NoMemory { partition, bytes, .. } => {
-                let is_backlog = topic.queue(partition).is_some_and(|queue| {
-                    queue.pool().backlog_limit.is_some()
-                        && !queue.is_blocked()
-                        && queue.pool().can_give(bytes, queue.account())
-                });
+            Self::NoMemory { partition, bytes, has_tag, .. } => {
+                let queue = topic.queue(partition).filter(|queue| partition != UNASSIGNED && !queue.is_blocked());
+                let bytes = bytes + usize::from(has_tag) * SLAB_BYTES;
+                let is_backlog = queue.is_some_and(|it| it.pool().was_refused_for_backlog(bytes, it.account()));
                 let setting = if is_backlog { "max.backlog.bytes" } else { "buffer.memory" };
                 Error::BufferFull { waited: Duration::ZERO, setting }
             }

@@ -155,7 +155,8 @@ impl Routed<'_> {
         value: &dyn Serializer,
     ) -> Result<Result<(T, usize), Refused>, ClaimError> {
         let queue = self.router.topic.queue(partition).ok_or(ClaimError::Closed)?;
-        let redeem = |grant: Option<_>| grant.map_or_else(|| ReservedSlabs::none(queue.pool()), Grant::redeem);
+        let none = if self.router.is_assigning { ReservedSlabs::none_for_move } else { ReservedSlabs::none };
+        let redeem = |grant: Option<_>| grant.map_or_else(|| none(queue.pool()), Grant::redeem);
         let reserved = redeem(self.grant.map(|it| &it.record));
         let mut page = redeem(self.grant.and_then(|it| it.tag_page.as_ref()));
         // Before the claim, which could only be given up at a cost to its whole batch.

@@ -1,27 +1,25 @@
-//! The shard's half of `max.backlog.bytes`: holds senders back while full batches wait in a queue that moves.
+//! The shard's half of `max.backlog.bytes`: holds senders back while sealed batches wait in a queue that moves.
 //!
 //! Such a *backlog* makes nothing arrive sooner, and pushes the pool's busy part out of the cache. A queue that has
 //! stopped is another matter: outlasting that is what `buffer.memory` is for.
 
 use std::time::{Duration, Instant};
 
-use super::connections::BrokerConnections;
+use super::connections::{BrokerConnection, BrokerConnections};
 use super::partition::Partition;
 use super::partitions::Partitions;
 use crate::accumulator::{Account, Pool, Serial};
-use crate::runtime::earliest;
 
 /// A queue that has not moved for so long has stopped. It outlasts a broker's usual pauses.
 const STOPPED_AFTER: Duration = Duration::from_secs(1);
-/// After an outage the backlog is many times the limit. So that no wait is long, senders get a turn whenever this many
-/// times the limit has drained.
-const LIMITS_DRAINED_MAX: usize = 4;
+/// After an outage the backlog is many times the limit. Senders get a turn this often while it shrinks.
+const HOLD_MAX: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct BackPressure {
     queues: Vec<Queue>,
-    /// The accounts that are held back, and how many bytes each held when that began.
-    holds: Vec<(Account, usize)>,
+    /// The accounts that are held back, and until when at the latest.
+    holds: Vec<(Account, Instant)>,
 }
 
 /// A partition that has had a batch waiting.
@@ -30,15 +28,6 @@ struct Queue {
     first_batch: Serial,
     /// When that was first seen at the front.
     moved_at: Instant,
-}
-
-/// What waits in one account's moving queues.
-#[derive(Default)]
-struct Backlog {
-    /// Counted no further than the limit.
-    bytes: usize,
-    /// When the first of them will count as stopped.
-    stops_at: Option<Instant>,
 }
 
 impl BackPressure {
@@ -66,30 +55,29 @@ impl BackPressure {
     ) -> Option<Instant> {
         let limit = pool.backlog_limit.as_ref()?;
         // One that has filled its share of the pool cannot reach its threshold.
-        let accounts = limit.take_reached() | limit.held_back() | short_accounts;
+        let accounts = limit.take_due() | short_accounts;
         if accounts == 0 {
             return None;
         }
         self.refresh(partitions, now);
-        let mut due = None;
-        for account in Account::all_in(accounts) {
-            let held = pool.held_bytes(account);
-            let backlog = if held == 0 {
-                Backlog::default()
-            } else {
-                self.backlog(account, limit.bytes(), partitions, connections, now)
+        for account in Account::all_in(accounts).filter(|&it| limit.holds_back(it) || pool.held_bytes(it) > 0) {
+            let backlog = self.backlog(account, limit.bytes, partitions, connections, now);
+            let room = match self.holds.extract_if(.., |&mut (it, _)| it == account).next() {
+                // Half must go first, or the senders would be woken for every batch.
+                Some((_, until)) if backlog > limit.bytes / 2 && now < until => Err(until),
+                Some(_) => Ok(limit.bytes - backlog.min(limit.bytes / 2)),
+                None if backlog >= limit.bytes => Err(now + HOLD_MAX),
+                None => Ok(limit.bytes - backlog),
             };
-            let hold = self.holds.extract_if(.., |&mut (it, _)| it == account).next().map(|(_, held)| held);
-            match room(limit.bytes(), backlog.bytes, hold.map(|then| then.saturating_sub(held))) {
-                Some(room) => limit.release(account, held + room),
-                None => {
-                    self.holds.push((account, hold.unwrap_or(held)));
+            match room {
+                Ok(room) => limit.release(account, pool.held_bytes(account).saturating_add(room)),
+                Err(until) => {
+                    self.holds.push((account, until));
                     limit.hold_back(account);
-                    due = earliest([due, backlog.stops_at]);
                 }
             }
         }
-        due
+        self.holds.iter().map(|&(_, until)| until).min()
     }
 
     fn refresh(&mut self, partitions: &mut Partitions, now: Instant) {
@@ -103,6 +91,7 @@ impl BackPressure {
         });
     }
 
+    /// The bytes that wait in the account's moving queues, counted no further than `limit`.
     fn backlog(
         &self,
         account: Account,
@@ -110,40 +99,31 @@ impl BackPressure {
         partitions: &Partitions,
         connections: &BrokerConnections,
         now: Instant,
-    ) -> Backlog {
-        let (mut queued, mut needed, mut stops_at) = (0, 0, None);
-        for queue in self.queues.iter().filter(|queue| partitions.intake.queue(queue.slot).account() == account) {
+    ) -> usize {
+        let is_ours = |slot| partitions.intake.queue(slot).account() == account;
+        // A far broker answers in bursts, and then as much must be ready as was in flight.
+        let in_flight = connections.iter().filter(|it| !it.pipelining.is_near(now)).flat_map(|it| &it.requests);
+        let needed: usize = in_flight.filter(|it| it.slot_at(0).is_some_and(is_ours)).map(|it| it.plain_bytes).sum();
+        let mut queued: usize = 0;
+        for queue in self.queues.iter().filter(|queue| now < queue.moved_at + STOPPED_AFTER && is_ours(queue.slot)) {
             let partition = &partitions[queue.slot];
-            let Some(broker) = partition.connection.map(|index| &connections[index]) else { continue };
-            let unanswered_since = broker.requests.front().and_then(|request| request.sent_at);
-            let queue_stops_at = queue.moved_at.min(unanswered_since.unwrap_or(now)) + STOPPED_AFTER;
-            if queue_stops_at <= now || !broker.connection.is_ready() || partition.is_retrying() {
+            if partition.is_retrying() || !partition.connection.is_some_and(|it| is_answering(&connections[it], now)) {
                 continue;
-            }
-            stops_at = earliest([stops_at, Some(queue_stops_at)]);
-            // A far broker answers in bursts, and then as much must be ready as was in flight.
-            if !broker.pipelining.is_near(now) {
-                needed = needed.max(broker.requests.iter().map(|request| request.bytes).sum());
             }
             for batch in partition.batches.iter().rev().take_while(|batch| batch.request.is_none()) {
                 queued += batch.plain_bytes;
-                if queued >= needed + limit {
-                    return Backlog { bytes: limit, stops_at };
+                if queued.saturating_sub(needed) >= limit {
+                    return limit;
                 }
             }
         }
-        Backlog { bytes: queued.saturating_sub(needed), stops_at }
+        queued.saturating_sub(needed)
     }
 }
 
-/// How many more bytes an account may take before the next look, or `None` if its senders must wait. `drained` is what
-/// it has given back since they began to, if they have.
-fn room(limit: usize, backlog: usize, drained: Option<usize>) -> Option<usize> {
-    match drained {
-        // Half must go first, or they would be woken for every batch.
-        Some(drained) if backlog > limit / 2 => (drained / LIMITS_DRAINED_MAX >= limit).then_some(limit / 2),
-        _ => (backlog < limit).then(|| limit - backlog),
-    }
+fn is_answering(broker: &BrokerConnection, now: Instant) -> bool {
+    let unanswered_since = broker.requests.front().and_then(|request| request.sent_at);
+    broker.connection.is_ready() && unanswered_since.is_none_or(|since| now < since + STOPPED_AFTER)
 }
 
 /// A spool is there to take what the brokers cannot, so its partitions have none.

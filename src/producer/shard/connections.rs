@@ -73,6 +73,10 @@ impl BrokerConnections {
         self.all.len()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &BrokerConnection> {
+        self.all.iter()
+    }
+
     /// Does nothing for a known broker. A connection costs no socket until it has something to send.
     pub fn add_broker(&mut self, node: i32, address: &Address) {
         let first = *self.first_of_node.entry(node).or_insert(self.all.len());

@@ -21,6 +21,8 @@ pub(super) struct Request {
     pub number: u32,
     pub version: i16,
     pub bytes: usize,
+    /// Of its batches, before compression.
+    pub plain_bytes: usize,
     pub records: usize,
     /// How many of its batches have been sent before.
     pub retries: u64,
@@ -52,7 +54,7 @@ pub(super) struct RequestBuilder {
 impl RequestBuilder {
     pub fn new(request: Request, limit: &RequestLimit, bytes_max: usize) -> Self {
         let room = limit.bytes().min(bytes_max - ProduceEncoder::REQUEST_OVERHEAD);
-        let request = Request { records: 0, retries: 0, ..request };
+        let request = Request { plain_bytes: 0, records: 0, retries: 0, ..request };
         Self { request, room, batch_bytes_max: limit.is_link_slow().then_some(limit.bytes()), last_topic: None }
     }
 
@@ -84,6 +86,7 @@ impl RequestBuilder {
             return false;
         }
         self.room = self.room.saturating_sub(bytes);
+        self.request.plain_bytes += batch.plain_bytes;
         self.request.records += batch.records as usize;
         let is_retry = batch.attempts > 0;
         partition.mark_sent(position, self.request.number, now);

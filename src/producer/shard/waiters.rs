@@ -80,8 +80,7 @@ impl MemoryWaiters {
     }
 
     pub fn serve(&mut self, ShardHandle { pool, index, .. }: &ShardHandle, intake: &Intake, now: Instant) {
-        let (mut awaited, mut answers) = (0, Vec::new());
-        let held_back = pool.backlog_limit.as_ref().map_or(0, |limit| limit.held_back());
+        let (mut lacking, mut held_back, mut answers) = (0, 0, Vec::new());
         self.in_the_way = 0;
         for waiter in std::mem::take(&mut self.waiters) {
             // The slot of a closed topic may be another's by now.
@@ -91,8 +90,9 @@ impl MemoryWaiters {
             }
             let (account, is_blocked) = (intake.queue(waiter.request.slot).account(), waiter.is_blocked(intake));
             // A backlog may delay a send, but must not fail one for which there is memory.
-            let is_held_back = held_back & account.bit() != 0 && now < waiter.deadline();
-            let is_next = awaited & account.bit() == 0 && !is_blocked && !is_held_back;
+            let is_held_back =
+                pool.backlog_limit.as_ref().is_some_and(|it| it.holds_back(account) && now < waiter.deadline());
+            let is_next = lacking & account.bit() == 0 && !is_blocked && !is_held_back;
             match is_next.then(|| waiter.grant(pool, account)).flatten() {
                 Some(granted) => answers.push((waiter, Ok(granted))),
                 None if waiter.deadline() <= now => {
@@ -101,16 +101,19 @@ impl MemoryWaiters {
                 }
                 // It must not bar the way to other partitions.
                 None if is_blocked => self.waiters.push(waiter),
+                None if is_held_back => {
+                    held_back |= account.bit();
+                    self.waiters.push(waiter);
+                }
                 None => {
-                    awaited |= account.bit();
-                    if !is_held_back {
-                        self.in_the_way |= pool.accounts_in_the_way(waiter.bytes(), account);
-                    }
+                    lacking |= account.bit();
+                    self.in_the_way |= pool.accounts_in_the_way(waiter.bytes(), account);
                     self.waiters.push(waiter);
                 }
             }
         }
         // Before anyone wakes, or their next record would find the way still barred.
+        let awaited = lacking | held_back;
         if std::mem::replace(&mut self.awaited, awaited) != awaited {
             pool.set_awaited(awaited);
         }

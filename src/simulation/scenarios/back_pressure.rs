@@ -1,7 +1,9 @@
 //! `max.backlog.bytes`: who is held back, and who still gets the whole buffer.
 
 use super::*;
+use crate::TopicSettings;
 use crate::broker::model::TopicConfig;
+use crate::simulation::plan::EVENTS;
 
 const LIMIT: usize = 32 << 10;
 const BUFFER: usize = 2 << 20;
@@ -14,10 +16,10 @@ fn limited() -> Plan {
 
 impl Scene {
     /// Keeps sending all that is accepted. Returns how many records that was, and the most memory in use.
-    fn flood(&mut self, partitions: &[u32], span: Duration) -> (usize, usize) {
+    fn flood(&mut self, partition: u32, span: Duration) -> (usize, usize) {
         let (end, mut accepted, mut most) = (self.now() + span, 0, 0);
         while self.now() < end {
-            accepted += partitions.iter().map(|&partition| self.fill(partition)).sum::<usize>();
+            accepted += self.fill(partition);
             most = most.max(self.bytes_in_use());
             self.run_for(ms(1) / 5);
         }
@@ -38,7 +40,7 @@ fn a_flood_stays_in_a_small_part_of_the_pool_and_loses_no_speed() {
     let delivered = |plan: Plan, held_max: usize| {
         let mut records = 0;
         plan.play(|scene| {
-            let (_, most) = scene.flood(&[0], ms(100));
+            let (_, most) = scene.flood(0, ms(100));
             assert!(most <= held_max, "{most}");
             records = scene.numbers_in(0).len();
         });
@@ -51,28 +53,31 @@ fn a_flood_stays_in_a_small_part_of_the_pool_and_loses_no_speed() {
 
 #[test]
 fn a_far_broker_finds_a_round_trips_worth_ready() {
+    const PARTITIONS: u32 = 24;
     let delivered = |limit| {
-        let (mut records, partitions) = (0, [0, 1, 2, 3, 4, 5, 6, 7]);
-        let topics = vec![(ORDERS, TopicConfig::new(8))];
-        Plan { latency: ms(20), nodes: 1, topics, ..limited() }.with(|it| it.max_backlog(limit)).play(|scene| {
-            for _ in 0..600 {
-                // Round the partitions, so that each has something for the next request.
-                while partitions.iter().all(|&partition| scene.limit_that_refuses(partition).is_none()) {}
+        let (mut records, mut sent, topics) = (0, 0, vec![(ORDERS, TopicConfig::new(PARTITIONS))]);
+        let plan = Plan { latency: ms(20), nodes: 1, topics, ..limited() };
+        plan.with(|producer| producer.max_backlog(limit).linger(SECOND)).play(|scene| {
+            while scene.now() < SECOND {
+                // A batch for each partition in turn, as without keys.
+                while scene.limit_that_refuses(sent / 7 % PARTITIONS).is_none() {
+                    sent += 1;
+                }
                 scene.run_for(ms(1));
             }
-            records = partitions.iter().map(|&partition| scene.numbers_in(partition).len()).sum();
+            records = (0..PARTITIONS).map(|partition| scene.numbers_in(partition).len()).sum();
         });
         records
     };
     let (with_limit, without) = (delivered(LIMIT), delivered(0));
-    assert!(with_limit >= without * 8 / 10, "{with_limit} against {without}");
+    assert!(with_limit >= without * 7 / 10, "{with_limit} against {without}");
 }
 
 #[test]
 fn one_brokers_backlog_does_not_hold_back_anothers_senders() {
     limited().play(|scene| {
         scene.inject(ClusterFault::Slow(0, ms(100), 10 * SECOND));
-        scene.flood(&[0], ms(50));
+        scene.flood(0, ms(50));
         assert_eq!((scene.limit_that_refuses(0), scene.limit_that_refuses(1)), (Some("max.backlog.bytes"), None));
     });
 }
@@ -89,40 +94,113 @@ fn open_batches_are_no_backlog_and_go_on_lingering() {
 }
 
 #[test]
-fn a_broker_that_stops_gets_its_whole_share_and_senders_then_wait_by_steps() {
-    let outage = 3 * SECOND;
-    let refusing = ClusterFault::Batch((ORDERS, 0), Fault::Error(19), 8);
-    for (fault, patience) in
-        [(ClusterFault::Stop(0, outage), ms(200)), (refusing, ms(200)), (ClusterFault::Pause(0, outage), ms(1200))]
-    {
+fn a_sender_that_is_held_back_ends_no_linger() {
+    Plan { nodes: 1, ..limited() }.with(|producer| producer.linger(10 * SECOND)).play(|scene| {
+        scene.produce(kilobyte_to(1));
+        scene.inject(ClusterFault::Slow(0, ms(20), 10 * SECOND));
+        scene.flood(0, ms(10));
+        scene.world.send_waiting(&scene.orders, kilobyte_to(0));
+        scene.run_for(SECOND);
+        assert!(!scene.numbers_in(0).is_empty() && scene.numbers_in(1).is_empty());
+    });
+}
+
+#[test]
+fn a_broker_that_stops_gets_its_whole_share_until_it_is_back() {
+    use ClusterFault::*;
+    let (outage, at_once, after_a_second) = (3 * SECOND, ms(50), ms(1050));
+    let cases: [(&[ClusterFault], _); 5] = [
+        (&[Stop(0, outage)], at_once),
+        (&[Reset(0), CutOff(0, outage)], at_once),
+        (&[Batch((ORDERS, 0), Fault::Error(19), 8)], at_once),
+        (&[Pause(0, outage)], after_a_second),
+        (&[Throttle(outage, ms(20))], after_a_second),
+    ];
+    for (faults, patience) in cases {
         limited().play(|scene| {
             scene.deliver(0, 1);
-            scene.inject(fault);
-            let (_, most) = scene.flood(&[0], patience);
-            assert!(most > BUFFER * 7 / 10, "{fault:?}: {most}");
-            assert_eq!(scene.limit_that_refuses(0), Some("buffer.memory"));
+            for &fault in faults {
+                scene.inject(fault);
+                scene.run_for(ms(5));
+            }
+            let (_, most) = scene.flood(0, patience);
+            assert!(most > BUFFER * 7 / 10, "{faults:?}: {most}");
+            assert_eq!(scene.limit_that_refuses(0), Some("buffer.memory"), "{faults:?}");
 
             assert!(scene.run_until(20 * SECOND, |world| world.bytes_in_use() < BUFFER * 6 / 10));
-            let (accepted, _) = scene.flood(&[0], ms(30));
-            assert!(accepted > LIMIT / 1000 * 3 && scene.bytes_in_use() > 4 * HELD_MAX, "{fault:?}: {accepted}");
-            scene.flood(&[0], ms(300));
-            let (_, most) = scene.flood(&[0], ms(20));
-            assert!(most <= HELD_MAX, "{fault:?}: {most}");
+            scene.flood(0, ms(200));
+            let (_, most) = scene.flood(0, ms(20));
+            assert!(most <= HELD_MAX, "{faults:?}: {most}");
         });
     }
 }
 
 #[test]
+fn senders_get_a_turn_each_second_while_a_long_backlog_shrinks() {
+    limited().play(|scene| {
+        scene.inject(ClusterFault::Pause(0, 2 * SECOND));
+        scene.flood(0, ms(1100));
+        scene.inject(ClusterFault::Slow(0, ms(40), 20 * SECOND));
+        scene.flood(0, 2 * SECOND);
+        for _ in 0..3 {
+            let (before, (accepted, _)) = (scene.bytes_in_use(), scene.flood(0, ms(1010)));
+            assert!(accepted > 0 && (BUFFER / 8..before).contains(&scene.bytes_in_use()), "{accepted}");
+        }
+    });
+}
+
+#[test]
+fn records_that_waited_for_their_partitions_are_moved_without_a_pause() {
+    start_in_outage(Plan { nodes: 1, ..limited() }, SECOND, |scene| {
+        scene.flood(0, ms(10));
+        scene.inject(ClusterFault::Slow(0, ms(100), 60 * SECOND));
+        let orders = scene.orders.clone();
+        assert!(scene.bytes_in_use() > 10 * HELD_MAX && scene.run_until(4 * SECOND, |_| orders.partition_count() > 0));
+    });
+}
+
+#[test]
+fn a_silent_broker_holds_senders_back_once_and_not_for_each_partition() {
+    Plan { nodes: 1, ..limited() }.play(|scene| {
+        scene.deliver(0, 1);
+        scene.inject(ClusterFault::Pause(0, 3 * SECOND));
+        scene.produce(kilobyte_to(0));
+        scene.run_for(ms(1100));
+        assert!(scene.flood(1, ms(50)).1 > BUFFER * 9 / 10);
+    });
+}
+
+#[test]
 fn a_waiting_sender_is_released_by_a_broker_that_goes_silent_and_never_fails_for_a_backlog() {
     for (max_block, wait) in [(60 * SECOND, SECOND), (ms(300), ms(300))] {
-        limited().with(|producer| producer.max_block(max_block)).play(|scene| {
+        let plan = limited().with(|producer| producer.max_block(max_block));
+        plan.play(|scene| {
             scene.deliver(0, 1);
             scene.inject(ClusterFault::Pause(0, 5 * SECOND));
-            let (accepted, _) = scene.flood(&[0], ms(10));
-            let (number, _) = scene.world.send_waiting(&scene.orders, kilobyte_to(0));
-            let is_accepted = |world: &World| world.history.borrow().accepted().count() == accepted + 2;
-            assert!(!scene.run_until(wait - ms(20), is_accepted) && scene.run_until(ms(40), is_accepted));
-            scene.await_delivery(&[number]);
+            let (accepted, _) = scene.flood(0, ms(10));
+            let numbers = [(); 2].map(|()| scene.world.send_waiting(&scene.orders, kilobyte_to(0)).0);
+            let count = |world: &World| world.history.borrow().accepted().count() - accepted - 1;
+            assert!(
+                !scene.run_until(wait - ms(20), |it| count(it) > 0) && scene.run_until(ms(40), |it| count(it) == 2)
+            );
+            scene.await_delivery(&numbers);
         });
     }
+}
+
+#[test]
+fn a_sender_with_less_patience_passes_one_that_is_held_back() {
+    let impatient = |it: Builder| it.topic_settings(EVENTS, TopicSettings::new().max_block(ms(100)));
+    let topics = vec![(ORDERS, TopicConfig::new(1)), (EVENTS, TopicConfig::new(1))];
+    Plan { nodes: 1, topics, ..limited() }.with(impatient).play(|scene| {
+        let events = scene.open(EVENTS).unwrap();
+        scene.deliver(0, 1);
+        scene.inject(ClusterFault::Pause(0, 5 * SECOND));
+        scene.flood(0, ms(10));
+        let (first, _) = scene.world.send_waiting(&scene.orders, kilobyte_to(0));
+        let (second, _) = scene.world.send_waiting(&events, RecordSpec::to(EVENTS, 0));
+        scene.run_for(ms(200));
+        assert!(scene.refusal(second).is_none());
+        scene.await_delivery(&[first, second]);
+    });
 }

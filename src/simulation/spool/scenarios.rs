@@ -291,3 +291,11 @@ fn no_batch_is_opened_ahead_of_a_steady_flow() {
     scene.world.run_for(ms(9));
     assert_eq!((delivered(&scene), scene.producer().metrics().total().buffer_bytes_used), (goal, 0));
 }
+
+#[test]
+fn a_limit_on_the_backlog_spares_topics_with_a_spool() {
+    let mut scene = Scene::new(|it| it.buffer_memory(512 << 10).max_backlog(4096).batch_size(2000));
+    scene.world.inject(ClusterFault::Slow(0, ms(50), ms(500)));
+    assert_eq!(scene.send(ORDERS, 300), 0);
+    scene.finish();
+}

@@ -1,6 +1,6 @@
 //! Takes slabs from a pool and gives them back, within each account's share.
 
-use super::{Account, Chain, Pool};
+use super::{Account, BacklogLimit, Chain, Pool};
 use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
 use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
@@ -12,22 +12,33 @@ const SHARE_FACTOR: u64 = 3;
 const SURPLUS_DIVISOR: u32 = 8;
 
 impl Pool {
-    /// As [`Self::take_in_turn`], within the limit on the backlog.
+    /// As [`Self::take_for_sender`], but a refusal for the `limit` ends no linger: memory is not short.
+    pub(in crate::accumulator::memory) fn take_within(
+        &self,
+        limit: &BacklogLimit,
+        needed: usize,
+        wanted: usize,
+        account: Account,
+    ) -> Option<Chain> {
+        let is_admitted = limit.admits(account, self.held_bytes(account));
+        let chain = is_admitted.then(|| self.take_for_sender(needed, wanted, account)).flatten();
+        limit.ring_if_reached(account, self.held_bytes(account), &self.doorbell);
+        chain
+    }
+
+    /// Whether a sender that has just been refused `bytes` met the limit on the backlog, which may have lifted since.
+    pub fn was_refused_for_backlog(&self, bytes: usize, account: Account) -> bool {
+        let has_room = || self.pressure.awaited.load(Relaxed) & account.bit() == 0 && self.can_give(bytes, account);
+        self.backlog_limit.as_ref().is_some_and(|limit| !limit.admits(account, self.held_bytes(account)) || has_room())
+    }
+
+    /// As [`Self::take`], but never ahead of a sender that waits. A refusal tells the shard to stop lingering.
     pub(in crate::accumulator::memory) fn take_for_sender(
         &self,
         needed: usize,
         wanted: usize,
         account: Account,
     ) -> Option<Chain> {
-        let Some(limit) = &self.backlog_limit else { return self.take_in_turn(needed, wanted, account) };
-        let held = || self.counters.held[usize::from(account.0)].load(Relaxed);
-        let chain = limit.admits(account, held()).then(|| self.take_in_turn(needed, wanted, account)).flatten();
-        limit.ring_if_reached(account, held(), &self.doorbell);
-        chain
-    }
-
-    /// As [`Self::take`], but never ahead of a sender that waits. A refusal tells the shard to stop lingering.
-    fn take_in_turn(&self, needed: usize, wanted: usize, account: Account) -> Option<Chain> {
         let may_take = self.pressure.awaited.load(Relaxed) & account.bit() == 0;
         let chain = may_take.then(|| self.take(needed, wanted, account)).flatten();
         let in_the_way = if chain.is_none() { self.accounts_in_the_way(needed, account) } else { 0 };
