@@ -48,7 +48,8 @@ impl Appender for &Queues {
     fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<SharedClaim<'_>> {
         let queue = self.get(partition)?;
         let (bits, batch) = queue.open_batch()?;
-        let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= batch.room)?;
+        let room = batch.room.min(queue.batch_bytes_max());
+        let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= room)?;
         if !request.tag.is_empty() {
             queue.pool().tag_page(batch.head, batch.records)?;
         }
@@ -125,8 +126,12 @@ impl PartitionQueue {
         let next_serial = self.serial_of(batch).wrapping_add(1);
         match self.place(request, batch) {
             Some(placement) if placement.record_bytes() <= batch.room => {
-                let has_won = self.exchange(bits, Word::add(bits, 1, placement.record_bytes()));
-                Ok(has_won.then(|| self.claimed(batch, placement, request)))
+                let word = Word::add(bits, 1, placement.record_bytes());
+                if !self.exchange(bits, word) {
+                    return Ok(None);
+                }
+                self.seal_if_filled(word, batch, self.serial_of(batch), placement.record_bytes());
+                Ok(Some(self.claimed(batch, placement, request)))
             }
             Some(placement) => self.try_grow(request, bits, batch, placement, reserved),
             None if request.may_open => self.try_open(request, bits, next_serial, Some(batch), reserved),
@@ -152,7 +157,8 @@ impl PartitionQueue {
         let last_batch_bytes = self.last_batch_bytes();
         let first = self.reserve_unless_blocked(reserved, needed, held, last_batch_bytes)?;
         let last = self.pool().last_extent(Chain { first, bytes: needed });
-        let grown = self.describe_tail(last, batch, self.serial_of(batch), held, Size::new(1, needed));
+        let serial = self.serial_of(batch);
+        let grown = self.describe_tail(last, batch, serial, held, Size::new(1, needed));
         if !self.exchange(bits, grown) {
             return Ok(None);
         }
@@ -163,6 +169,7 @@ impl PartitionQueue {
         let is_only_claim = || self.is_only_claim(&self.pool().slab(batch.head).head, batch.records, grown);
         claim.checksum_to =
             (self.wants_checksum(held + needed, last_batch_bytes) && is_only_claim()).then_some(last.index);
+        self.seal_if_filled(grown, batch, serial, placement.record_bytes());
         Ok(Some(claim))
     }
 
@@ -206,14 +213,18 @@ impl PartitionQueue {
             Some(full) => self.announce_full(full),
             None => self.pool().doorbell.ring_lazily(),
         }
-        // A record that fills a batch by itself has nothing to linger for.
-        let vacant = Word::Vacant { serial: serial.wrapping_add(1) };
-        if bytes >= self.batch_bytes_max() && self.exchange(opened, vacant.pack()) {
-            self.announce_full(OpenBatch { records: 1, bytes, ..batch });
-        }
+        self.seal_if_filled(opened, batch, serial, bytes);
         let mut claim = self.claimed(batch, placement, request);
         claim.checksum_to = (self.wants_checksum(bytes, last_batch_bytes) && last.index != head).then_some(last.index);
         Ok(Some(claim))
+    }
+
+    /// A record that fills a batch by itself has nothing to linger for. Its claim in `batch` has left the word `ours`.
+    fn seal_if_filled(&self, ours: u64, batch: OpenBatch, serial: u32, bytes: usize) {
+        let vacant = Word::Vacant { serial: serial.wrapping_add(1) };
+        if batch.records == 0 && bytes >= self.batch_bytes_max() && self.exchange(ours, vacant.pack()) {
+            self.announce_full(OpenBatch { records: 1, bytes, ..batch });
+        }
     }
 
     fn start_batch(&self, head: u32, serial: u32, base_timestamp: i64) -> OpenBatch {

@@ -89,3 +89,18 @@ fn a_sticky_sender_still_moves_on_after_a_batchs_worth() {
         assert!(shares.iter().all(|&share| share > 200), "{shares:?}");
     });
 }
+
+#[test]
+fn a_record_that_fills_such_a_batch_by_itself_does_not_linger() {
+    // The first fits the batch's slab, and the second needs more.
+    for bytes in [900, 9000] {
+        Plan::default().with(|producer| producer.batch_size(800).linger(ms(10))).play(|scene| {
+            scene.deliver(0, 1);
+            scene.deliver(0, 5);
+            assert!(scene.bytes_in_use() > 0);
+            let (start, number) = (scene.now(), scene.produce(RecordSpec::to(ORDERS, 0).of_size(bytes)));
+            scene.await_delivery(&[number]);
+            assert!(scene.now() - start < ms(4), "{bytes} bytes took {:?}", scene.now() - start);
+        });
+    }
+}
