@@ -201,7 +201,7 @@ pub(super) static SECTIONS: &[(&str, &[Setting])] = &[
         librdkafka("queue.buffering.max.kbytes", field!(Kibibytes, buffer_memory),
             "`buffer.memory` in KiB."),
         setting("max.backlog.bytes", field!(Bytes, max_backlog),
-            "How much may queue on a shard for a broker that is answering, before sends find the buffer full; or 0 for no limit (kafring's own)."),
+            "How much may queue on a shard for a broker that is answering, before senders are held back; or 0 for no limit (kafring's own)."),
         setting("max.block.ms", field!(Millis, max_block),
             "How long a send waits for memory."),
     ]),

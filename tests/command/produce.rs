@@ -139,6 +139,14 @@ fn a_file_alone_can_name_the_brokers() {
 }
 
 #[test]
+fn a_load_limits_its_backlog_unless_it_is_told_otherwise() {
+    for (words, bytes) in [("", 2 << 20), ("-X max.backlog.bytes=0", 0)] {
+        let dump = kafring(&format!("produce -X dump {words}")).run().succeeds().stdout();
+        assert_has(&dump, &[&format!("\nmax.backlog.bytes={bytes}\n")]);
+    }
+}
+
+#[test]
 fn settings_can_be_listed_and_secrets_are_not_dumped() {
     assert_has(&kafring("produce -X list").run().succeeds().stdout(), &["linger.ms", "queue.buffering.max.ms"]);
     let dump = kafring("produce -X sasl.username=me -X sasl.password=1se=cret -X dump").run().succeeds().stdout();

@@ -97,9 +97,9 @@ impl Builder {
         /// `buffer.memory.resident`: whether all of that memory is backed from the start, so that no send takes a page
         /// fault. If not, only the part that has been used costs anything, which is little while the brokers keep up.
         resident_memory(is_resident: bool) => is_memory_resident = is_resident;
-        /// `max.backlog.bytes`: how many bytes of full batches may queue on a shard for a broker that is answering,
-        /// before sends find the buffer full. Zero for no limit. It suits senders that outrun their brokers and can
-        /// wait: they then use less CPU and memory. A broker that does not answer still gets all of `buffer.memory`.
+        /// `max.backlog.bytes`: how many bytes of finished batches may queue on a shard for a broker that is
+        /// answering, before `try_send` refuses and `send` waits. Zero for no limit. Senders that outrun their brokers
+        /// then use less CPU and memory. A broker that has stopped still gets its whole share of `buffer.memory`.
         max_backlog(bytes: usize) => max_backlog = bytes;
         /// `max.block.ms`: how long [`Topic::send`](crate::Topic::send) waits for memory.
         max_block(timeout: Duration) => max_block = timeout.min(DURATION_MAX);
