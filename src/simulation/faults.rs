@@ -106,6 +106,7 @@ impl World {
                 let history = &mut *self.history.borrow_mut();
                 let earlier = history.forgotten.insert(name, history.last_rank);
                 history.forgotten_again.extend(earlier.map(|_| name));
+                history.forgotten_wholly.extend((batches == 0).then_some((name, self.seen.len())));
                 _ = self.cluster.forget_producers(topic, partition, batches);
             }
             ClusterFault::AddPartition(topic) => _ = self.cluster.add_partitions(topic, 1),

@@ -130,6 +130,8 @@ pub(super) struct History {
     /// The last rank that had been given out when each partition's leader last forgot its producers.
     pub forgotten: BTreeMap<PartitionName, u64>,
     pub forgotten_again: BTreeSet<PartitionName>,
+    /// Each time that a leader has kept nothing, with how many requests had been read by then.
+    pub forgotten_wholly: Vec<(PartitionName, usize)>,
     pub last_rank: u64,
 
     pub transactions: Vec<TransactionHistory>,

@@ -4,6 +4,7 @@
 //! So the shard gives each account a *threshold*: how many bytes it may hold before the shard must look again.
 
 use super::account::{ACCOUNTS, Account};
+use crate::accumulator::SLAB_BYTES;
 use crate::runtime::sync::Doorbell;
 use crate::runtime::sync::primitives::AtomicU64;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
@@ -20,6 +21,8 @@ pub(crate) struct BacklogLimit {
 
 impl BacklogLimit {
     pub fn new(bytes: usize) -> Self {
+        // With less, the page for a record's tag would shut out the record.
+        let bytes = bytes.max(2 * SLAB_BYTES);
         let thresholds = std::array::from_fn(|_| AtomicU64::new(bytes as u64));
         Self { bytes, reached: AtomicU64::new(0), held_back: AtomicU64::new(0), thresholds }
     }

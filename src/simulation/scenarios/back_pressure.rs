@@ -204,3 +204,11 @@ fn a_sender_with_less_patience_passes_one_that_is_held_back() {
         scene.await_delivery(&[first, second]);
     });
 }
+
+#[test]
+fn the_least_limit_still_admits_a_record_with_a_token() {
+    limited().with(|producer| producer.max_backlog(1)).play(|scene| {
+        let number = scene.produce(RecordSpec { has_token: true, ..kilobyte_to(0) });
+        scene.await_delivery(&[number]);
+    });
+}

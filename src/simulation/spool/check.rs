@@ -8,7 +8,7 @@ use crate::protocol::Remedy;
 use crate::runtime::clock;
 use crate::simulation::plan::{Plan, Severity};
 use crate::simulation::record::{RecordSpec, number_of};
-use crate::simulation::world::World;
+use crate::simulation::world::{Seen, World};
 use crate::spool::Store;
 use crate::spool::memory::MemoryDisk;
 use crate::{DeliveryError, Error, ErrorCode, Receipt, Report, SpoolError};
@@ -161,6 +161,23 @@ fn has_late_batch(world: &World, partition: u32) -> bool {
     (0..all.len()).any(|nth| all[..nth].iter().any(|&(batch, socket)| batch == all[nth].0 && socket > all[nth].1))
 }
 
+/// Whether a leader has lost the producer between two requests of one connection, and the batch before was later sent
+/// again. It takes the batch behind whatever became of that one, and so a probe learns nothing true.
+fn was_forgotten_within_pipeline(world: &World, topic: &str, partition: u32) -> bool {
+    let batches = |requests: &[Seen]| {
+        let all = requests.iter().filter(|seen| seen.mentions(topic) || seen.version >= 13);
+        let all = all.flat_map(|seen| seen.batches().into_iter().map(|batch| (batch, seen.socket)));
+        Vec::from_iter(all.filter(|(batch, _)| batch.partition == partition as i32))
+    };
+    let history = world.history.borrow();
+    history.forgotten_wholly.iter().filter(|it| it.0 == (topic, partition)).any(|&(_, read)| {
+        let (before, after) = (batches(&world.seen[..read]), batches(&world.seen[read..]));
+        before.last().zip(after.first()).is_some_and(|(&(last, socket), &(next, next_socket))| {
+            socket == next_socket && next.sequence > last.sequence && after.iter().any(|it| it.0 == last)
+        })
+    })
+}
+
 /// Returns the hard cases that the run has met.
 pub(super) fn all(world: &World, plan: &Plan, ledger: &Ledger) -> Vec<&'static str> {
     assert!(ledger.complaints.is_empty(), "{}", ledger.complaints[0]);
@@ -185,7 +202,11 @@ pub(super) fn all(world: &World, plan: &Plan, ledger: &Ledger) -> Vec<&'static s
     }
     let mut cases = Vec::new();
     for (number, (fate, places)) in ledger.records.iter().zip(places).enumerate() {
-        let is_misled = ledger.has_false_refusals && fate.places.iter().any(|it| it.1.is_none());
+        let may_mislead = |partition| {
+            ledger.has_false_refusals
+                || places.is_empty() && was_forgotten_within_pipeline(world, fate.spec.topic, partition)
+        };
+        let is_misled = fate.places.iter().any(|it| it.1.is_none() && may_mislead(it.0));
         let is_excused = fate.is_damaged || !fate.failures.is_empty() || is_misled;
         assert!(!places.is_empty() || !fate.is_safe || is_excused, "record {number} is lost: {fate:?}");
         let is_true = |reported: &(u32, Option<i64>)| {

@@ -27,8 +27,7 @@ pub(super) use server::Damage;
 pub(super) use sites::{BOOTSTRAP, Sites};
 pub(super) use tasks::TaskId;
 use tasks::Tasks;
-use traffic::Seen;
-pub(super) use traffic::SeenBatch;
+pub(super) use traffic::{Seen, SeenBatch};
 
 use super::history::{History, Reported};
 use super::plan::Plan;
