@@ -49,6 +49,9 @@ pub(super) fn play(plan: &Plan, rng: fastrand::Rng) -> World {
             workload.see_recovery(&mut world);
         }
         _ = world.close(world.longest_wait());
+        if world.settings.acks == Acks::None {
+            workload.let_link_empty(&mut world);
+        }
     }
     check::all(&mut world, plan);
     world
@@ -263,12 +266,16 @@ impl<'a> Workload<'a> {
         }
     }
 
+    /// With acks=0, no answer has held back what is still on its way over a slow link.
+    fn let_link_empty(&self, world: &mut World) {
+        world.run_for(self.plan.bytes_per_second.map_or(ms(0), |rate| ms(1000) * self.plan.window as u32 / rate));
+    }
+
     /// A new record gets into every partition, and then every slab is back.
     fn see_recovery(&self, world: &mut World) {
         if world.settings.acks == Acks::None {
             world.reset_dead_sockets();
-            // No answer has held back what is still on its way over a slow link.
-            world.run_for(self.plan.bytes_per_second.map_or(ms(0), |rate| ms(1000) * self.plan.window as u32 / rate));
+            self.let_link_empty(world);
         }
         let (end, mut proven) = (world.now() + RECOVERY, Vec::new());
         for &(name, ref topic) in &self.topics {
