@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// Every row of kafring has this setting, unless its own replaces it.
 pub const POOL_FOLLOWS_USE: &str = "buffer.memory.resident=false";
+/// And this one, in a workload that [has a short queue](crate::workloads::Workload::has_short_queue).
+pub const SHORT_QUEUE: &str = "max.backlog.bytes=2097152";
 
 /// What a latency budget is measured against.
 pub const FIXED_LINGERS: &[Contender] = {
@@ -27,8 +29,8 @@ pub enum Contender {
     WriterBatch,
     /// kafring on the shard's own thread: a Writer in a task on its executor, or else a polled shard
     OnShard,
-    /// kafring with buffer.memory.resident=true
-    Resident,
+    /// kafring with the library's defaults for buffer.memory.resident and max.backlog.bytes
+    DefaultPool,
     /// kafring with zero.copy.send=false
     Copying,
     /// kafring with idle.policy=spin_then_park
@@ -99,7 +101,7 @@ impl Contender {
             Self::TopicBatch => "kafring, Topic batch",
             Self::WriterBatch => "kafring, Writer batch",
             Self::OnShard => "kafring, on the shard",
-            Self::Resident => "kafring, resident pool",
+            Self::DefaultPool => "kafring, default pool",
             Self::Copying => "kafring, copying",
             Self::Spinning => "kafring, spinning",
             Self::Polling => "kafring, polling",
@@ -151,7 +153,6 @@ impl Contender {
     /// The setting that makes this a variant of kafring, if one does.
     pub fn setting(self) -> Option<&'static str> {
         match self {
-            Self::Resident => Some("buffer.memory.resident=true"),
             Self::Copying => Some("zero.copy.send=false"),
             Self::Spinning => Some("idle.policy=spin_then_park"),
             Self::Polling => Some("idle.policy=busy_poll"),

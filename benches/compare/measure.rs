@@ -99,7 +99,7 @@ impl Bench {
         workload.stored_partitions.into_iter().for_each(|it| stock::write(workload, it, &sink.bootstrap_servers()));
         let mut clients = Vec::new();
         for program in self.programs.iter().filter(|program| workload.contenders().any(|it| it == program.contender)) {
-            let mut command = program.command();
+            let mut command = program.command(workload);
             command.args(&arguments).arg(format!("topic={}", topic_of(workload, program.contender)));
             let mut client =
                 RunningClient { contender: program.contender, driver: Some(Dialogue::spawn(command)), workload };

@@ -6,9 +6,10 @@ use std::{env, fs};
 
 use clap::ValueEnum;
 
-use crate::contenders::{Contender, POOL_FOLLOWS_USE};
+use crate::contenders::{Contender, POOL_FOLLOWS_USE, SHORT_QUEUE};
 use crate::harness::java::{cache, compile, in_repository};
 use crate::harness::process::run;
+use crate::workloads::Workload;
 
 /// A driver that is ready to run.
 #[derive(Debug)]
@@ -17,6 +18,8 @@ pub struct Program {
     /// The client's version. Floors and variants have none.
     pub version: Option<String>,
     command_line: Vec<OsString>,
+    /// Those that the user gave for kafring.
+    settings: Vec<String>,
 }
 
 impl Program {
@@ -52,23 +55,27 @@ impl Program {
             }
             floor if floor.is_floor() => (this_program, None),
             _ => {
-                let settings = settings.iter().map(String::as_str);
-                let settings = [POOL_FOLLOWS_USE].into_iter().chain(settings).chain(contender.setting());
-                let settings = settings.map(|setting| format!("-X{setting}").into());
                 let version = (contender == Contender::Kafring).then(|| env!("CARGO_PKG_VERSION").to_owned());
                 let program = match contender {
                     Contender::FromC => build_c("c-driver", "libkafring.so"),
                     Contender::FromCStatic => build_c("c-static-driver", "libkafring.a"),
                     _ => this_program,
                 };
-                (program.into_iter().chain(settings).collect(), version)
+                (program, version)
             }
         };
-        Program { contender, version, command_line }
+        Program { contender, version, command_line, settings: settings.to_vec() }
     }
 
-    pub fn command(&self) -> Command {
-        command(&self.command_line)
+    pub fn command(&self, workload: &Workload) -> Command {
+        let mut command = command(&self.command_line);
+        if !self.contender.is_peer() && !self.contender.is_floor() {
+            let pool = [Some(POOL_FOLLOWS_USE), workload.has_short_queue().then_some(SHORT_QUEUE)];
+            let pool = pool.into_iter().flatten().filter(|_| self.contender != Contender::DefaultPool);
+            let settings = pool.chain(self.settings.iter().map(String::as_str)).chain(self.contender.setting());
+            command.args(settings.map(|setting| format!("-X{setting}")));
+        }
+        command
     }
 }
 

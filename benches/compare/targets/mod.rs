@@ -9,8 +9,8 @@ use figure::Figure::{self, *};
 use figure::{BUDGET_MICROS, best_linger};
 
 use crate::contenders::Contender::{
-    self, Bare, BareReceive, Barnabas, Codec, Floor, FromC, FromCStatic, Java, Kafring, Librdkafka, NoTokens, Priority,
-    PriorityNoLinger, SerdeJson, TopicBatch, Writer, WriterBatch,
+    self, Bare, BareReceive, Barnabas, Codec, DefaultPool, Floor, FromC, FromCStatic, Java, Kafring, Librdkafka,
+    NoTokens, Priority, PriorityNoLinger, SerdeJson, TopicBatch, Writer, WriterBatch,
 };
 use crate::results::Metric::{Cpu, Load, Memory, P50, P99, P999, Rate, Refused};
 use crate::results::{self, WorkloadResult};
@@ -31,10 +31,14 @@ pub const TARGETS: &[Target] = &[
     target("keyed-100b", BetterThanEveryPeer(Cpu), AtLeast(4.0)),
     target("plain-1kb", CpuOverFloor(Floor), AtMost(1.15)),
     target("plain-1kb", BetterThan(Barnabas, Cpu), AtLeast(1.3)),
+    target("plain-1kb", CpuOverFloor(Floor), AtMost(1.15)).of(DefaultPool),
+    target("plain-1kb", BetterThan(Barnabas, Cpu), AtLeast(1.3)).of(DefaultPool),
     target("plain-1kb", BetterThan(Librdkafka, Cpu), AtLeast(3.0)),
     target("plain-1kb", CpuOverFloor(Bare), AtMost(1.5)),
     target("json-none", CpuOverFloor(Floor), AtMost(1.15)),
     target("json-none", BetterThan(Barnabas, Cpu), AtLeast(1.3)),
+    target("json-none", CpuOverFloor(Floor), AtMost(1.15)).of(DefaultPool),
+    target("json-none", BetterThan(Barnabas, Cpu), AtLeast(1.3)).of(DefaultPool),
     target("json-lz4", CpuOver(&[("json-lz4", Codec), ("json-none", Kafring)]), AtMost(1.2)),
     target("json-lz4", BetterThanEveryPeer(Cpu), AtLeast(1.0)),
     target("json-zstd", CpuOver(&[("json-zstd", Codec), ("json-none", Kafring)]), AtMost(1.2)),

@@ -91,6 +91,14 @@ impl Workload {
         })
     }
 
+    /// Whether kafring limits its backlog, as librdkafka and franz-go do their queues. A long link needs a long queue,
+    /// and a spool is there to take one.
+    pub fn has_short_queue(&self) -> bool {
+        self.pace == Pace::Flood
+            && self.destination != Destination::LongLink
+            && !self.variants.contains(&Contender::Durable)
+    }
+
     /// The columns of its table. The chart shows the first.
     pub fn metrics(&self) -> &'static [Metric] {
         match (self.pace, self.destination) {

@@ -2,15 +2,15 @@
 
 use super::{Destination, Feature, Neighbour, Workload};
 use crate::contenders::Contender::{
-    self, Bare, BareCopy, BareReceive, Codec, Copying, Floor, FourConnections, FromC, FromCStatic, NoTokens, OnShard,
-    Polling, Priority, PriorityNoLinger, Resident, SerdeJson, Spinning, TopicBatch, Writer, WriterBatch,
+    self, Bare, BareCopy, BareReceive, Codec, Copying, DefaultPool, Floor, FourConnections, FromC, FromCStatic,
+    NoTokens, OnShard, Polling, Priority, PriorityNoLinger, SerdeJson, Spinning, TopicBatch, Writer, WriterBatch,
 };
 use crate::contenders::FIXED_LINGERS;
 use crate::driver::Pace;
 use crate::payloads::Content;
 
 const EVERY_CALL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard];
-const EVERY_CALL_AND_POOL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard, Resident, Copying];
+const EVERY_CALL_AND_POOL: &[Contender] = &[Writer, TopicBatch, WriterBatch, OnShard, DefaultPool, Copying];
 
 const PLAIN: Workload = Workload {
     name: "plain-100b",
@@ -44,7 +44,7 @@ const JSON: Workload = Workload {
     content: Content::Json,
     value_bytes: 500,
     floors: &[Floor],
-    variants: EVERY_CALL,
+    variants: EVERY_CALL_AND_POOL,
     ..PLAIN
 };
 const LZ4: Workload = Workload {
