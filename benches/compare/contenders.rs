@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// Every row of kafring has this setting, unless its own replaces it.
 pub const POOL_FOLLOWS_USE: &str = "buffer.memory.resident=false";
-/// And this one, in a workload that [has a short queue](crate::workloads::Workload::has_short_queue).
-pub const SHORT_QUEUE: &str = "max.backlog.bytes=2097152";
+/// And this one, in a workload that [limits the backlog](crate::workloads::Workload::limits_backlog).
+pub const BACKLOG_LIMIT: &str = "max.backlog.bytes=2097152";
 
 /// What a latency budget is measured against.
 pub const FIXED_LINGERS: &[Contender] = {

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use clap::ValueEnum;
 
-use crate::contenders::{Contender, POOL_FOLLOWS_USE, SHORT_QUEUE};
+use crate::contenders::{BACKLOG_LIMIT, Contender, POOL_FOLLOWS_USE};
 use crate::harness::java::{cache, compile, in_repository};
 use crate::harness::process::run;
 use crate::workloads::Workload;
@@ -70,7 +70,7 @@ impl Program {
     pub fn command(&self, workload: &Workload) -> Command {
         let mut command = command(&self.command_line);
         if !self.contender.is_peer() && !self.contender.is_floor() {
-            let pool = [Some(POOL_FOLLOWS_USE), workload.has_short_queue().then_some(SHORT_QUEUE)];
+            let pool = [Some(POOL_FOLLOWS_USE), workload.limits_backlog().then_some(BACKLOG_LIMIT)];
             let pool = pool.into_iter().flatten().filter(|_| self.contender != Contender::DefaultPool);
             let settings = pool.chain(self.settings.iter().map(String::as_str)).chain(self.contender.setting());
             command.args(settings.map(|setting| format!("-X{setting}")));

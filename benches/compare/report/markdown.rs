@@ -1,7 +1,7 @@
 //! The method, a table of the targets, and a table for each workload.
 
 use super::figure;
-use crate::contenders::{Contender, POOL_FOLLOWS_USE, SHORT_QUEUE};
+use crate::contenders::{BACKLOG_LIMIT, Contender, POOL_FOLLOWS_USE};
 use crate::driver::RUN;
 use crate::results::{ClientResult, Metric, Setup, Spread, WorkloadResult};
 use crate::targets::{TARGETS, Target};
@@ -86,7 +86,7 @@ pub fn method(results: &[WorkloadResult]) -> String {
   count of records must equal the client's. CPU and memory are the whole process's, with the 4 MiB file of values and,
   for keyed records, another of keys.
 - A queue that fills the buffer makes a client slower. So in floods librdkafka queues up to 100,000 records, franz-go up
-  to 50,000 where buffers are set, and kafring has `{SHORT_QUEUE}`, unless it has a spool or the long link.
+  to 50,000 where buffers are set, and kafring has `{BACKLOG_LIMIT}`, unless it has a spool or the long link.
   The memory column shows kafring with `{POOL_FOLLOWS_USE}`, a pool whose untouched part costs nothing.
   Only \"default pool\" has neither setting: it is resident from the start, and takes records until it is full.
 - \"kafring\" calls `Topic::try_send` for each record, and \"Writer\" has a `Writer` for each sending thread. A batch

@@ -93,7 +93,7 @@ impl Workload {
 
     /// Whether kafring limits its backlog, as librdkafka and franz-go do their queues. A long link needs a long queue,
     /// and a spool is there to take one.
-    pub fn has_short_queue(&self) -> bool {
+    pub fn limits_backlog(&self) -> bool {
         self.pace == Pace::Flood
             && self.destination != Destination::LongLink
             && !self.variants.contains(&Contender::Durable)

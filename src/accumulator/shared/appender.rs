@@ -123,14 +123,15 @@ impl PartitionQueue {
             Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
             Word::Open { slab_id, used, records } => self.read(self.pool().index_of(slab_id), used, records),
         };
-        let next_serial = self.serial_of(batch).wrapping_add(1);
+        let serial = self.serial_of(batch);
+        let next_serial = serial.wrapping_add(1);
         match self.place(request, batch) {
             Some(placement) if placement.record_bytes() <= batch.room => {
                 let word = Word::add(bits, 1, placement.record_bytes());
                 if !self.exchange(bits, word) {
                     return Ok(None);
                 }
-                self.seal_if_filled(word, batch, self.serial_of(batch), placement.record_bytes());
+                self.seal_if_filled(word, batch, serial, placement.record_bytes());
                 Ok(Some(self.claimed(batch, placement, request)))
             }
             Some(placement) => self.try_grow(request, bits, batch, placement, reserved),

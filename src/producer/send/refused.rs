@@ -31,9 +31,10 @@ impl Refused {
         topic.metrics.count_refusal();
         match self {
             Self::NoMemory { partition, bytes, has_tag, .. } => {
-                let queue = topic.queue(partition).filter(|queue| partition != UNASSIGNED && !queue.is_blocked());
+                let queue = topic.queue(partition).filter(|_| partition != UNASSIGNED);
                 let bytes = bytes + usize::from(has_tag) * SLAB_BYTES;
-                let is_backlog = queue.is_some_and(|it| it.pool().was_refused_for_backlog(bytes, it.account()));
+                let is_backlog =
+                    queue.is_some_and(|it| it.pool().was_refused_for_backlog(bytes, it.account()) && !it.is_blocked());
                 let setting = if is_backlog { "max.backlog.bytes" } else { "buffer.memory" };
                 Error::BufferFull { waited: Duration::ZERO, setting }
             }
