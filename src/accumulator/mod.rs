@@ -49,9 +49,9 @@ pub(crate) use memory::{
 pub(crate) use payload::Payload;
 pub(crate) use queues::{QueueRef, Queues};
 pub(crate) use sealed::{AbandonedBatch, SealedBatch, Serial, Tracking, Watermark};
-pub(crate) use shared::PartitionQueue;
 #[cfg(all(test, feature = "broker"))]
 pub(crate) use shared::preempting;
+pub(crate) use shared::{KeptPlace, PartitionQueue};
 pub(crate) use tag::Tag;
 
 /// The least that a batch takes of the pool. Small, so that tens of thousands of partitions can each have a batch.

@@ -1,20 +1,35 @@
 //! One topic's partitions, as senders find them.
 
 use std::ops::Deref;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use super::PartitionQueue;
 use crate::prefetch;
 
 /// It only grows, so that a sender never sees a queue disappear.
-#[derive(Default)]
 pub(crate) struct Queues {
+    id: u64,
     /// Those that the topic was opened with. They lie flat, so that a send finds all it needs in one cache line.
     first: OnceLock<Box<[PartitionQueue]>>,
     added: boxcar::Vec<PartitionQueue>,
 }
 
+impl Default for Queues {
+    fn default() -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { id: NEXT_ID.fetch_add(1, Relaxed), first: OnceLock::new(), added: boxcar::Vec::new() }
+    }
+}
+
 impl Queues {
+    /// Not 0. Unlike their address, no others ever have it.
+    #[inline(always)]
+    pub(super) fn id(&self) -> u64 {
+        self.id
+    }
+
     /// For one thread only.
     pub fn extend(&self, queues: Vec<PartitionQueue>) {
         for queue in self.first.set(queues.into()).err().into_iter().flatten() {

@@ -1,7 +1,7 @@
 //! Senders racing with each other and with the shard.
 
-use crate::accumulator::{Appender, ClaimError};
-use crate::rig::{model, request, rig, sorted};
+use crate::accumulator::{Appender, ClaimError, KeptPlace};
+use crate::rig::{Sender, model, request, rig, sorted};
 
 /// Two senders send a record each, behind one that is already there.
 fn two_senders(length: usize, batch_bytes: usize) {
@@ -120,6 +120,39 @@ fn a_stale_word_does_not_match_a_reused_slab() {
         sender.send(9, 3).unwrap();
         stale.join().unwrap();
         assert_eq!(sorted(reader.finish()), [1, 2, 9]);
+    });
+}
+
+/// The records are of one size, so a sender that loses its place finds the word that it had meant to leave.
+#[test]
+fn two_senders_keep_their_places() {
+    model(2, || {
+        let (sender, reader) = rig(4, 200);
+        sender.send(1, 1).unwrap();
+        let twice = |sender: &Sender, mark| {
+            let mut kept = KeptPlace::NONE;
+            (0..2).for_each(|_| sender.send_keeping(&mut kept, mark, 1));
+        };
+        let other = sender.spawn(move |sender| twice(&sender, 2));
+        twice(&sender, 3);
+        other.join().unwrap();
+        assert_eq!(sorted(reader.finish()), [1, 2, 2, 3, 3]);
+    });
+}
+
+/// Its slab starts another batch with the same counts, and a timestamp that the kept place would not raise.
+#[test]
+fn a_kept_place_does_not_outlast_its_batch() {
+    model(2, || {
+        let (sender, mut reader) = rig(3, 200);
+        let mut kept = KeptPlace::NONE;
+        [1, 2].into_iter().for_each(|mark| sender.send_keeping(&mut kept, mark, 1));
+        let keeper = sender.spawn(move |sender| sender.send_keeping(&mut kept, 2, 1));
+        reader.seal_all();
+        reader.take_ready();
+        [8, 9].into_iter().for_each(|mark| sender.send(mark, 1).unwrap());
+        keeper.join().unwrap();
+        assert_eq!(sorted(reader.finish()), [1, 2, 2, 8, 9]);
     });
 }
 

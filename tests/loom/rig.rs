@@ -6,7 +6,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::Notify;
 
 use crate::accumulator::*;
-use crate::protocol::batch::{PutShort, RawRecords, RecordFields, ShortPlacement, ShortRecord};
+use crate::protocol::batch::{PutShort, RawRecords, RecordFields, ShortLimit, ShortPlacement, ShortRecord};
 use crate::runtime::Spans;
 use crate::runtime::sync::{Doorbell, WakeOn};
 
@@ -104,6 +104,15 @@ impl Sender {
         self.write(appender.claim(0, request, reserved)?, mark, length)
     }
 
+    /// As a thread sends its records without a key.
+    pub fn send_keeping(&self, kept: &mut KeptPlace, mark: u8, length: usize) {
+        let (request, record) = (request(mark, length).1, || self.short(mark, length));
+        let appended = kept.append(&self.queues, request, false, record());
+        if appended.or_else(|| kept.find_and_append(&self.queues, (0, 0), request, false, record())).is_none() {
+            self.send(mark, length).unwrap();
+        }
+    }
+
     /// As a real send does it. The token is `mark` too.
     pub fn send_tagged(&self, appender: &mut impl Appender, mark: u8) -> Result<(), ClaimError> {
         let (tag, mut page) = (Tag::new(Some(mark.into()), None), self.no_slabs());
@@ -138,7 +147,7 @@ impl Sender {
 
             fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
                 out.iter().for_each(|byte| self.0.note_write(byte));
-                ShortRecord::new(None, Some(&self.1), &[], usize::MAX).unwrap().put(placement, out);
+                ShortRecord::new(None, Some(&self.1), &[], ShortLimit::MAX).unwrap().put(placement, out);
             }
         }
 

@@ -45,6 +45,10 @@ impl AsymmetricFence {
         Self
     }
 
+    pub fn is_asymmetric(self) -> bool {
+        true
+    }
+
     pub fn light(self) {
         fence(Ordering::SeqCst);
     }

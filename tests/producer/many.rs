@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use kafring::{Error, Header, IoDriver, Record, Serializer, Topic};
 
@@ -72,6 +72,34 @@ fn runs_write_what_single_sends_would() {
         rig.broker.records(TOPIC, 0)
     });
     assert!(logs[0] == logs[1] && logs[0] == logs[2] && logs[0].len() == 40_000);
+}
+
+/// Most groups hold nothing but values, and each of the others has one record with something more.
+#[test]
+fn a_topics_run_of_bare_values_ends_at_any_other_record() {
+    let rig = Rig::new(IoDriver::Auto, 1, 2);
+    let (producer, topic) = rig.open(|b| b.linger(Duration::from_secs(5)));
+    let (mut outcomes, headers) = (producer.outcomes().unwrap(), [Header::new("name", "value")]);
+    let timestamp = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64 - 50;
+    let is = |n: u64, kind: u64| n % 700 == kind * 100;
+    let value = |n: u64| (!is(n, 1)).then(|| numbered(n, 8 + n as usize % 90));
+    let record = |n: u64| {
+        let record = Record::new(value(n)).key(is(n, 2).then_some("key")).headers(&headers[..is(n, 3).into()]);
+        let record = if is(n, 4) { record.timestamp(timestamp) } else { record };
+        let record = if is(n, 5) { record.token(n) } else { record };
+        record.partition(is(n, 6).into())
+    };
+    assert_eq!(topic.try_send_all((0..7_000).map(record)).ok(), Some(7_000));
+    producer.flush().wait().unwrap();
+
+    let log = rig.broker.records(TOPIC, 0);
+    assert_eq!((log.len(), rig.values(1).len()), (6_990, 10));
+    for (n, stored) in (0..7_000).filter(|&n| !is(n, 6)).zip(log) {
+        assert_eq!(stored.value.as_deref(), value(n).as_deref());
+        let has = [stored.key.is_some(), !stored.headers.is_empty(), stored.timestamp == timestamp];
+        assert_eq!(has, [2, 3, 4].map(|kind| is(n, kind)), "record {n}");
+    }
+    assert!(std::iter::from_fn(|| outcomes.poll().map(|outcome| outcome.token)).eq((500..7_000).step_by(700)));
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod executors;
 mod extremes;
 mod forking;
 mod host;
+mod keyless;
 mod many;
 mod outcomes;
 mod partitioning;

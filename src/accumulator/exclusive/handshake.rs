@@ -73,13 +73,10 @@ pub(crate) struct Handshake {
     pub(super) fence: AsymmetricFence,
     /// Whether the writer reads published bytes again, for their CRC.
     pub(super) is_checksummed: bool,
-    /// By partition.
-    gates: Box<[GateLine]>,
+    /// By partition, between two lines' worth that are unused. Each record writes to its gate, so no other writer's
+    /// memory may share that cache line.
+    gates: Box<[Gate]>,
 }
-
-/// Each record writes to its gate, so no other writer's memory may share that cache line.
-#[repr(align(64))]
-struct GateLine([Gate; LINE_GATES]);
 
 /// The writer's way into one partition's batch, and out of it.
 pub(super) struct Gate {
@@ -91,13 +88,13 @@ pub(super) struct Gate {
 impl Handshake {
     pub(super) fn new(partitions: u32, is_checksummed: bool) -> Self {
         let gate = |_| Gate { state: AtomicU32::new(State::None.pack()), is_inside: AtomicBool::new(false) };
-        let gates = (0..partitions).step_by(LINE_GATES).map(|_| GateLine(std::array::from_fn(gate))).collect();
+        let gates = (0..partitions as usize + 2 * LINE_GATES).map(gate).collect();
         Self { fence: AsymmetricFence::new(), is_checksummed, gates }
     }
 
     #[inline(always)]
     pub(super) fn gate(&self, partition: u32) -> &Gate {
-        &self.gates[partition as usize / LINE_GATES].0[partition as usize % LINE_GATES]
+        &self.gates[LINE_GATES + partition as usize]
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! A writer's place in one partition's open batch.
 
 use std::ptr;
+use std::sync::Arc;
 
 use super::handshake::{Handshake, State};
 use crate::accumulator::announcements::{Announcement, Event};
@@ -92,11 +93,13 @@ impl OwnBatch {
     }
 
     /// Ends the batch, if one is open. Fails if the shard has closed and left its last record behind.
+    ///
+    /// It takes the `Arc`s, so that the usual send need not find what they point to.
     #[cold]
     pub fn end(
         &mut self,
-        handshake: &Handshake,
-        queues: &Queues,
+        handshake: &Arc<Handshake>,
+        queues: &Arc<Queues>,
         partition: u32,
         is_urgent: bool,
     ) -> Result<(), ClaimError> {

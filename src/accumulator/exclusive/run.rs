@@ -1,5 +1,7 @@
 //! A writer's short records that follow each other into the last extent of one batch. A single send is a run of one.
 
+use std::sync::Arc;
+
 use super::ExclusiveWriter;
 use super::handshake::{Gate, Handshake};
 use super::own_batch::OwnBatch;
@@ -20,8 +22,8 @@ pub(crate) struct ExclusiveRun<'a> {
     placements: ShortRun,
     gate: &'a Gate,
     fence: AsymmetricFence,
-    handshake: &'a Handshake,
-    queues: &'a Queues,
+    handshake: &'a Arc<Handshake>,
+    queues: &'a Arc<Queues>,
     partition: u32,
 }
 

@@ -104,6 +104,10 @@ impl Appender for ExclusiveWriter {
         is_tracked: bool,
         record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
+        // One test here spares the two halves of the handshake theirs. Real fences cost more than the longer way.
+        if !self.handshake.fence.is_asymmetric() {
+            return None;
+        }
         self.run(partition, request.timestamp, 1)?.append_one(request, is_tracked, record)
     }
 

@@ -1,12 +1,13 @@
 //! How senders claim room in a partition's open batch, add extents to it, and open the next.
 
-use super::claim::{ClaimedRange, Exchange, SharedClaim};
+use super::claim::{ClaimedRange, SharedClaim};
+use super::next_place::NextPlace;
 use super::word::{OpenBatch, Word};
 use super::{PartitionQueue, preemption};
 use crate::accumulator::announcements::{Announcement, Event};
 use crate::accumulator::memory::{Chain, Extent, Size};
 use crate::accumulator::{Appended, Appender, ClaimError, ClaimRequest, Queues, ReservedSlabs};
-use crate::protocol::batch::{Placement, PutShort, ShortRun};
+use crate::protocol::batch::{Placement, PutShort};
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 impl Appender for &Queues {
@@ -23,25 +24,9 @@ impl Appender for &Queues {
         is_tracked: bool,
         record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
-        let queue = self.get(partition)?;
-        let (bits, batch) = queue.open_batch()?;
-        let placement = ShortRun::starting_at(batch.records, request.timestamp - batch.base_timestamp)?
-            .place(request.content_bytes);
-        let bytes = placement.record_bytes;
-        let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(batch.head, batch.records)?) };
-        let word = Word::add(bits, 1, bytes);
-        if bytes > batch.room || batch.bytes + bytes > queue.batch_bytes_max() || !queue.exchange(bits, word) {
-            return None;
-        }
-        let mut range = ClaimedRange { pool: queue.pool(), batch, records: 1, bytes, max_timestamp: request.timestamp };
-        record.put(placement, range.first_part());
-        if let Some(page) = page {
-            // SAFETY: the exchange has shown that the page is our batch's.
-            unsafe { queue.pool().put_tag(page, batch.records, request.tag) };
-        }
-        let signal = is_tracked.then(|| range.track());
-        range.commit(Some(Exchange { queue, word }));
-        Some(Ok(Appended { index: batch.records, bytes, signal }))
+        let mut place = NextPlace::find(self.get(partition)?, request.timestamp)?;
+        // SAFETY: it has just been found.
+        unsafe { place.append(Some(request.timestamp), request.tag, is_tracked, record) }.map(Ok)
     }
 
     #[inline(always)]
@@ -56,7 +41,7 @@ impl Appender for &Queues {
         let word = Word::add(bits, 1, placement.record_bytes());
         queue.exchange(bits, word).then(|| {
             let mut claim = queue.claimed(batch, placement, request);
-            claim.exchange = Some(Exchange { queue, word });
+            claim.word = Some(word);
             claim
         })
     }
@@ -105,8 +90,8 @@ impl PartitionQueue {
     #[inline(always)]
     fn claimed(&self, batch: OpenBatch, placement: Placement, request: ClaimRequest) -> SharedClaim<'_> {
         let (bytes, max_timestamp) = (placement.record_bytes(), request.timestamp);
-        let range = ClaimedRange { pool: self.pool(), batch, records: 1, bytes, max_timestamp };
-        SharedClaim { range, placement, exchange: None, checksum_to: None }
+        let range = ClaimedRange { queue: self, batch, records: 1, bytes, max_timestamp };
+        SharedClaim { range, placement, word: None, checksum_to: None }
     }
 
     /// `None` if another thread got in first.

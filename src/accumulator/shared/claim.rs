@@ -1,12 +1,13 @@
 //! A place in a shared batch, from the moment it is reserved until it is committed.
 
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::word::OpenBatch;
 use super::{PartitionQueue, preemption};
-use crate::accumulator::memory::flag;
-use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, Tag, checksum};
+use crate::accumulator::memory::{Head, flag};
+use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, ReservedSlabs, Tag, checksum};
 use crate::prefetch;
 use crate::protocol::batch::Placement;
 use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
@@ -14,7 +15,7 @@ use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
 /// The sole right to a range of a batch's bytes, for one record or a run of them. The shard cannot take the batch until
 /// it is committed.
 pub(super) struct ClaimedRange<'a> {
-    pub pool: &'a Pool,
+    pub queue: &'a PartitionQueue,
     /// The batch before the claim. The range starts where its last extent is used up to, which may be at its very end.
     pub batch: OpenBatch,
     pub records: u32,
@@ -22,11 +23,24 @@ pub(super) struct ClaimedRange<'a> {
     pub max_timestamp: i64,
 }
 
-/// The exchange that made a claim, by the word that it left.
-#[derive(Clone, Copy)]
-pub(super) struct Exchange<'a> {
-    pub queue: &'a PartitionQueue,
-    pub word: u64,
+impl PartitionQueue {
+    /// Counts the records with these indexes, which must have been written. Release pairs with the shard's acquiring
+    /// read of the counts.
+    ///
+    /// With the `word` that its claim left, a sender can find that it has the batch to itself, and then needs no locked
+    /// instruction.
+    #[inline(always)]
+    pub(super) fn commit(&self, head: &Head, indexes: Range<u32>, word: Option<u64>) {
+        let records = indexes.end - indexes.start;
+        if word.is_some_and(|word| self.is_only_claim(head, indexes.start, word)) {
+            // Until this store every later sender finds our claim uncommitted, and so leaves `lone_commits` alone. A
+            // shard that seals the batch just now gets no wake-up, and looks again by itself.
+            preemption::may_happen_here();
+            head.lone_commits.store(head.lone_commits.load(Relaxed) + records, Release);
+        } else if head.commits.fetch_add(records, Release) & flag::WATCHED != 0 {
+            self.pool().doorbell.ring();
+        }
+    }
 }
 
 impl ClaimedRange<'_> {
@@ -39,32 +53,15 @@ impl ClaimedRange<'_> {
 
     #[inline(always)]
     fn start(&self) -> *mut u8 {
-        self.pool.bytes(self.batch.tail).wrapping_add(self.batch.used)
+        self.queue.pool().bytes(self.batch.tail).wrapping_add(self.batch.used)
     }
 
+    /// The whole range must have been written. See [`PartitionQueue::commit`].
     #[inline(always)]
-    pub fn track(&self) -> Arc<OutcomeSignal> {
-        // SAFETY: the shard renews the signal only after every claim, this one too, has been counted.
-        unsafe { self.pool.track(self.batch.head) }
-    }
-
-    /// The whole range must have been written. Release pairs with the shard's acquiring read of the counts.
-    ///
-    /// With its `exchange`, a sender can find that it has the batch to itself, and then needs no locked instruction.
-    #[inline(always)]
-    pub fn commit(self, exchange: Option<Exchange<'_>>) {
-        let (head, end) = (&self.pool.slab(self.batch.head).head, self.start().wrapping_add(self.bytes));
-        if self.max_timestamp as u64 > head.max_timestamp.load(Relaxed) {
-            head.max_timestamp.fetch_max(self.max_timestamp as u64, Relaxed);
-        }
-        if exchange.is_some_and(|Exchange { queue, word }| queue.is_only_claim(head, self.batch.records, word)) {
-            // Until this store every later sender finds our claim uncommitted, and so leaves `lone_commits` alone. A
-            // shard that seals the batch just now gets no wake-up, and looks again by itself.
-            preemption::may_happen_here();
-            head.lone_commits.store(head.lone_commits.load(Relaxed) + self.records, Release);
-        } else if head.commits.fetch_add(self.records, Release) & flag::WATCHED != 0 {
-            self.pool.doorbell.ring();
-        }
+    pub fn commit(self, word: Option<u64>) {
+        let (head, end) = (&self.queue.pool().slab(self.batch.head).head, self.start().wrapping_add(self.bytes));
+        head.raise_timestamp(self.max_timestamp);
+        self.queue.commit(head, self.batch.records..self.batch.records + self.records, word);
         if self.records == 1 {
             prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes));
         }
@@ -75,8 +72,9 @@ impl ClaimedRange<'_> {
 pub(crate) struct SharedClaim<'a> {
     pub(super) range: ClaimedRange<'a>,
     pub(super) placement: Placement,
-    /// Only from `claim_in_tail`. A claim that opens a batch often races with its seal, and must ring the doorbell.
-    pub(super) exchange: Option<Exchange<'a>>,
+    /// The word that `claim_in_tail` left. A claim that opens a batch often races with its seal, and must ring the
+    /// doorbell.
+    pub(super) word: Option<u64>,
     /// The batch's new last extent, if this claim added it and found all earlier claims committed.
     pub(super) checksum_to: Option<u32>,
 }
@@ -93,21 +91,22 @@ impl Claim for SharedClaim<'_> {
     }
 
     fn cursor(&mut self) -> Cursor<'_> {
-        let ClaimedRange { pool, batch, bytes, .. } = self.range;
+        let ClaimedRange { queue, batch, bytes, .. } = self.range;
         // SAFETY: the range is ours alone, its extents are linked, and the cursor borrows the claim.
-        unsafe { Cursor::over_slabs(pool, batch.head, batch.tail, batch.used, bytes) }
+        unsafe { Cursor::over_slabs(queue.pool(), batch.head, batch.tail, batch.used, bytes) }
     }
 
     #[inline]
     fn put_tag(&mut self, tag: Tag, spare: &mut ReservedSlabs<'_>) {
-        let (pool, index) = (self.range.pool, self.placement.index);
+        let (pool, index) = (self.range.queue.pool(), self.placement.index);
         // SAFETY: this is the claim with that index.
         unsafe { pool.put_tag(pool.ensure_tag_page(self.range.batch.head, index, spare), index, tag) };
     }
 
     #[inline]
     fn track(&self) -> Arc<OutcomeSignal> {
-        self.range.track()
+        // SAFETY: the shard renews the signal only after every claim, this one too, has been counted.
+        unsafe { self.range.queue.pool().track(self.range.batch.head) }
     }
 
     #[inline(always)]
@@ -115,9 +114,9 @@ impl Claim for SharedClaim<'_> {
         let claim = ManuallyDrop::new(self);
         if let Some(tail) = claim.checksum_to {
             // SAFETY: our record reaches into `tail` and is written, and all before it are committed.
-            unsafe { checksum::advance(claim.range.pool, claim.range.batch.head, tail) };
+            unsafe { checksum::advance(claim.range.queue.pool(), claim.range.batch.head, tail) };
         }
-        ClaimedRange { ..claim.range }.commit(claim.exchange);
+        ClaimedRange { ..claim.range }.commit(claim.word);
         Ok(())
     }
 }
@@ -127,7 +126,7 @@ impl Drop for SharedClaim<'_> {
     fn drop(&mut self) {
         let placement = self.placement;
         placement.put_aborted(&mut self.cursor());
-        self.range.pool.slab(self.range.batch.head).head.commits.fetch_or(flag::ABORTED, Relaxed);
+        self.range.queue.pool().slab(self.range.batch.head).head.commits.fetch_or(flag::ABORTED, Relaxed);
         ClaimedRange { ..self.range }.commit(None);
     }
 }

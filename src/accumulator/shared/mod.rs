@@ -2,10 +2,14 @@
 //!
 //! A sender claims its record's place with one exchange of the partition's [word](word), and commits by adding to a
 //! count in the batch's head. The shard takes a batch once it is sealed and that count has reached its records.
+//!
+//! `next_place.rs` has the usual send from end to end, and `appender.rs` the claims that add an extent or open a batch.
 
 mod appender;
 mod claim;
 mod intake;
+mod kept_place;
+mod next_place;
 mod preemption;
 mod queue;
 mod run;
@@ -13,6 +17,7 @@ mod stall;
 mod word;
 
 pub(super) use intake::{KnownBatch, SharedIntake};
+pub(crate) use kept_place::KeptPlace;
 #[cfg(all(test, feature = "broker"))]
 pub(crate) use preemption::hook::preempting;
 pub(crate) use queue::PartitionQueue;

@@ -42,8 +42,7 @@ impl PartitionQueue {
             let (bits, batch) = self.open_batch()?;
             let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
             let first = ShortRun::starting_at(batch.records, first_timestamp - batch.base_timestamp)?;
-            let mut range =
-                ClaimedRange { pool: self.pool(), batch, records: 0, bytes: 0, max_timestamp: first_timestamp };
+            let mut range = ClaimedRange { queue: self, batch, records: 0, bytes: 0, max_timestamp: first_timestamp };
             // Only sizes matter here, so the run need not advance.
             let mut run = first;
             for (index, (record, timestamp)) in (batch.records..run.end).zip(records.clone()) {

@@ -8,7 +8,7 @@ use bytes::{BufMut, Bytes};
 
 use super::small_rig::*;
 use crate::accumulator::*;
-use crate::protocol::batch::{PutShort, ShortRecord};
+use crate::protocol::batch::{PutShort, ShortLimit, ShortRecord};
 
 /// With the four bytes around its content.
 const RECORD_BYTES: usize = 50;
@@ -190,7 +190,7 @@ fn only_a_value_that_is_longer_than_a_slab_is_attached() {
 #[test]
 fn the_short_ways_into_an_open_batch_are_taken_and_keep_its_greatest_timestamp() {
     fn check(rig: &mut SmallRig, appender: &mut impl Appender) {
-        let record = ShortRecord::new(None, Some(b"short"), &[], usize::MAX).unwrap();
+        let record = ShortRecord::new(None, Some(b"short"), &[], ShortLimit::MAX).unwrap();
         let first = request(record.content_bytes());
         send(appender, &rig.pool, 10).unwrap();
         for timestamp in [first.timestamp + 9, first.timestamp + 4] {

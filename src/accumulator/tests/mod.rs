@@ -1,6 +1,7 @@
 //! Batches and requests from the real accumulator and encoder, read back by `kafka-protocol`.
 
 mod free_slabs;
+mod kept_places;
 mod limits;
 mod runs;
 mod small_rig;

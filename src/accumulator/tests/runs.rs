@@ -2,11 +2,11 @@
 
 use super::small_rig::*;
 use crate::accumulator::*;
-use crate::protocol::batch::ShortRecord;
+use crate::protocol::batch::{ShortLimit, ShortRecord};
 
 /// It takes 12 bytes among the first 64 of a batch.
 fn record() -> ShortRecord<'static> {
-    ShortRecord::new(None, Some(b"short"), &[], usize::MAX).unwrap()
+    ShortRecord::new(None, Some(b"short"), &[], ShortLimit::MAX).unwrap()
 }
 
 fn append_shared(rig: &SmallRig, timestamp_deltas: &[i64]) -> Option<(usize, usize)> {

@@ -1,21 +1,23 @@
 //! The handle through which records are sent.
 
+use std::borrow::BorrowMut;
 use std::fmt;
 use std::sync::Arc;
 
 use super::producer::ProducerShared;
 use super::topic_flush::FailuresTold;
+use super::transaction::{note_refusal, refusal};
 use super::{Pending, Sending, Transaction, Writer};
-use crate::accumulator::Appender;
+use crate::accumulator::{Appender, Queues};
 use crate::producer::error::Error;
 use crate::producer::message::{Promise, ToShard};
 use crate::producer::send::{
-    Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append_all_shared, out_of_line,
-    try_append,
+    Acceptance, Delivery, Record, Refused, Router, SendAllError, SendError, Serializer, append_all_shared, out_of_line,
+    sticky, try_append,
 };
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::batch::FailedRecord;
-use crate::runtime::context;
+use crate::runtime::{clock, context};
 
 /// A topic that is open for sending, from any thread or task. Clones are cheap, and keep the producer running.
 ///
@@ -62,23 +64,55 @@ impl Topic {
         transaction: Option<&Transaction>,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        self.try_append_through(self.router(), &mut &*self.shared.queues, transaction, record)
+        if !record.may_follow_last() {
+            return self.try_append_shared(transaction, record, None);
+        }
+        let now = clock::unix_millis();
+        if self.admits(transaction)
+            && let Some(accepted) = sticky::append_at_kept_place(&self.shared, &record, now)
+        {
+            return Ok(accepted);
+        }
+        out_of_line(move || {
+            let kept = self.admits(transaction).then(|| sticky::append_and_keep_place(self.router(), &record, now));
+            kept.flatten().map_or_else(|| self.try_append_shared(transaction, record, Some(now)), Ok)
+        })
+    }
+
+    #[inline(always)]
+    fn try_append_shared<'a, K: Serializer, V: Serializer, T: Acceptance>(
+        &self,
+        transaction: Option<&Transaction>,
+        record: Record<'a, K, V>,
+        now: Option<i64>,
+    ) -> Result<T, SendError<Record<'a, K, V>>> {
+        self.try_append_through::<&Queues, _, _, _>(
+            move || self.router(),
+            &*self.shared.queues,
+            transaction,
+            record,
+            now,
+        )
     }
 
     /// The result goes straight to the caller. It has room for a whole record, so a look at it here would cost a copy.
     #[inline(always)]
-    pub(super) fn try_append_through<'a, K: Serializer, V: Serializer, T: Acceptance>(
+    pub(super) fn try_append_through<'a, 'r, A: Appender, K: Serializer, V: Serializer, T: Acceptance>(
         &self,
-        router: Router<'_>,
-        appender: &mut impl Appender,
+        router: impl Fn() -> Router<'r>,
+        appender: impl BorrowMut<A>,
         transaction: Option<&Transaction>,
         record: Record<'a, K, V>,
+        now: Option<i64>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        let note = move |error: &mut Error| transaction.into_iter().for_each(|it| it.note_refusal(error));
-        match self.admit(transaction) {
-            Ok(()) => try_append(router, appender, record, None, note),
-            Err(refused) => out_of_line(move || Err(refused.noted(&self.shared, record, note))),
+        match self.admits(transaction) {
+            true => try_append(router, appender, record, now, move |error| note_refusal(transaction, error)),
+            false => out_of_line(move || Err(self.refuse(transaction, refusal(transaction), record))),
         }
+    }
+
+    pub(super) fn refuse<R>(&self, transaction: Option<&Transaction>, error: Error, record: R) -> SendError<R> {
+        Refused::Error(error).noted(&self.shared, record, |error| note_refusal(transaction, error))
     }
 
     /// The topic's name.

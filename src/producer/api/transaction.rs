@@ -246,16 +246,25 @@ impl Topic {
     /// Whether a record may be sent in this transaction, or in none.
     #[inline]
     pub(super) fn admit(&self, transaction: Option<&Transaction>) -> Result<(), Refused> {
-        let is_admitted = match transaction {
+        if self.admits(transaction) { Ok(()) } else { Err(Refused::Error(refusal(transaction))) }
+    }
+
+    #[inline(always)]
+    pub(super) fn admits(&self, transaction: Option<&Transaction>) -> bool {
+        match transaction {
             None => !self.is_transactional,
             Some(transaction) => Arc::ptr_eq(&transaction.shared, &self.producer) && transaction.status.get().is_none(),
-        };
-        if is_admitted { Ok(()) } else { Err(Refused::Error(refusal(transaction))) }
+        }
     }
 }
 
+#[inline]
+pub(super) fn note_refusal(transaction: Option<&Transaction>, error: &mut Error) {
+    transaction.into_iter().for_each(|it| it.note_refusal(error));
+}
+
 #[cold]
-fn refusal(transaction: Option<&Transaction>) -> Error {
+pub(super) fn refusal(transaction: Option<&Transaction>) -> Error {
     match transaction.map(|transaction| transaction.status.get()) {
         None => Error::Misuse("a producer with a transactional.id sends through the Transaction that begin() gives"),
         Some(None) => Error::Misuse("the topic was opened by another producer than the transaction's"),

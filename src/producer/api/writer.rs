@@ -8,11 +8,13 @@ use super::sending::WaitingRecord;
 use super::transaction::noting_refusal;
 use super::{Pending, Topic, Transaction};
 use crate::accumulator::ExclusiveWriter;
+use crate::producer::error::Error;
 use crate::producer::partitioner::StickyChoice;
 use crate::producer::send::{
     Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append, append_all_exclusive,
+    out_of_line, sticky,
 };
-use crate::runtime::context;
+use crate::runtime::{clock, context};
 
 /// Sends to one topic for one owner, and so needs no locked instruction for a record. Get one from [`Topic::writer`] or
 /// [`Transaction::writer`]. It can move between threads and tasks, and keeps the producer running.
@@ -107,9 +109,32 @@ impl<'t> Writer<'t> {
         &mut self,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        let Self { batches, sticky, topic, transaction } = self;
-        let router = Router { sticky: Some(sticky), ..topic.router() };
-        topic.try_append_through(router, batches, *transaction, record)
+        if !record.may_follow_last() {
+            return self.try_append_anywhere(record, None);
+        }
+        let (now, mut is_closed) = (clock::unix_millis(), false);
+        if self.topic.admits(self.transaction) {
+            let router = Router { sticky: Some(&self.sticky), ..self.topic.router() };
+            match sticky::append_exclusive(router, &mut self.batches, &record, now) {
+                Some(Ok(accepted)) => return Ok(accepted),
+                missed => is_closed = missed.is_some(),
+            }
+        }
+        out_of_line(move || match is_closed {
+            true => Err(self.topic.refuse(self.transaction, Error::Closed, record)),
+            false => self.try_append_anywhere(record, Some(now)),
+        })
+    }
+
+    #[inline(always)]
+    fn try_append_anywhere<'a, K: Serializer, V: Serializer, T: Acceptance>(
+        &mut self,
+        record: Record<'a, K, V>,
+        now: Option<i64>,
+    ) -> Result<T, SendError<Record<'a, K, V>>> {
+        let (sticky, topic) = (&self.sticky, &self.topic);
+        let router = move || Router { sticky: Some(sticky), ..topic.router() };
+        topic.try_append_through::<ExclusiveWriter, _, _, _>(router, &mut self.batches, self.transaction, record, now)
     }
 }
 

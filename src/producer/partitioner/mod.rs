@@ -62,8 +62,8 @@ const THREAD_CHOICES: usize = 8;
 
 /// One topic's memory of where records without a key have been going.
 pub(crate) struct KeylessPartitioner {
-    of_threads: [StickyChoice; THREAD_CHOICES],
-    of_shards: Box<[StickyChoice]>,
+    /// Those of other threads, and then each shard's.
+    choices: Box<[StickyChoice]>,
     turn: NextPartition,
     next_seed: AtomicU64,
 }
@@ -75,8 +75,7 @@ struct NextPartition(AtomicU64);
 impl KeylessPartitioner {
     pub fn new(shards: usize, rng: &mut fastrand::Rng) -> Self {
         Self {
-            of_threads: std::array::from_fn(|_| StickyChoice::new(rng.u64(..))),
-            of_shards: (0..shards).map(|_| StickyChoice::new(rng.u64(..))).collect(),
+            choices: (0..THREAD_CHOICES + shards).map(|_| StickyChoice::new(rng.u64(..))).collect(),
             turn: NextPartition(AtomicU64::new(rng.u32(..).into())),
             next_seed: AtomicU64::new(rng.u64(..)),
         }
@@ -88,8 +87,13 @@ impl KeylessPartitioner {
     }
 
     #[inline]
-    pub fn sticky_choice(&self, shard: Option<usize>, thread: usize) -> &StickyChoice {
-        shard.map_or(&self.of_threads[thread % THREAD_CHOICES], |shard| &self.of_shards[shard])
+    pub fn choice_number(shard: Option<usize>, thread: usize) -> usize {
+        shard.map_or(thread % THREAD_CHOICES, |shard| THREAD_CHOICES + shard)
+    }
+
+    #[inline]
+    pub fn choice(&self, number: usize) -> &StickyChoice {
+        &self.choices[number]
     }
 
     pub fn take_turn(&self, partitions: u32) -> u32 {

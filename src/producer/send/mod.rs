@@ -11,6 +11,7 @@ mod route;
 mod routed;
 mod serializer;
 mod short;
+pub(super) mod sticky;
 mod unassigned;
 pub(crate) mod unmeasured;
 

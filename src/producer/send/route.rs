@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::{Refused, out_of_line};
 use crate::accumulator::{ClaimError, ClaimRequest};
 use crate::producer::error::Error;
-use crate::producer::partitioner::{KeyHash, Keyless, Partitioner, StickyChoice, hash_key, java_hash};
+use crate::producer::partitioner::{
+    KeyHash, Keyless, KeylessPartitioner, Partitioner, StickyChoice, hash_key, java_hash,
+};
 use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::Placement;
 use crate::runtime::context;
@@ -35,17 +37,18 @@ pub(crate) struct Partitioning {
     custom: Option<Arc<dyn Partitioner>>,
     key_hash: KeyHash,
     keyless: Keyless,
-    /// Whether keys go by murmur2, and records without one by a sticky choice.
-    has_defaults: bool,
+    /// Whether, unless they name a partition, all keys go by murmur2; and all records without one by a sticky choice.
+    is_murmur2: bool,
+    is_sticky: bool,
     /// Tells this producer's shards from others, so that a sender on one can keep to its partitions.
     pub runtime: u64,
 }
 
 impl Partitioning {
     pub fn new(custom: Option<Arc<dyn Partitioner>>, key_hash: KeyHash, keyless: Keyless, runtime: u64) -> Self {
-        let is_sticky = matches!(keyless, Keyless::Adaptive | Keyless::Sticky);
         Self {
-            has_defaults: custom.is_none() && key_hash == KeyHash::Murmur2 && is_sticky,
+            is_murmur2: custom.is_none() && key_hash == KeyHash::Murmur2,
+            is_sticky: custom.is_none() && matches!(keyless, Keyless::Adaptive | Keyless::Sticky),
             custom,
             key_hash,
             keyless,
@@ -68,13 +71,19 @@ impl<'a> Router<'a> {
     #[inline(always)]
     pub(super) fn choose(self, named: Option<u32>, key: Option<&[u8]>) -> Choice {
         match (named, key) {
-            (None, None) if self.rules.has_defaults => Choice::Sticky,
-            (None, Some(key)) if self.rules.has_defaults => {
+            (None, None) if self.is_sticky() => Choice::Sticky,
+            (None, Some(key)) if self.rules.is_murmur2 => {
                 java_hash(key).checked_rem(self.topic.partition_count()).map_or(Choice::Unassigned, Choice::Partition)
             }
             (Some(partition), _) if partition < self.topic.partition_count() => Choice::Partition(partition),
             _ => out_of_line(move || self.choose_among(self.topic.partition_count(), named, key)),
         }
+    }
+
+    /// Whether all records without a key or a partition go by a sticky choice.
+    #[inline(always)]
+    pub(super) fn is_sticky(self) -> bool {
+        self.rules.is_sticky
     }
 
     /// Whether [`Self::choose`] would run the user's partitioner, which must see each record once and in turn.
@@ -125,9 +134,13 @@ impl<'a> Router<'a> {
 
     #[inline(always)]
     fn sticky(self) -> &'a StickyChoice {
-        let of_thread =
-            || self.topic.keyless.sticky_choice(context::shard_of(self.rules.runtime), context::thread_number());
-        self.sticky.unwrap_or_else(of_thread)
+        self.sticky.unwrap_or_else(|| self.topic.keyless.choice(self.choice_of_thread()))
+    }
+
+    /// The number of the calling thread's sticky choice.
+    #[inline(always)]
+    pub(super) fn choice_of_thread(self) -> usize {
+        KeylessPartitioner::choice_number(context::shard_of(self.rules.runtime), context::thread_number())
     }
 
     /// Tries the partitions that `choice` allows, until one has a place.

@@ -15,7 +15,7 @@ use crate::accumulator::{
 use crate::producer::error::Error;
 use crate::producer::message::Granted;
 use crate::producer::topic::UNASSIGNED;
-use crate::protocol::batch::{RecordFields, ShortRecord};
+use crate::protocol::batch::{RecordFields, ShortLimit, ShortRecord};
 
 /// From this size on, a `Bytes` value is cheaper to point to than to copy.
 const BY_REFERENCE_BYTES_MIN: usize = 16 << 10;
@@ -97,8 +97,12 @@ impl Routed<'_> {
 
     #[inline(always)]
     fn append_bytes<T: Acceptance>(self, appender: &mut impl Appender, value: &[u8]) -> Result<T, Refused> {
-        let short =
-            ShortRecord::new(self.fields.key, Some(value), self.fields.headers, self.router.topic.limits.content);
+        let short = ShortRecord::new(
+            self.fields.key,
+            Some(value),
+            self.fields.headers,
+            ShortLimit::at_most(self.router.topic.limits.content),
+        );
         let prepared =
             short.map(|record| Prepared { record, timestamp: self.timestamp, tag: self.tag, choice: self.choice });
         match prepared.and_then(|prepared| prepared.append(self.router, appender)) {

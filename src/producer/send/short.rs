@@ -1,5 +1,8 @@
 //! The usual send, which is compiled into its caller: a small record whose bytes exist already joins an open batch.
 //! Everything else is one call away, in `append.rs`, so that it takes neither registers nor instructions from this.
+//! `sticky.rs` is shorter still, for records without a key.
+
+use std::borrow::BorrowMut;
 
 use super::route::Choice;
 use super::{Acceptance, Record, Refused, Router, SendError, Serializer, Settled, append};
@@ -73,13 +76,15 @@ impl<'a> Prepared<'a> {
     }
 }
 
-pub(super) struct Closed;
+pub(crate) struct Closed;
 
 /// `now` is the time of day, if the caller has it. `on_refusal` may change the error.
+///
+/// The rare path makes its own `router`, so that the usual one need not keep that.
 #[inline(always)]
-pub(crate) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
-    router: Router<'_>,
-    appender: &mut impl Appender,
+pub(crate) fn try_append<'a, 'r, A: Appender, K: Serializer, V: Serializer, T: Acceptance>(
+    router: impl Fn() -> Router<'r>,
+    mut appender: impl BorrowMut<A>,
     record: Record<'a, K, V>,
     now: Option<i64>,
     on_refusal: impl FnOnce(&mut Error),
@@ -87,18 +92,19 @@ pub(crate) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
     // First, while there is little else to keep in registers.
     let now = now.or(record.timestamp).unwrap_or_else(clock::unix_millis);
     let (mut for_key, mut for_value) = ([0; 8], [0; 8]);
-    let rest = match Prepared::new(router, &record, [Some(&mut for_key), Some(&mut for_value)], now, None) {
-        None => Ok(Settled { now: Some(now), ..Settled::default() }),
-        Some(prepared) => match prepared.append(router, appender) {
+    let choice = match Prepared::new(router(), &record, [Some(&mut for_key), Some(&mut for_value)], now, None) {
+        None => Ok(None),
+        Some(prepared) => match prepared.append(router(), appender.borrow_mut()) {
             Some(Ok(accepted)) => return Ok(accepted),
             Some(Err(closed)) => Err(closed),
-            None => Ok(prepared.settled()),
+            None => Ok(Some(prepared.choice)),
         },
     };
     out_of_line(move || {
-        let settled = rest.map_err(|Closed| Refused::Error(Error::Closed));
-        let sent = settled.and_then(|settled| append(router, appender, &record, settled));
-        sent.map_err(|refused| refused.noted(router.topic, record, on_refusal))
+        let settled = choice.map(|choice| Settled { now: Some(now), choice, ..Settled::default() });
+        let settled = settled.map_err(|Closed| Refused::Error(Error::Closed));
+        let sent = settled.and_then(|settled| append(router(), appender.borrow_mut(), &record, settled));
+        sent.map_err(|refused| refused.noted(router().topic, record, on_refusal))
     })
 }
 

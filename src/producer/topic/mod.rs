@@ -13,6 +13,7 @@ use crate::producer::metrics::LiveTopicMetrics;
 use crate::producer::outcome::{OutcomeQueue, TopicFailure};
 use crate::producer::partitioner::KeylessPartitioner;
 use crate::producer::settings::TopicPolicy;
+use crate::protocol::batch::ShortLimit;
 pub(crate) use crate::protocol::batch::UNASSIGNED;
 use crate::runtime::sync::{Doorbell, Listener};
 
@@ -75,7 +76,7 @@ pub(crate) struct Limits {
     /// As `content`, for a record with a tag, whose page needs memory too.
     pub tagged_content: usize,
     /// As `content`, for the short path. It is 0 if no record may take that.
-    pub short_content: usize,
+    pub short_content: ShortLimit,
 }
 
 impl SharedTopic {

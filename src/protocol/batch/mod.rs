@@ -17,5 +17,5 @@ pub use reader::FailedRecord;
 pub(crate) use reader::{RawRecord, RawRecords, Timestamps, rewrite, timestamp_delta};
 pub use record::Header;
 pub(crate) use record::{Placement, RecordFields};
-pub(crate) use short::{PutShort, ShortPlacement, ShortRecord, ShortRun};
+pub(crate) use short::{PutShort, ShortLimit, ShortPlacement, ShortRecord, ShortRun, ShortValue};
 pub(crate) use unassigned::{UNASSIGNED, unassigned_prefix};

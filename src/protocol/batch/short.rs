@@ -9,6 +9,18 @@ const PLACEMENT_BYTES_MAX: usize = size_of::<u64>();
 const CONTENT_BYTES_MIN: usize = 4;
 const CONTENT_BYTES_MAX: usize = 8192 - PLACEMENT_BYTES_MAX;
 
+/// The most content that a short record may have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ShortLimit(u16);
+
+impl ShortLimit {
+    pub const MAX: Self = Self(CONTENT_BYTES_MAX as u16);
+
+    pub fn at_most(content_bytes: usize) -> Self {
+        Self(content_bytes.min(CONTENT_BYTES_MAX) as u16)
+    }
+}
+
 /// A record whose key and value exist already.
 #[derive(Clone, Copy)]
 pub(crate) struct ShortRecord<'a> {
@@ -32,21 +44,21 @@ impl<'a> ShortRecord<'a> {
         key: Option<&'a [u8]>,
         value: Option<&'a [u8]>,
         headers: &'a [Header<'a>],
-        content_max: usize,
+        limit: ShortLimit,
     ) -> Option<Self> {
         // Implied by the limit below, but this way the compiler sees that no sum overflows, and drops checks in `put`.
         if [key, value].iter().flatten().any(|field| field.len() > CONTENT_BYTES_MAX) {
             return None;
         }
+        let record = Self::of(key, value, headers);
+        (CONTENT_BYTES_MIN..=limit.0.into()).contains(&record.content_bytes).then_some(record)
+    }
+
+    #[inline(always)]
+    fn of(key: Option<&'a [u8]>, value: Option<&'a [u8]>, headers: &'a [Header<'a>]) -> Self {
         let field_bytes = |field: Option<&[u8]>| field.map_or(1, |it| it.len() + count_varint(it.len()).1);
         let tail_bytes = if headers.is_empty() { 1 } else { RecordFields::headers_only(headers).tail_bytes() };
-        let content_bytes = field_bytes(key) + field_bytes(value) + tail_bytes;
-        (content_bytes >= CONTENT_BYTES_MIN && content_bytes <= content_max.min(CONTENT_BYTES_MAX)).then_some(Self {
-            key,
-            value,
-            headers,
-            content_bytes,
-        })
+        Self { key, value, headers, content_bytes: field_bytes(key) + field_bytes(value) + tail_bytes }
     }
 }
 
@@ -78,13 +90,42 @@ impl PutShort for ShortRecord<'_> {
     }
 }
 
+/// A short record that has nothing but a value. A loop over these has less to carry and to check.
+#[derive(Clone, Copy)]
+pub(crate) struct ShortValue<'a>(&'a [u8]);
+
+impl<'a> ShortValue<'a> {
+    #[inline(always)]
+    pub fn new(value: &'a [u8], limit: ShortLimit) -> Option<Self> {
+        ShortRecord::new(None, Some(value), &[], limit).map(|_| Self(value))
+    }
+
+    #[inline(always)]
+    fn as_record(self) -> ShortRecord<'a> {
+        ShortRecord::of(None, Some(self.0), &[])
+    }
+}
+
+impl PutShort for ShortValue<'_> {
+    #[inline(always)]
+    fn content_bytes(&self) -> usize {
+        self.as_record().content_bytes
+    }
+
+    #[inline(always)]
+    fn put(&self, placement: ShortPlacement, out: &mut [u8]) {
+        self.as_record().put(placement, out);
+    }
+}
+
 /// Places records that follow each other in a batch. While their timestamp stays the same, the deltas of one are those
 /// of the one before and an addition.
 #[derive(Clone, Copy)]
 pub(crate) struct ShortRun {
-    /// The next record's attributes and deltas, behind two bytes for its length, and how many bytes they are.
+    /// The next record's attributes and deltas, behind two bytes for its length, and by how many bytes they exceed the
+    /// least. Told that way, the compiler sees that a record has room for the placement's store.
     deltas: u64,
-    deltas_bytes: usize,
+    extra_bytes: u8,
     /// What one more of offset delta adds to them, and that varint's "more" bits. A carry passes through such a bit to
     /// the next byte, and clears it.
     step: u64,
@@ -95,25 +136,32 @@ pub(crate) struct ShortRun {
 }
 
 impl ShortRun {
+    pub const ENDED: Self = Self { deltas: 0, extra_bytes: 0, step: 0, more_bits: 0, timestamp_delta: 0, end: 0 };
+
     /// `None` if a record there cannot be a short one.
     #[inline(always)]
     pub fn starting_at(index: u32, timestamp_delta: i64) -> Option<Self> {
-        let zigzag = u64::from(index) << 1;
-        let (index, index_bytes, more_bits, end) = match index {
-            ..0x40 => (zigzag, 1, 0, 0x40),
-            0x40..0x2000 => (two_byte_varint(zigzag), 2, 0x80, 0x2000),
-            0x2000..0x10_0000 => (two_byte_varint(zigzag & 0x3fff) | 0x8000 | zigzag >> 14 << 16, 3, 0x8080, 0x10_0000),
-            _ => return None,
-        };
-        // The attributes are 0.
-        let behind = |delta: u64, delta_bytes: usize| {
-            let shift = 24 + 8 * delta_bytes;
-            let (deltas, deltas_bytes) = (delta << 24 | index << shift, 1 + delta_bytes + index_bytes);
-            Self { deltas, deltas_bytes, step: 2 << shift, more_bits: more_bits << shift, timestamp_delta, end }
-        };
         match varint::zigzag(timestamp_delta) {
-            delta @ ..0x80 => Some(behind(delta, 1)),
-            delta @ 0x80..0x4000 => Some(behind(two_byte_varint(delta), 2)),
+            delta @ ..0x80 => Self::behind::<1>(delta, timestamp_delta, index),
+            delta @ 0x80..0x4000 => Self::behind::<2>(two_byte_varint(delta), timestamp_delta, index),
+            _ => None,
+        }
+    }
+
+    /// `varint` is the timestamp delta's, and has so many `BYTES`. The attributes before it are 0.
+    #[inline(always)]
+    fn behind<const BYTES: u8>(varint: u64, timestamp_delta: i64, index: u32) -> Option<Self> {
+        let (zigzag, shift) = (u64::from(index) << 1, 24 + 8 * BYTES);
+        let with = |index: u64, index_bytes: u8, more_bits: u64, end| {
+            let (deltas, extra_bytes) = (varint << 24 | index << shift, BYTES - 1 + index_bytes - 1);
+            Some(Self { deltas, extra_bytes, step: 2 << shift, more_bits: more_bits << shift, timestamp_delta, end })
+        };
+        match index {
+            0x40..0x2000 => with(two_byte_varint(zigzag), 2, 0x80, 0x2000),
+            ..0x40 => with(zigzag, 1, 0, 0x40),
+            0x2000..0x10_0000 => {
+                with(two_byte_varint(zigzag & 0x3fff) | 0x8000 | zigzag >> 14 << 16, 3, 0x8080, 0x10_0000)
+            }
             _ => None,
         }
     }
@@ -130,9 +178,10 @@ impl ShortRun {
     /// The next record's placement. `content_bytes` must be a [`ShortRecord`]'s.
     #[inline(always)]
     pub fn place(&self, content_bytes: usize) -> ShortPlacement {
-        let (bits, bytes) = match count_varint(self.deltas_bytes + content_bytes) {
-            (length, 1) => (length + (self.deltas >> 8), 1 + self.deltas_bytes),
-            (length, _) => (length + self.deltas, 2 + self.deltas_bytes),
+        let deltas_bytes = 3 + usize::from(self.extra_bytes);
+        let (bits, bytes) = match count_varint(deltas_bytes + content_bytes) {
+            (length, 1) => (length + (self.deltas >> 8), 1 + deltas_bytes),
+            (length, _) => (length + self.deltas, 2 + deltas_bytes),
         };
         ShortPlacement { bits, bytes, record_bytes: bytes + content_bytes }
     }
@@ -183,7 +232,7 @@ fn a_short_record_has_the_bytes_of_any_other() {
         let (key, value) = (field(), field());
         let (index, delta) = (near(&[12, 64, 8192, 1 << 20]) as u32, near(&[0, 0, 64, -64, 8192, -8192]));
         let headers = &headers[..rng.usize(..3)];
-        let Some(record) = ShortRecord::new(key, value, headers, usize::MAX) else { continue };
+        let Some(record) = ShortRecord::new(key, value, headers, ShortLimit::MAX) else { continue };
         let Some(placement) = ShortRun::starting_at(index, delta).map(|run| run.place(record.content_bytes)) else {
             continue;
         };

@@ -20,6 +20,12 @@ impl AsymmetricFence {
         Self { has_membarrier: *IS_REGISTERED }
     }
 
+    /// Whether the light half costs nothing.
+    #[inline(always)]
+    pub fn is_asymmetric(self) -> bool {
+        self.has_membarrier
+    }
+
     #[inline(always)]
     pub fn light(self) {
         if self.has_membarrier { compiler_fence(Ordering::SeqCst) } else { full_fence() }

@@ -52,7 +52,7 @@ pub fn expect_full(error: &Error) {
 pub struct OneByOne<H>(pub H);
 
 impl<H: Handle> Sender for OneByOne<H> {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, key: Option<&'static [u8]>, value: &'static [u8]) {
         self.0.send_one(Record::new(value).key(key));
     }

@@ -11,6 +11,7 @@ use crate::producer::outcome::TopicFailure;
 use crate::producer::partitioner::KeylessPartitioner;
 use crate::producer::settings::{ProducerSettings, TopicPolicy};
 use crate::producer::topic::{Limits, RefreshRequest, SharedTopic, UNASSIGNED, Unassigned};
+use crate::protocol::batch::ShortLimit;
 use crate::protocol::batch::{Compression, HEADER_BYTES, Placement};
 use crate::protocol::produce::ProduceEncoder;
 use crate::runtime::sync::Listener;
@@ -139,6 +140,6 @@ fn limits(settings: &ProducerSettings, policy: &TopicPolicy, name: &str, pool: &
     let in_request = (settings.request_bytes_max() - RECORD_OVERHEAD, "max.request.size");
     let (content, content_setting) = in_request.min((pool_bytes - Placement::BYTES_MAX, "buffer.memory"));
     let tagged_content = content.min(pool_bytes.saturating_sub(Placement::BYTES_MAX + SLAB_BYTES));
-    let short_content = if policy.deadline.is_some() { 0 } else { content };
+    let short_content = ShortLimit::at_most(if policy.deadline.is_some() { 0 } else { content });
     Limits { batch, content, content_setting, tagged_content, short_content }
 }

@@ -58,7 +58,10 @@ impl<A: Fn() -> Result<(), Refused>> Call<'_, A> {
             self.now = clock::unix_millis();
         }
         let (criteria, timestamp) = (RunCriteria::of_first(self.router, &record), record.timestamp);
-        if let Err(refused) = try_append::<_, _, ()>(self.router, self.writer, record, Some(self.now), |_| ()) {
+        let (router, writer) = (self.router, &mut *self.writer);
+        if let Err(refused) =
+            try_append::<ExclusiveWriter, _, _, ()>(move || router, writer, record, Some(self.now), |_| ())
+        {
             return Err((refused.error, refused.record));
         }
         self.accepted += 1;
@@ -101,11 +104,11 @@ impl<A: Fn() -> Result<(), Refused>> Call<'_, A> {
         let timestamp = self.last_timestamp;
         let left_in_group = (self.accepted.next_multiple_of(GROUP_RECORDS) - self.accepted) as u32;
         let Some(mut run) = self.writer.continue_batch(partition, timestamp, left_in_group) else { return false };
-        let (content_max, mut is_closed) = (self.router.topic.limits.short_content, false);
+        let (limit, mut is_closed) = (self.router.topic.limits.short_content, false);
         while !run.is_full()
             && let Some(record) = records.next()
         {
-            let appended = match criteria.member(&record, content_max) {
+            let appended = match criteria.member(&record, limit) {
                 Some(short) => run.append(short, record.timestamp),
                 None => None,
             };

@@ -13,7 +13,7 @@ pub use unsent::{SendAllError, Unsent};
 
 use super::{Record, Router, Serializer};
 use crate::producer::partitioner::StickyChoice;
-use crate::protocol::batch::ShortRecord;
+use crate::protocol::batch::{ShortLimit, ShortRecord, ShortValue};
 
 /// What all the records of a run have in common. If they name no partition, they have no key either.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,11 +51,25 @@ impl RunCriteria {
     fn member<'a>(
         self,
         record: &'a Record<'a, impl Serializer, impl Serializer>,
-        content_max: usize,
+        limit: ShortLimit,
     ) -> Option<ShortRecord<'a>> {
         if Self::of(record) != Some(self) {
             return None;
         }
-        ShortRecord::new(record.key.as_ready(None)?, record.value.as_ready(None)?, record.headers, content_max)
+        ShortRecord::new(record.key.as_ready(None)?, record.value.as_ready(None)?, record.headers, limit)
+    }
+
+    /// As [`Self::member`], for a record that has nothing but a value, and perhaps a partition.
+    #[inline(always)]
+    fn bare_member<'a>(
+        self,
+        record: &'a Record<'a, impl Serializer, impl Serializer>,
+        limit: ShortLimit,
+    ) -> Option<ShortValue<'a>> {
+        let Record { headers: [], timestamp: None, token: None, deadline_nanos: None, partition, .. } = *record else {
+            return None;
+        };
+        let is_member = partition == self.partition && record.key.as_ready(None)?.is_none();
+        if is_member { ShortValue::new(record.value.as_ready(None)??, limit) } else { None }
     }
 }

@@ -82,15 +82,23 @@ fn append_run(
     records: &[Record<'_, impl Serializer, impl Serializer>],
 ) -> Option<usize> {
     let (partition, sticky) = criteria.known_partition(router)?;
-    let (mut run, content_max) = (ArrayVec::<_, GROUP_RECORDS>::new(), router.topic.limits.short_content);
-    for record in records {
-        let Some(short) = criteria.member(record, content_max) else { break };
-        run.push(short);
-    }
-    let queue = router.topic.queues.get(partition)?;
-    let (accepted, bytes) = match criteria.has_timestamp {
-        true => queue.append_run(run.iter().zip(records.iter().map(|record| record.timestamp.unwrap_or(now))))?,
-        false => queue.append_run(run.iter().map(|short| (short, now)))?,
+    let (queue, limit) = (router.topic.queues.get(partition)?, router.topic.limits.short_content);
+    let mut values = ArrayVec::<_, GROUP_RECORDS>::new();
+    let (accepted, bytes) = if records
+        .iter()
+        .all(|it| criteria.bare_member(it, limit).map(|it| values.push(it)).is_some())
+    {
+        queue.append_run(values.iter().map(|value| (value, now)))?
+    } else {
+        let mut run = ArrayVec::<_, GROUP_RECORDS>::new();
+        for record in records {
+            let Some(short) = criteria.member(record, limit) else { break };
+            run.push(short);
+        }
+        match criteria.has_timestamp {
+            true => queue.append_run(run.iter().zip(records.iter().map(|record| record.timestamp.unwrap_or(now))))?,
+            false => queue.append_run(run.iter().map(|short| (short, now)))?,
+        }
     };
     sticky.inspect(|sticky| sticky.add(bytes));
     Some(accepted)

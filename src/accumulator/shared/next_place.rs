@@ -1,0 +1,108 @@
+//! How a short record joins a shared batch: find where the next one goes, and claim that place with one exchange.
+
+use std::ptr;
+
+use super::PartitionQueue;
+use super::word::Word;
+use crate::accumulator::memory::Head;
+use crate::accumulator::{Appended, Tag};
+use crate::prefetch;
+use crate::protocol::batch::{PutShort, ShortRun};
+
+/// Where a partition's next short record goes, for as long as its word stays the same.
+pub(super) struct NextPlace {
+    queue: *const PartitionQueue,
+    word: u64,
+    /// The batch's first slab, and the counts in its description.
+    head: u32,
+    counts: *const Head,
+    index: u32,
+    start: *mut u8,
+    room: usize,
+    placements: ShortRun,
+}
+
+impl NextPlace {
+    /// It has no room for any record.
+    pub const NONE: Self = Self {
+        queue: ptr::null(),
+        word: 0,
+        head: 0,
+        counts: ptr::null(),
+        index: 0,
+        start: ptr::null_mut(),
+        room: 0,
+        placements: ShortRun::ENDED,
+    };
+
+    /// For records with this timestamp.
+    #[inline(always)]
+    pub fn find(queue: &PartitionQueue, timestamp: i64) -> Option<Self> {
+        let (word, batch) = queue.open_batch()?;
+        Some(Self {
+            queue,
+            word,
+            head: batch.head,
+            counts: &queue.pool().slab(batch.head).head,
+            index: batch.records,
+            start: queue.pool().bytes(batch.tail).wrapping_add(batch.used),
+            room: batch.room.min(queue.batch_bytes_max().checked_sub(batch.bytes)?),
+            placements: ShortRun::starting_at(batch.records, timestamp - batch.base_timestamp)?,
+        })
+    }
+
+    /// Whether the batch has a record with this timestamp already, or a later one.
+    ///
+    /// # Safety
+    ///
+    /// The place must have been found in a queue that is still alive.
+    #[inline(always)]
+    pub unsafe fn has_reached(&self, timestamp: i64) -> bool {
+        // SAFETY: the queue keeps its pool alive.
+        !unsafe { &*self.counts }.is_raised_by(timestamp)
+    }
+
+    /// Claims the place, writes the record and commits, and so becomes the place behind that. `raises_to` is the
+    /// record's timestamp, unless the batch [has reached](Self::has_reached) that.
+    ///
+    /// # Safety
+    ///
+    /// The place must have been found for the record's timestamp, in a queue that is still alive.
+    #[inline(always)]
+    pub unsafe fn append(
+        &mut self,
+        raises_to: Option<i64>,
+        tag: Tag,
+        is_tracked: bool,
+        record: impl PutShort,
+    ) -> Option<Appended> {
+        // SAFETY: the queue keeps its pool alive.
+        let (queue, counts) = unsafe { (&*self.queue, &*self.counts) };
+        let Self { word, head, index, start, .. } = *self;
+        let placement = (index < self.placements.end).then(|| self.placements.place(record.content_bytes()))?;
+        let bytes = placement.record_bytes;
+        let room = self.room.checked_sub(bytes)?;
+        let page = if tag.is_empty() { None } else { Some(queue.pool().tag_page(head, index)?) };
+
+        // This holds even if the exchange fails: should the partition have that word, a like record has come first.
+        let ours = Word::add(word, 1, bytes);
+        (self.word, self.index, self.start, self.room) = (ours, index + 1, start.wrapping_add(bytes), room);
+        self.placements.advance();
+        prefetch::after_record(self.start, bytes, room);
+        if !queue.exchange(word, ours) {
+            return None;
+        }
+
+        raises_to.inspect(|&timestamp| counts.raise_timestamp(timestamp));
+        // SAFETY: the exchange gave the range to nobody else, and it lies within the extent.
+        record.put(placement, unsafe { std::slice::from_raw_parts_mut(start, bytes) });
+        if let Some(page) = page {
+            // SAFETY: the exchange has shown that the page is our batch's.
+            unsafe { queue.pool().put_tag(page, index, tag) };
+        }
+        // SAFETY: we hold a claim in the batch.
+        let signal = is_tracked.then(|| unsafe { queue.pool().track(head) });
+        queue.commit(counts, index..index + 1, Some(ours));
+        Some(Appended { index, bytes, signal })
+    }
+}

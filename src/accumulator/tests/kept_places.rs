@@ -1,0 +1,91 @@
+//! When a place that a sender has kept is used, and when it is not.
+
+use super::small_rig::*;
+use super::{Rig, bytes_of, decode, with_header};
+use crate::accumulator::*;
+use crate::protocol::batch::{Codec, PutShort, ShortLimit, ShortRecord};
+use crate::runtime::sync::primitives::Ordering::Relaxed;
+
+fn short(value: &[u8]) -> ShortRecord<'_> {
+    ShortRecord::new(None, Some(value), &[], ShortLimit::MAX).unwrap()
+}
+
+/// Returns the record's index.
+fn append(kept: &mut KeptPlace, rig: &SmallRig, timestamp_delta: i64) -> Option<u32> {
+    let request = ClaimRequest { timestamp: request(0).timestamp + timestamp_delta, ..request(0) };
+    kept.append(&rig.queues, request, false, short(b"short")).map(|appended| appended.index)
+}
+
+/// A batch of two records, of which the second has left its place kept.
+fn with_kept_place(batch_bytes: usize) -> (SmallRig, KeptPlace) {
+    let (rig, mut kept) = (SmallRig::new(batch_bytes), KeptPlace::NONE);
+    send(&mut &*rig.queues, &rig.pool, 10).unwrap();
+    kept.find_and_append(&rig.queues, (0, 0), request(0), false, short(b"short")).unwrap();
+    (rig, kept)
+}
+
+#[test]
+fn it_serves_one_timestamp_of_one_topic() {
+    let ((rig, mut kept), (other, _)) = (with_kept_place(POOL_BYTES), with_kept_place(POOL_BYTES));
+    assert_eq!([1, -1].map(|delta| append(&mut kept, &rig, delta)), [None; 2]);
+    assert_eq!(append(&mut kept, &other, 0), None);
+    assert_eq!(append(&mut kept, &rig, 0), Some(2));
+}
+
+#[test]
+fn it_ends_with_its_batch() {
+    let (rig, mut kept) = with_kept_place(14 + 3 * 12 - 1);
+    assert_eq!([0, 0].map(|delta| append(&mut kept, &rig, delta)), [Some(2), None]);
+
+    let (mut rig, mut kept) = with_kept_place(POOL_BYTES);
+    assert_eq!(rig.seal_and_take(), [2]);
+    // The next batch has the same slab, and the same counts.
+    send(&mut &*rig.queues, &rig.pool, 10).unwrap();
+    send(&mut &*rig.queues, &rig.pool, 8).unwrap();
+    assert_eq!(append(&mut kept, &rig, 0), None);
+}
+
+#[test]
+fn it_ends_where_the_offset_delta_grows_by_a_byte() {
+    let (rig, mut kept) = with_kept_place(POOL_BYTES);
+    assert_eq!(std::iter::from_fn(|| append(&mut kept, &rig, 0)).last(), Some(63));
+}
+
+#[test]
+fn it_is_not_used_once_a_fork_has_wiped_the_descriptions() {
+    let (rig, mut kept) = with_kept_place(POOL_BYTES);
+    rig.pool.slab(0).head.max_timestamp.store(0, Relaxed);
+    assert_eq!(append(&mut kept, &rig, 0), None);
+}
+
+/// Their records are often of one size, so that a sender who has lost a place finds the word that it had meant to leave.
+#[test]
+fn senders_that_take_turns_write_what_one_would() {
+    let (mut rng, mut rig) = (fastrand::Rng::with_seed(1), Rig::new(true).0);
+    let (mut senders, mut sender, mut timestamp) = ([KeptPlace::NONE; 3], 0, request(0).timestamp);
+    let (mut sent, mut at_kept_place) = (Vec::new(), 0);
+    for number in 0..40_000 {
+        sender = if rng.u32(..20) == 0 { rng.usize(..senders.len()) } else { sender };
+        timestamp += if rng.u32(..50) == 0 { rng.i64(-2..4) } else { 0 };
+        let value = vec![number as u8; if rng.u32(..40) == 0 { rng.usize(1..200) } else { 20 }];
+        let (record, kept) = (short(&value), &mut senders[sender]);
+        let request = ClaimRequest::new(record.content_bytes(), timestamp);
+        let is_kept = (0..2).any(|_| kept.append(&rig.queues, request, false, record).is_some());
+        at_kept_place += u32::from(is_kept);
+        let is_short = is_kept || kept.find_and_append(&rig.queues, (0, 0), request, false, record).is_some();
+        sent.push(crate::FailedRecord { value: Some(value), timestamp, ..Default::default() });
+        if !is_short {
+            super::write(&mut &*rig.queues, &rig.pool, 0, &sent[sent.len() - 1], || true);
+        }
+        if number % 10_000 == 9_999 || number < 5_000 && rng.u32(..300) == 0 {
+            let SealedBatch { mut payload, timestamps, records, .. } = rig.take().unwrap();
+            let plain = bytes_of(&payload);
+            assert_eq!(payload.continue_crc(0), crc32c::crc32c(&plain));
+            assert_eq!(Some(timestamps.max), sent.iter().map(|record| record.timestamp).max());
+            assert!(
+                decode(with_header(Codec::None, records as usize, timestamps, &plain)) == std::mem::take(&mut sent)
+            );
+        }
+    }
+    assert!(at_kept_place > 30_000, "{at_kept_place}");
+}

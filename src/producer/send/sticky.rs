@@ -1,0 +1,72 @@
+//! Short records that go where the sticky choice is, with the clock's time. Most go right behind the sender's last.
+
+use super::route::Choice;
+use super::short::{Closed, Prepared};
+use super::{Acceptance, Record, Router, Serializer};
+use crate::accumulator::{ExclusiveWriter, KeptPlace, Tag};
+use crate::producer::topic::SharedTopic;
+use crate::protocol::batch::{ShortLimit, ShortRecord};
+
+impl<K: Serializer, V: Serializer> Record<'_, K, V> {
+    /// Whether it is for the functions below. For most callers the compiler knows the answer.
+    #[inline(always)]
+    pub(crate) fn may_follow_last(&self) -> bool {
+        matches!(self, Record { partition: None, timestamp: None, deadline_nanos: None, .. })
+            && matches!(self.key.as_ready(None), Some(None))
+            && self.value.as_ready(Some(&mut [0; 8])).is_some()
+    }
+
+    #[inline(always)]
+    fn prepared<'r>(&'r self, for_value: &'r mut [u8; 8], limit: ShortLimit, now: i64) -> Option<Prepared<'r>> {
+        let record = ShortRecord::new(None, self.value.as_ready(Some(for_value))?, self.headers, limit)?;
+        Some(Prepared { record, timestamp: now, tag: Tag::new(self.token, None), choice: Choice::Sticky })
+    }
+}
+
+/// A writer has its place in each batch anyway.
+#[inline(always)]
+pub(crate) fn append_exclusive<T: Acceptance>(
+    router: Router<'_>,
+    writer: &mut ExclusiveWriter,
+    record: &Record<'_, impl Serializer, impl Serializer>,
+    now: i64,
+) -> Option<Result<T, Closed>> {
+    let mut for_value = [0; 8];
+    let prepared = record.prepared(&mut for_value, router.topic.limits.short_content, now)?;
+    if router.is_sticky() { prepared.append(router, writer) } else { None }
+}
+
+/// Tries the place that the thread has kept in a shared batch.
+#[inline(always)]
+pub(crate) fn append_at_kept_place<T: Acceptance>(
+    topic: &SharedTopic,
+    record: &Record<'_, impl Serializer, impl Serializer>,
+    now: i64,
+) -> Option<T> {
+    let mut for_value = [0; 8];
+    let (prepared, mut kept) = (record.prepared(&mut for_value, ShortLimit::MAX, now)?, KeptPlace::of_thread()?);
+    let appended = kept.append(&topic.queues, prepared.request(), T::IS_TRACKED, prepared.record)?;
+    let (bytes, accepted) = (appended.bytes, T::of(appended, kept.partition, now));
+    topic.keyless.choice(kept.choice).add(bytes);
+    Some(accepted)
+}
+
+/// Looks for the thread's place, and keeps it. The topic's rules are checked only here.
+#[inline(always)]
+pub(crate) fn append_and_keep_place<T: Acceptance>(
+    router: Router<'_>,
+    record: &Record<'_, impl Serializer, impl Serializer>,
+    now: i64,
+) -> Option<T> {
+    if !router.is_sticky() || router.topic.limits.short_content != ShortLimit::MAX {
+        return None;
+    }
+    let mut for_value = [0; 8];
+    let (prepared, mut kept) = (record.prepared(&mut for_value, ShortLimit::MAX, now)?, KeptPlace::of_thread()?);
+    let (queues, choice) = (&router.topic.queues, router.choice_of_thread());
+    let sticky = router.topic.keyless.choice(choice);
+    let (partition, request) = (sticky.current().0, prepared.request());
+    let appended = kept.find_and_append(queues, (partition, choice), request, T::IS_TRACKED, prepared.record)?;
+    sticky.add(appended.bytes);
+    Some(T::of(appended, partition, now))
+}
