@@ -25,7 +25,7 @@ pub(crate) struct KeptPlace {
 impl KeptPlace {
     pub const NONE: Self = Self { queues_id: 0, timestamp: 0, next: NextPlace::NONE, partition: 0, choice: 0 };
 
-    /// `None` within a send, as in a signal's handler.
+    /// `None` while it is borrowed.
     #[inline(always)]
     pub fn of_thread() -> Option<RefMut<'static, Self>> {
         thread_local!(static KEPT: RefCell<KeptPlace> = const { RefCell::new(KeptPlace::NONE) });
@@ -62,7 +62,8 @@ impl KeptPlace {
         if self.queues_id != queues.id() || self.timestamp != request.timestamp {
             return None;
         }
-        // A forked child still has the word, but its pool's descriptions are wiped.
+        // The batch lacks the timestamp if the record for which the place was found has lost its race; and in a forked
+        // child, which still has the word, but whose pool's descriptions are wiped.
         // SAFETY: it was found for this timestamp, in one of `queues`, and those never drop one.
         unsafe {
             if self.next.has_reached(request.timestamp) {

@@ -23,7 +23,7 @@ pub(super) struct NextPlace {
 }
 
 impl NextPlace {
-    /// It has no room for any record.
+    /// It has not been found, so none of the unsafe methods may be called.
     pub const NONE: Self = Self {
         queue: ptr::null(),
         word: 0,
@@ -84,7 +84,7 @@ impl NextPlace {
         let room = self.room.checked_sub(bytes)?;
         let page = if tag.is_empty() { None } else { Some(queue.pool().tag_page(head, index)?) };
 
-        // This holds even if the exchange fails: should the partition have that word, a like record has come first.
+        // Right even if the exchange fails: the word decides the place, whoever's record has left it at `ours`.
         let ours = Word::add(word, 1, bytes);
         (self.word, self.index, self.start, self.room) = (ours, index + 1, start.wrapping_add(bytes), room);
         self.placements.advance();

@@ -64,7 +64,7 @@ impl Topic {
         transaction: Option<&Transaction>,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        if !record.may_follow_last() {
+        if !record.is_plain_keyless() {
             return self.try_append_shared(transaction, record, None);
         }
         let now = clock::unix_millis();
@@ -73,6 +73,7 @@ impl Topic {
         {
             return Ok(accepted);
         }
+        // Each way gives up at once on what it cannot do, and leaves that to the next.
         out_of_line(move || {
             let kept = self.admits(transaction).then(|| sticky::append_and_keep_place(self.router(), &record, now));
             kept.flatten().map_or_else(|| self.try_append_shared(transaction, record, Some(now)), Ok)

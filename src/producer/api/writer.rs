@@ -109,7 +109,7 @@ impl<'t> Writer<'t> {
         &mut self,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {
-        if !record.may_follow_last() {
+        if !record.is_plain_keyless() {
             return self.try_append_anywhere(record, None);
         }
         let (now, mut is_closed) = (clock::unix_millis(), false);

@@ -86,14 +86,15 @@ impl KeylessPartitioner {
         StickyChoice::new(fastrand::Rng::with_seed(self.next_seed.fetch_add(1, Relaxed)).u64(..))
     }
 
+    /// Which of the [`choices`](Self::choices) is a thread's.
     #[inline]
     pub fn choice_number(shard: Option<usize>, thread: usize) -> usize {
         shard.map_or(thread % THREAD_CHOICES, |shard| THREAD_CHOICES + shard)
     }
 
     #[inline]
-    pub fn choice(&self, number: usize) -> &StickyChoice {
-        &self.choices[number]
+    pub fn choices(&self) -> &[StickyChoice] {
+        &self.choices
     }
 
     pub fn take_turn(&self, partitions: u32) -> u32 {

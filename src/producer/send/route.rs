@@ -134,7 +134,7 @@ impl<'a> Router<'a> {
 
     #[inline(always)]
     fn sticky(self) -> &'a StickyChoice {
-        self.sticky.unwrap_or_else(|| self.topic.keyless.choice(self.choice_of_thread()))
+        self.sticky.unwrap_or_else(|| &self.topic.keyless.choices()[self.choice_of_thread()])
     }
 
     /// The number of the calling thread's sticky choice.

@@ -10,7 +10,7 @@ use crate::protocol::batch::{ShortLimit, ShortRecord};
 impl<K: Serializer, V: Serializer> Record<'_, K, V> {
     /// Whether it is for the functions below. For most callers the compiler knows the answer.
     #[inline(always)]
-    pub(crate) fn may_follow_last(&self) -> bool {
+    pub(crate) fn is_plain_keyless(&self) -> bool {
         matches!(self, Record { partition: None, timestamp: None, deadline_nanos: None, .. })
             && matches!(self.key.as_ready(None), Some(None))
             && self.value.as_ready(Some(&mut [0; 8])).is_some()
@@ -36,7 +36,7 @@ pub(crate) fn append_exclusive<T: Acceptance>(
     if router.is_sticky() { prepared.append(router, writer) } else { None }
 }
 
-/// Tries the place that the thread has kept in a shared batch.
+/// Tries the place that the thread has kept in a shared batch, unless its sticky choice has moved on.
 #[inline(always)]
 pub(crate) fn append_at_kept_place<T: Acceptance>(
     topic: &SharedTopic,
@@ -45,10 +45,11 @@ pub(crate) fn append_at_kept_place<T: Acceptance>(
 ) -> Option<T> {
     let mut for_value = [0; 8];
     let (prepared, mut kept) = (record.prepared(&mut for_value, ShortLimit::MAX, now)?, KeptPlace::of_thread()?);
+    // The place may be another topic's, which `append` finds out.
+    let sticky = topic.keyless.choices().get(kept.choice).filter(|sticky| sticky.current().0 == kept.partition)?;
     let appended = kept.append(&topic.queues, prepared.request(), T::IS_TRACKED, prepared.record)?;
-    let (bytes, accepted) = (appended.bytes, T::of(appended, kept.partition, now));
-    topic.keyless.choice(kept.choice).add(bytes);
-    Some(accepted)
+    sticky.add(appended.bytes);
+    Some(T::of(appended, kept.partition, now))
 }
 
 /// Looks for the thread's place, and keeps it. The topic's rules are checked only here.
@@ -64,7 +65,7 @@ pub(crate) fn append_and_keep_place<T: Acceptance>(
     let mut for_value = [0; 8];
     let (prepared, mut kept) = (record.prepared(&mut for_value, ShortLimit::MAX, now)?, KeptPlace::of_thread()?);
     let (queues, choice) = (&router.topic.queues, router.choice_of_thread());
-    let sticky = router.topic.keyless.choice(choice);
+    let sticky = &router.topic.keyless.choices()[choice];
     let (partition, request) = (sticky.current().0, prepared.request());
     let appended = kept.find_and_append(queues, (partition, choice), request, T::IS_TRACKED, prepared.record)?;
     sticky.add(appended.bytes);

@@ -75,7 +75,7 @@ pub(crate) struct Limits {
     pub content_setting: &'static str,
     /// As `content`, for a record with a tag, whose page needs memory too.
     pub tagged_content: usize,
-    /// As `content`, for the short path. It is 0 if no record may take that.
+    /// Of a record on the short path: `content` at most, and 0 if no record may take that.
     pub short_content: ShortLimit,
 }
 

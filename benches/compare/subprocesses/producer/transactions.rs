@@ -14,6 +14,7 @@ struct InTransaction<'a> {
 }
 
 impl Sender for InTransaction<'_> {
+    #[inline(always)]
     fn send(&mut self, key: Option<&'static [u8]>, value: &'static [u8]) {
         if let Err(refused) = self.transaction.try_send(self.topic, Record::new(value).key(key)) {
             expect_full(&refused.error);

@@ -15,6 +15,13 @@ use super::{Record, Router, Serializer};
 use crate::producer::partitioner::StickyChoice;
 use crate::protocol::batch::{ShortLimit, ShortRecord, ShortValue};
 
+impl<K: Serializer, V> Record<'_, K, V> {
+    #[inline(always)]
+    fn needs_hash(&self) -> bool {
+        self.partition.is_none() && self.key.as_ready(None) != Some(None)
+    }
+}
+
 /// What all the records of a run have in common. If they name no partition, they have no key either.
 #[derive(Clone, Copy, PartialEq)]
 struct RunCriteria {
@@ -35,9 +42,9 @@ impl RunCriteria {
     fn of(record: &Record<'_, impl Serializer, impl Serializer>) -> Option<Self> {
         let Record { partition, timestamp, .. } = *record;
         let has_tag = record.token.is_some() || record.deadline_nanos.is_some();
-        let needs_hash = partition.is_none() && record.key.as_ready(None) != Some(None);
         let is_before_1970 = timestamp.is_some_and(|it| it < 0);
-        (!has_tag && !needs_hash && !is_before_1970).then_some(Self { partition, has_timestamp: timestamp.is_some() })
+        (!has_tag && !record.needs_hash() && !is_before_1970)
+            .then_some(Self { partition, has_timestamp: timestamp.is_some() })
     }
 
     /// As [`Router::known_partition`].

@@ -1,15 +1,19 @@
 //! A topic's call for many records. A group is drawn first, since a claim must know all that it is for.
+//! Among few partitions, a record with a key is better sent as soon as it is drawn.
 
 use arrayvec::ArrayVec;
 
 use super::{RunCriteria, SendAllError};
+use crate::accumulator::Queues;
 use crate::producer::error::Error;
 use crate::producer::send::route::Choice;
 use crate::producer::send::short::{Closed, Prepared};
-use crate::producer::send::{Record, Refused, Router, Serializer, Settled, append, out_of_line};
+use crate::producer::send::{Record, Refused, Router, SendError, Serializer, Settled, append, out_of_line, try_append};
 use crate::runtime::clock;
 
 const GROUP_RECORDS: usize = 32;
+/// The cache holds all that a send needs of so many, so there is nothing to gain from asking for it ahead.
+const FEW_PARTITIONS: u32 = 256;
 
 /// `admit` says whether records may be sent at all.
 #[inline]
@@ -19,16 +23,36 @@ pub(crate) fn append_all_shared<'a, K: Serializer, V: Serializer, I: Iterator<It
     records: I,
 ) -> Result<usize, SendAllError<I>> {
     let (mut records, mut accepted) = (records.fuse(), 0);
+    let (has_few_partitions, mut now, mut left_at_now) = (router.topic.partition_count() <= FEW_PARTITIONS, 0, 0);
     let mut group: ArrayVec<_, GROUP_RECORDS> = ArrayVec::new();
-    loop {
+    while let Some(record) = records.next() {
+        if has_few_partitions && record.needs_hash() {
+            if left_at_now == 0 {
+                if let Err(refused) = admit() {
+                    return Err(SendAllError::new(
+                        refused.tell(router.topic),
+                        accepted,
+                        Some(record),
+                        Vec::new(),
+                        records,
+                    ));
+                }
+                (now, left_at_now) = (clock::unix_millis(), GROUP_RECORDS);
+            }
+            let sent =
+                try_append::<&Queues, _, _, ()>(move || router, &*router.topic.queues, record, Some(now), |_| ());
+            if let Err(SendError { error, record, .. }) = sent {
+                return Err(SendAllError::new(error, accepted, Some(record), Vec::new(), records));
+            }
+            (accepted, left_at_now) = (accepted + 1, left_at_now - 1);
+            continue;
+        }
         group.clear();
+        group.push(record);
         while !group.is_full()
             && let Some(record) = records.next()
         {
             group.push(record);
-        }
-        if group.is_empty() {
-            return Ok(accepted);
         }
         if let Err((position, refused)) =
             admit().map_err(|refused| (0, refused)).and_then(|()| append_group(router, &group))
@@ -42,8 +66,9 @@ pub(crate) fn append_all_shared<'a, K: Serializer, V: Serializer, I: Iterator<It
                 records,
             ));
         }
-        accepted += group.len();
+        (accepted, left_at_now) = (accepted + group.len(), 0);
     }
+    Ok(accepted)
 }
 
 /// Fails with the position of the first record that was not accepted.
@@ -84,10 +109,10 @@ fn append_run(
     let (partition, sticky) = criteria.known_partition(router)?;
     let (queue, limit) = (router.topic.queues.get(partition)?, router.topic.limits.short_content);
     let mut values = ArrayVec::<_, GROUP_RECORDS>::new();
-    let (accepted, bytes) = if records
-        .iter()
-        .all(|it| criteria.bare_member(it, limit).map(|it| values.push(it)).is_some())
-    {
+    while let Some(value) = records.get(values.len()).and_then(|record| criteria.bare_member(record, limit)) {
+        values.push(value);
+    }
+    let (accepted, bytes) = if values.len() == records.len() {
         queue.append_run(values.iter().map(|value| (value, now)))?
     } else {
         let mut run = ArrayVec::<_, GROUP_RECORDS>::new();
