@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use crate::protocol::Remedy;
 use crate::runtime::clock;
+use crate::simulation::history::PartitionName;
 use crate::simulation::plan::{Plan, Severity};
-use crate::simulation::record::{RecordSpec, number_of};
-use crate::simulation::world::{Seen, World};
+use crate::simulation::record::{RecordSpec, number_of, timestamp_of};
+use crate::simulation::world::{Seen, SeenBatch, World};
 use crate::spool::Store;
 use crate::spool::memory::MemoryDisk;
 use crate::{DeliveryError, Error, ErrorCode, Receipt, Report, SpoolError};
@@ -161,19 +162,17 @@ fn has_late_batch(world: &World, partition: u32) -> bool {
     (0..all.len()).any(|nth| all[..nth].iter().any(|&(batch, socket)| batch == all[nth].0 && socket > all[nth].1))
 }
 
-/// Whether a leader has lost the producer between two requests of one connection, and the batch before was later sent
-/// again. It takes the batch behind whatever became of that one, and so a probe learns nothing true.
-fn was_forgotten_within_pipeline(world: &World, topic: &str, partition: u32) -> bool {
-    let batches = |requests: &[Seen]| {
-        let all = requests.iter().filter(|seen| seen.mentions(topic) || seen.version >= 13);
-        let all = all.flat_map(|seen| seen.batches().into_iter().map(|batch| (batch, seen.socket)));
-        Vec::from_iter(all.filter(|(batch, _)| batch.partition == partition as i32))
-    };
+/// Whether a leader has lost the producer between the record's batch and a later one of the same connection. It takes
+/// that one whatever became of the record, and so a probe learns nothing true.
+fn was_forgotten_within_pipeline(world: &World, name: PartitionName, number: usize) -> bool {
+    let series = |batch: SeenBatch| (batch.topic, batch.partition, batch.producer, batch.epoch);
     let history = world.history.borrow();
-    history.forgotten_wholly.iter().filter(|it| it.0 == (topic, partition)).any(|&(_, read)| {
-        let (before, after) = (batches(&world.seen[..read]), batches(&world.seen[read..]));
-        before.last().zip(after.first()).is_some_and(|(&(last, socket), &(next, next_socket))| {
-            socket == next_socket && next.sequence > last.sequence && after.iter().any(|it| it.0 == last)
+    history.forgotten_wholly.iter().filter(|it| it.0 == name).any(|&(_, read)| {
+        let (before, after) = world.seen.split_at(read);
+        let mut attempts = before.iter().filter_map(|seen| Some((seen.socket, seen.batch_with(timestamp_of(number))?)));
+        attempts.any(|(socket, own)| {
+            let mut behind = after.iter().filter(|seen| seen.socket == socket).flat_map(Seen::batches);
+            behind.find(|&next| series(next) == series(own)).is_some_and(|next| next.sequence > own.sequence)
         })
     })
 }
@@ -204,7 +203,7 @@ pub(super) fn all(world: &World, plan: &Plan, ledger: &Ledger) -> Vec<&'static s
     for (number, (fate, places)) in ledger.records.iter().zip(places).enumerate() {
         let may_mislead = |partition| {
             ledger.has_false_refusals
-                || places.is_empty() && was_forgotten_within_pipeline(world, fate.spec.topic, partition)
+                || places.is_empty() && was_forgotten_within_pipeline(world, (fate.spec.topic, partition), number)
         };
         let is_misled = fate.places.iter().any(|it| it.1.is_none() && may_mislead(it.0));
         let is_excused = fate.is_damaged || !fate.failures.is_empty() || is_misled;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, HeaderVersion};
+use kafka_protocol::records::RecordBatchDecoder;
 
 use crate::broker::model::{Api, NodeId, Outcome};
 
@@ -24,6 +25,8 @@ pub(in crate::simulation) struct Seen {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::simulation) struct SeenBatch {
+    /// A hash of its name or its id, whichever the request has.
+    pub topic: u32,
     pub partition: i32,
     pub producer: i64,
     pub epoch: i16,
@@ -38,26 +41,40 @@ impl Seen {
     }
 
     pub fn batches(&self) -> Vec<SeenBatch> {
+        self.batches_with_bytes().into_iter().map(|(batch, _)| batch).collect()
+    }
+
+    /// The batch that has a record with this timestamp.
+    pub fn batch_with(&self, timestamp: i64) -> Option<SeenBatch> {
+        self.batches_with_bytes().into_iter().find_map(|(batch, mut bytes)| {
+            let records = RecordBatchDecoder::decode(&mut bytes).unwrap().records;
+            records.iter().any(|record| record.timestamp == timestamp).then_some(batch)
+        })
+    }
+
+    fn batches_with_bytes(&self) -> Vec<(SeenBatch, Bytes)> {
         if self.api != Api::Produce {
             return Vec::new();
         }
         let frame = &mut self.frame.clone();
         RequestHeader::decode(frame, ProduceRequest::header_version(self.version)).unwrap();
-        let topics = ProduceRequest::decode(frame, self.version).unwrap().topic_data;
-        let batches = topics.into_iter().flat_map(|topic| topic.partition_data).map(|data| {
-            let mut header = data.records.unwrap().slice(27..);
-            let (base_timestamp, _max_timestamp) = (header.get_i64(), header.get_i64());
-            let (producer, epoch) = (header.get_i64(), header.get_i16());
-            SeenBatch {
-                partition: data.index,
-                producer,
-                epoch,
-                sequence: header.get_i32(),
-                records: header.get_i32(),
-                base_timestamp,
+        let mut batches = Vec::new();
+        for topic in ProduceRequest::decode(frame, self.version).unwrap().topic_data {
+            let key = crc32c::crc32c_append(crc32c::crc32c(topic.name.as_bytes()), topic.topic_id.as_bytes());
+            for data in topic.partition_data {
+                let bytes = data.records.unwrap();
+                let mut header = bytes.slice(27..);
+                let (base_timestamp, _max_timestamp) = (header.get_i64(), header.get_i64());
+                let (producer, epoch) = (header.get_i64(), header.get_i16());
+                let (sequence, records) = (header.get_i32(), header.get_i32());
+                let partition = data.index;
+                batches.push((
+                    SeenBatch { topic: key, partition, producer, epoch, sequence, records, base_timestamp },
+                    bytes,
+                ));
             }
-        });
-        batches.collect()
+        }
+        batches
     }
 }
 
