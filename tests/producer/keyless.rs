@@ -74,7 +74,6 @@ fn counts(records: usize, configure: impl Fn(Builder) -> Builder) -> [[usize; 4]
 #[test]
 fn every_way_of_choosing_a_partition_sees_each_record() {
     assert_eq!(counts(400, |b| b.keyless(Keyless::RoundRobin)), [[100; 4]; 2]);
-    assert!(counts(20_000, |b| b.batch_size(11_000)).as_flattened().iter().all(|&count| count >= 1_000));
 
     let asked = Arc::new(AtomicUsize::new(0));
     counts(400, |b| {
@@ -87,13 +86,46 @@ fn every_way_of_choosing_a_partition_sees_each_record() {
 }
 
 #[test]
-fn one_that_is_too_large_is_refused_among_small_ones() {
+fn the_sticky_choice_is_drawn_again_after_each_batch() {
+    let rig = Rig::new(IoDriver::Auto, 1, 4);
+    let (producer, topic) = rig.open(|b| b.keyless(Keyless::Sticky).batch_size(11_000).linger(LONG));
+    let deliveries = Vec::from_iter((0..20_000).map(|_| topic.try_send_tracked(Record::new([0; 100])).unwrap()));
+    producer.flush().wait().unwrap();
+    let mut partitions = Vec::from_iter(deliveries.into_iter().map(|delivery| delivery.wait().unwrap().partition));
+    partitions.dedup();
+    // Of 200 draws, a quarter give the same partition again.
+    assert!((110..190).contains(&partitions.len()), "{}", partitions.len());
+}
+
+#[test]
+fn each_has_its_topics_deadline() {
     let rig = Rig::new(IoDriver::Auto, 1, 1);
-    let (_producer, topic) = rig.open(|b| b.max_request_size(2_000).linger(LONG));
-    for _ in 0..100 {
-        (0..3).for_each(|_| topic.try_send(Record::new("small")).unwrap());
-        assert!(matches!(topic.try_send(Record::new([0; 2_000])).unwrap_err().error, Error::RecordTooLarge { .. }));
+    let (_producer, topic) = rig.open(|b| b.deadline(Duration::from_nanos(1)));
+    let deliveries = Vec::from_iter((0..1_000u64).map(|n| topic.try_send_tracked(Record::new(n)).unwrap()));
+    for delivery in deliveries {
+        assert!(matches!(delivery.wait().unwrap_err().cause(), Error::Expired { .. }));
     }
+}
+
+#[test]
+fn none_slips_into_a_transactions_open_batch_from_outside() {
+    let rig = Rig::new(IoDriver::Auto, 1, 1);
+    let ((producer, topic), (other, _)) =
+        (rig.open(|b| b.transactional_id("one")), rig.open(|b| b.transactional_id("two")));
+    let (transaction, others) = (producer.begin().wait().unwrap(), other.begin().wait().unwrap());
+    let (mut writer, record) = (topic.writer(), Record::new(0u64));
+    for _ in 0..100 {
+        (0..3).for_each(|_| transaction.try_send(&topic, Record::new(1u64)).unwrap());
+        let refusals = [
+            topic.try_send(record).unwrap_err().error,
+            others.try_send(&topic, record).unwrap_err().error,
+            writer.try_send(record).unwrap_err().error,
+            topic.try_send_all([record.key("key")]).unwrap_err().error,
+        ];
+        assert!(refusals.iter().all(|error| matches!(error, Error::Misuse(_))), "{refusals:?}");
+    }
+    transaction.commit().wait().unwrap();
+    assert_eq!(rig.numbers(0), [1; 300]);
 }
 
 #[test]

@@ -102,6 +102,20 @@ fn a_topics_run_of_bare_values_ends_at_any_other_record() {
     assert!(std::iter::from_fn(|| outcomes.poll().map(|outcome| outcome.token)).eq((500..7_000).step_by(700)));
 }
 
+/// Among few partitions they are sent as they are drawn, and among many a group at a time.
+#[test]
+fn a_topics_keyed_records_share_a_timestamp_within_a_group_only() {
+    for partitions in [1, 300] {
+        let rig = Rig::new(IoDriver::Auto, 1, partitions);
+        let (producer, topic) = rig.open(|b| b);
+        let pause = |&n: &u64| std::thread::sleep(Duration::from_millis(if n % 32 == 0 { 2 } else { 0 }));
+        topic.try_send_all((0..96).inspect(pause).map(|n| Record::new(n).key("key"))).unwrap();
+        producer.flush().wait().unwrap();
+        let log = Vec::from_iter((0..partitions).flat_map(|partition| rig.broker.records(TOPIC, partition)));
+        assert_eq!(Vec::from_iter(log.chunk_by(|a, b| a.timestamp == b.timestamp).map(<[_]>::len)), [32; 3]);
+    }
+}
+
 #[test]
 fn a_writers_iterator_may_stop_within_a_run_and_delays_nothing() {
     let rig = Rig::new(IoDriver::Auto, 1, 1);

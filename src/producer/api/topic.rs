@@ -152,7 +152,7 @@ impl Topic {
 
     /// As [`try_send`](Self::try_send) for each record in turn, until one is refused. Returns how many there were.
     ///
-    /// Up to 32 records are drawn at a time and get one timestamp, so the iterator should not wait for anything. It is
+    /// Up to 32 records may be drawn at a time, and get one timestamp, so the iterator should not wait for anything. It is
     /// fastest for neighbours that name one partition or have no key, and are plain bytes with no token or deadline.
     ///
     /// ```
