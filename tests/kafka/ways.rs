@@ -12,12 +12,16 @@ use crate::kcat;
 
 const RECORDS_EACH_WAY: usize = 600;
 
-/// A key and a value, which is a JSON string.
+/// A key, or an empty string for none, and a value, which is a JSON string.
 type Pair = (String, String);
 type Way = fn(&Producer, &mut Writer<'_>, &[Pair]);
 
 fn plain((key, value): &Pair) -> Record<'_, &String, &String> {
     Record::new(value).key(key)
+}
+
+fn keyless((_, value): &Pair) -> Record<'_, kafring::Null, &String> {
+    Record::new(value)
 }
 
 fn bounded((key, value): &Pair) -> Record<'_, &String, impl kafring::Serializer> {
@@ -44,7 +48,12 @@ fn with_stragglers(producer: &Producer, writer: &mut Writer<'_>, pairs: &[Pair])
     }
 }
 
-const WAYS: [Way; 10] = [
+/// So many come first.
+const KEYLESS_WAYS: usize = 3;
+const WAYS: [Way; 13] = [
+    |_, writer, pairs| pairs.iter().for_each(|pair| writer.try_send(keyless(pair)).unwrap()),
+    |_, writer, pairs| pairs.iter().for_each(|pair| writer.topic().try_send(keyless(pair)).unwrap()),
+    |_, writer, pairs| _ = writer.topic().try_send_all(pairs.iter().map(keyless)).unwrap(),
     |_, writer, pairs| pairs.iter().for_each(|pair| writer.try_send(plain(pair)).unwrap()),
     |_, writer, pairs| _ = writer.try_send_all(pairs.iter().map(plain)).unwrap(),
     |_, writer, pairs| _ = writer.topic().try_send_all(pairs.iter().map(plain)).unwrap(),
@@ -68,7 +77,8 @@ fn check(name: &str, configs: &[(&str, &str)], before_each: impl Fn(&Topic) -> O
         let producer = builder.linger(Duration::from_secs(60)).build().unwrap();
         let mut writer = producer.topic(&name).wait().unwrap().writer();
         let mut random = fastrand::Rng::with_seed(1);
-        let pair = |n| (format!("key-{n}"), format!("\"{}\"", format!("{:x} ", random.u64(..)).repeat(n % 40)));
+        let key = |n| if n < KEYLESS_WAYS * RECORDS_EACH_WAY { String::new() } else { format!("key-{n}") };
+        let pair = |n| (key(n), format!("\"{}\"", format!("{:x} ", random.u64(..)).repeat(n % 40)));
         let pairs: Vec<Pair> = (0..WAYS.len() * RECORDS_EACH_WAY).map(pair).collect();
         for (way, pairs) in WAYS.iter().zip(pairs.chunks(RECORDS_EACH_WAY)) {
             let culprit = before_each(writer.topic());
@@ -76,7 +86,7 @@ fn check(name: &str, configs: &[(&str, &str)], before_each: impl Fn(&Topic) -> O
             let flushed = producer.flush().wait();
             match culprit {
                 Some(culprit) => {
-                    assert_eq!(culprit.wait().unwrap_err().cause().code(), Some(ErrorCode::INVALID_RECORD))
+                    assert_eq!(culprit.wait().unwrap_err().cause().code(), Some(ErrorCode::MESSAGE_TOO_LARGE))
                 }
                 None => flushed.unwrap(),
             }
@@ -84,7 +94,7 @@ fn check(name: &str, configs: &[(&str, &str)], before_each: impl Fn(&Topic) -> O
         producer.close(PATIENCE).wait().unwrap();
         splits += producer.metrics().total().splits;
 
-        let text = |bytes: Option<Vec<u8>>| String::from_utf8(bytes.unwrap()).unwrap();
+        let text = |bytes: Option<Vec<u8>>| String::from_utf8(bytes.unwrap_or_default()).unwrap();
         let by_java = kafka.judge.read(&name, Isolation::ReadUncommitted).into_iter();
         assert!(by_java.map(|it| (text(it.key), text(it.value))).eq(pairs.clone()), "Java read {name} otherwise");
         let by_kcat = kcat::consume(&kafka.bootstrap_servers(), &name).into_iter();
@@ -103,11 +113,13 @@ fn after_a_split() {
     assert!(check("split", &[("max.message.bytes", "5000")], |_| None) >= 4);
 }
 
-/// A compacted topic refuses a record without a key. That leaves a gap in the sequences, so the batches that were sent
-/// behind it are sent again in a new epoch.
+/// The topic refuses a record that no codec makes small enough. That leaves a gap in the sequences, so the batches that
+/// were sent behind it are sent again in a new epoch.
 #[test]
 fn after_a_retry_in_a_new_epoch() {
-    check("epoch", &[("cleanup.policy", "compact")], |topic| {
-        topic.writer().try_send_tracked(Record::new("no key")).ok()
+    let mut noise = vec![0; 200_000];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    check("epoch", &[("max.message.bytes", "150000")], |topic| {
+        topic.writer().try_send_tracked(Record::new(&noise)).ok()
     });
 }

@@ -129,6 +129,21 @@ fn none_slips_into_a_transactions_open_batch_from_outside() {
 }
 
 #[test]
+fn a_writer_adds_none_to_its_open_batch_once_its_transaction_has_failed() {
+    let rig = Rig::new(IoDriver::Auto, 1, 1);
+    let (producer, topic) = rig.open(|b| b.transactional_id("one").abort_on_refusal(true).linger(LONG));
+    for _ in 0..20 {
+        let transaction = producer.begin().wait().unwrap();
+        let mut writer = transaction.writer(&topic);
+        writer.try_send(Record::new(1u64)).unwrap();
+        writer.try_send(Record::new(2u64).timestamp(-1)).unwrap_err();
+        writer.try_send(Record::new(3u64)).unwrap_err();
+        drop(writer);
+        transaction.abort().wait().unwrap();
+    }
+}
+
+#[test]
 fn some_may_have_a_token_or_headers() {
     let rig = Rig::new(IoDriver::Auto, 1, 1);
     let (producer, topic) = rig.open(|b| b.linger(LONG));
