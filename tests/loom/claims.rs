@@ -140,7 +140,7 @@ fn two_senders_keep_their_places() {
     });
 }
 
-/// Its slab starts another batch with the same counts, and a timestamp that the kept place would not raise.
+/// Its slab starts another batch with the same counts.
 #[test]
 fn a_kept_place_does_not_outlast_its_batch() {
     model(2, || {

@@ -106,9 +106,8 @@ impl Sender {
 
     /// As a thread sends its records without a key.
     pub fn send_keeping(&self, kept: &mut KeptPlace, mark: u8, length: usize) {
-        let (request, record) = (request(mark, length).1, || self.short(mark, length));
-        let appended = kept.append(&self.queues, request, false, record());
-        if appended.or_else(|| kept.find_and_append(&self.queues, (0, 0), request, false, record())).is_none() {
+        let (request, record) = (request(mark, length).1, self.short(mark, length));
+        if kept.append(&self.queues, (true, || Some((0, 0))), request, false, record).is_none() {
             self.send(mark, length).unwrap();
         }
     }

@@ -92,15 +92,10 @@ impl Head {
         (lone + (commits & flag::COUNT_MASK), commits)
     }
 
-    #[inline(always)]
-    pub fn is_raised_by(&self, timestamp: i64) -> bool {
-        timestamp as u64 > self.max_timestamp.load(Relaxed)
-    }
-
     /// For a sender that holds a claim in the shared batch.
     #[inline(always)]
     pub fn raise_timestamp(&self, timestamp: i64) {
-        if self.is_raised_by(timestamp) {
+        if timestamp as u64 > self.max_timestamp.load(Relaxed) {
             self.max_timestamp.fetch_max(timestamp as u64, Relaxed);
         }
     }

@@ -26,7 +26,7 @@ impl Appender for &Queues {
     ) -> Option<Result<Appended, ClaimError>> {
         let mut place = NextPlace::find(self.get(partition)?, request.timestamp)?;
         // SAFETY: it has just been found.
-        unsafe { place.append(Some(request.timestamp), request.tag, is_tracked, record) }.map(Ok)
+        unsafe { place.append(request, is_tracked, record) }.map(Ok)
     }
 
     #[inline(always)]

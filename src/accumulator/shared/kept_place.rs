@@ -1,7 +1,6 @@
 //! Spares a sender the search for its place, while its records follow each other into one batch.
 //!
-//! The exchange that claims a place also proves that nothing has changed since it was found. So the sender keeps the
-//! place behind its last record, and tries that first.
+//! A place holds for as long as the partition's word stays the same. So the sender keeps the one behind its last record.
 
 use std::cell::{RefCell, RefMut};
 use std::ptr;
@@ -34,43 +33,28 @@ impl KeptPlace {
         unsafe { &*KEPT.with(ptr::from_ref) }.try_borrow_mut().ok()
     }
 
-    /// As [`Appender::append_short`](crate::accumulator::Appender::append_short), and keeps the place behind the record.
-    #[inline(always)]
-    pub fn find_and_append(
-        &mut self,
-        queues: &Queues,
-        (partition, choice): (u32, usize),
-        request: ClaimRequest,
-        is_tracked: bool,
-        record: impl PutShort,
-    ) -> Option<Appended> {
-        let next = NextPlace::find(queues.get(partition)?, request.timestamp)?;
-        *self = Self { queues_id: queues.id(), timestamp: request.timestamp, next, partition, choice };
-        // SAFETY: it has just been found.
-        unsafe { self.next.append(Some(request.timestamp), request.tag, is_tracked, record) }
-    }
-
-    /// Puts the record in the place that is kept, if that is in `queues`, for this timestamp, and still free.
+    /// As [`Appender::append_short`](crate::accumulator::Appender::append_short), in the kept place if that `is_wanted`
+    /// and still holds. Otherwise `choose` gives a partition, and the choice that has led to it.
+    ///
+    /// The search is inlined too. At a moderate rate it runs once in a millisecond, and code that is called so seldom
+    /// would be out of the cache.
     #[inline(always)]
     pub fn append(
         &mut self,
         queues: &Queues,
+        (is_wanted, choose): (bool, impl FnOnce() -> Option<(u32, usize)>),
         request: ClaimRequest,
         is_tracked: bool,
         record: impl PutShort,
     ) -> Option<Appended> {
-        if self.queues_id != queues.id() || self.timestamp != request.timestamp {
-            return None;
+        let is_for_record = is_wanted && self.queues_id == queues.id() && self.timestamp == request.timestamp;
+        // SAFETY: it was found in one of `queues`, and those never drop one.
+        if !(is_for_record && unsafe { self.next.is_current() }) {
+            let (partition, choice) = choose()?;
+            let next = NextPlace::find(queues.get(partition)?, request.timestamp)?;
+            *self = Self { queues_id: queues.id(), timestamp: request.timestamp, next, partition, choice };
         }
-        // The batch lacks the timestamp if the record for which the place was found has lost its race; and in a forked
-        // child, which still has the word, but whose pool's descriptions are wiped.
-        // SAFETY: it was found for this timestamp, in one of `queues`, and those never drop one.
-        unsafe {
-            if self.next.has_reached(request.timestamp) {
-                self.next.append(None, request.tag, is_tracked, record)
-            } else {
-                None
-            }
-        }
+        // SAFETY: as above, and it is for this timestamp.
+        unsafe { self.next.append(request, is_tracked, record) }
     }
 }

@@ -5,9 +5,10 @@ use std::ptr;
 use super::PartitionQueue;
 use super::word::Word;
 use crate::accumulator::memory::Head;
-use crate::accumulator::{Appended, Tag};
+use crate::accumulator::{Appended, ClaimRequest};
 use crate::prefetch;
 use crate::protocol::batch::{PutShort, ShortRun};
+use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// Where a partition's next short record goes, for as long as its word stays the same.
 pub(super) struct NextPlace {
@@ -51,38 +52,39 @@ impl NextPlace {
         })
     }
 
-    /// Whether the batch has a record with this timestamp already, or a later one.
+    /// Whether a place that was found a while ago is still worth a try.
     ///
     /// # Safety
     ///
     /// The place must have been found in a queue that is still alive.
     #[inline(always)]
-    pub unsafe fn has_reached(&self, timestamp: i64) -> bool {
+    pub unsafe fn is_current(&self) -> bool {
         // SAFETY: the queue keeps its pool alive.
-        !unsafe { &*self.counts }.is_raised_by(timestamp)
+        let (queue, counts) = unsafe { (&*self.queue, &*self.counts) };
+        // A forked child still has the word, but its pool's descriptions are wiped.
+        queue.word() == self.word && self.index < self.placements.end && counts.max_timestamp.load(Relaxed) != 0
     }
 
-    /// Claims the place, writes the record and commits, and so becomes the place behind that. `raises_to` is the
-    /// record's timestamp, unless the batch [has reached](Self::has_reached) that.
+    /// Claims the place, writes the record and commits, and so becomes the place behind that.
     ///
     /// # Safety
     ///
-    /// The place must have been found for the record's timestamp, in a queue that is still alive.
+    /// The place must have been found for the request's timestamp, in a queue that is still alive; and since the last
+    /// record, it must have been found or seen to be current.
     #[inline(always)]
     pub unsafe fn append(
         &mut self,
-        raises_to: Option<i64>,
-        tag: Tag,
+        request: ClaimRequest,
         is_tracked: bool,
         record: impl PutShort,
     ) -> Option<Appended> {
         // SAFETY: the queue keeps its pool alive.
         let (queue, counts) = unsafe { (&*self.queue, &*self.counts) };
         let Self { word, head, index, start, .. } = *self;
-        let placement = (index < self.placements.end).then(|| self.placements.place(record.content_bytes()))?;
+        let placement = self.placements.place(record.content_bytes());
         let bytes = placement.record_bytes;
         let room = self.room.checked_sub(bytes)?;
-        let page = if tag.is_empty() { None } else { Some(queue.pool().tag_page(head, index)?) };
+        let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(head, index)?) };
 
         // Right even if the exchange fails: the word decides the place, whoever's record has left it at `ours`.
         let ours = Word::add(word, 1, bytes);
@@ -93,12 +95,12 @@ impl NextPlace {
             return None;
         }
 
-        raises_to.inspect(|&timestamp| counts.raise_timestamp(timestamp));
+        counts.raise_timestamp(request.timestamp);
         // SAFETY: the exchange gave the range to nobody else, and it lies within the extent.
         record.put(placement, unsafe { std::slice::from_raw_parts_mut(start, bytes) });
         if let Some(page) = page {
             // SAFETY: the exchange has shown that the page is our batch's.
-            unsafe { queue.pool().put_tag(page, index, tag) };
+            unsafe { queue.pool().put_tag(page, index, request.tag) };
         }
         // SAFETY: we hold a claim in the batch.
         let signal = is_tracked.then(|| unsafe { queue.pool().track(head) });

@@ -10,25 +10,26 @@ fn short(value: &[u8]) -> ShortRecord<'_> {
     ShortRecord::new(None, Some(value), &[], ShortLimit::MAX).unwrap()
 }
 
-/// Returns the record's index.
+/// Only to the kept place. Returns the record's index.
 fn append(kept: &mut KeptPlace, rig: &SmallRig, timestamp_delta: i64) -> Option<u32> {
     let request = ClaimRequest { timestamp: request(0).timestamp + timestamp_delta, ..request(0) };
-    kept.append(&rig.queues, request, false, short(b"short")).map(|appended| appended.index)
+    kept.append(&rig.queues, (true, || None), request, false, short(b"short")).map(|appended| appended.index)
 }
 
 /// A batch of two records, of which the second has left its place kept.
 fn with_kept_place(batch_bytes: usize) -> (SmallRig, KeptPlace) {
     let (rig, mut kept) = (SmallRig::new(batch_bytes), KeptPlace::NONE);
     send(&mut &*rig.queues, &rig.pool, 10).unwrap();
-    kept.find_and_append(&rig.queues, (0, 0), request(0), false, short(b"short")).unwrap();
+    kept.append(&rig.queues, (true, || Some((0, 0))), request(0), false, short(b"short")).unwrap();
     (rig, kept)
 }
 
 #[test]
-fn it_serves_one_timestamp_of_one_topic() {
+fn it_serves_one_timestamp_of_one_topic_while_it_is_wanted() {
     let ((rig, mut kept), (other, _)) = (with_kept_place(POOL_BYTES), with_kept_place(POOL_BYTES));
     assert_eq!([1, -1].map(|delta| append(&mut kept, &rig, delta)), [None; 2]);
     assert_eq!(append(&mut kept, &other, 0), None);
+    assert!(kept.append(&rig.queues, (false, || None), request(0), false, short(b"unwanted")).is_none());
     assert_eq!(append(&mut kept, &rig, 0), Some(2));
 }
 
@@ -58,21 +59,22 @@ fn it_is_not_used_once_a_fork_has_wiped_the_descriptions() {
     assert_eq!(append(&mut kept, &rig, 0), None);
 }
 
-/// Their records are often of one size, so that a sender who has lost a place finds the word that it had meant to leave.
 #[test]
 fn senders_that_take_turns_write_what_one_would() {
     let (mut rng, mut rig) = (fastrand::Rng::with_seed(1), Rig::new(true).0);
     let (mut senders, mut sender, mut timestamp) = ([KeptPlace::NONE; 3], 0, request(0).timestamp);
-    let (mut sent, mut at_kept_place) = (Vec::new(), 0);
+    let (mut sent, mut searches) = (Vec::new(), 0);
     for number in 0..40_000 {
         sender = if rng.u32(..20) == 0 { rng.usize(..senders.len()) } else { sender };
         timestamp += if rng.u32(..50) == 0 { rng.i64(-2..4) } else { 0 };
         let value = vec![number as u8; if rng.u32(..40) == 0 { rng.usize(1..200) } else { 20 }];
         let (record, kept) = (short(&value), &mut senders[sender]);
         let request = ClaimRequest::new(record.content_bytes(), timestamp);
-        let is_kept = (0..2).any(|_| kept.append(&rig.queues, request, false, record).is_some());
-        at_kept_place += u32::from(is_kept);
-        let is_short = is_kept || kept.find_and_append(&rig.queues, (0, 0), request, false, record).is_some();
+        let find = || {
+            searches += 1;
+            Some((0, 0))
+        };
+        let is_short = kept.append(&rig.queues, (true, find), request, false, record).is_some();
         sent.push(crate::FailedRecord { value: Some(value), timestamp, ..Default::default() });
         if !is_short {
             super::write(&mut &*rig.queues, &rig.pool, 0, &sent[sent.len() - 1], || true);
@@ -87,5 +89,5 @@ fn senders_that_take_turns_write_what_one_would() {
             );
         }
     }
-    assert!(at_kept_place > 30_000, "{at_kept_place}");
+    assert!(searches < 5_000, "{searches}");
 }

@@ -69,15 +69,11 @@ impl Topic {
         }
         let now = clock::unix_millis();
         if self.admits(transaction)
-            && let Some(accepted) = sticky::append_at_kept_place(&self.shared, &record, now)
+            && let Some(accepted) = sticky::append_shared(self.router(), &record, now)
         {
             return Ok(accepted);
         }
-        // Each way gives up at once on what it cannot do, and leaves that to the next.
-        out_of_line(move || {
-            let kept = self.admits(transaction).then(|| sticky::append_and_keep_place(self.router(), &record, now));
-            kept.flatten().map_or_else(|| self.try_append_shared(transaction, record, Some(now)), Ok)
-        })
+        out_of_line(move || self.try_append_shared(transaction, record, Some(now)))
     }
 
     #[inline(always)]

@@ -4,7 +4,6 @@ use super::route::Choice;
 use super::short::{Closed, Prepared};
 use super::{Acceptance, Record, Router, Serializer};
 use crate::accumulator::{ExclusiveWriter, KeptPlace, Tag};
-use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::{ShortLimit, ShortRecord};
 
 impl<K: Serializer, V: Serializer> Record<'_, K, V> {
@@ -36,38 +35,25 @@ pub(crate) fn append_exclusive<T: Acceptance>(
     if router.is_sticky() { prepared.append(router, writer) } else { None }
 }
 
-/// Tries the place that the thread has kept in a shared batch, unless its sticky choice has moved on.
+/// In a shared batch the thread keeps its place. The topic's rules are checked only when that has to be found anew.
 #[inline(always)]
-pub(crate) fn append_at_kept_place<T: Acceptance>(
-    topic: &SharedTopic,
-    record: &Record<'_, impl Serializer, impl Serializer>,
-    now: i64,
-) -> Option<T> {
-    let mut for_value = [0; 8];
-    let (prepared, mut kept) = (record.prepared(&mut for_value, ShortLimit::MAX, now)?, KeptPlace::of_thread()?);
-    // The place may be another topic's, which `append` finds out.
-    let sticky = topic.keyless.choices().get(kept.choice).filter(|sticky| sticky.current().0 == kept.partition)?;
-    let appended = kept.append(&topic.queues, prepared.request(), T::IS_TRACKED, prepared.record)?;
-    sticky.add(appended.bytes);
-    Some(T::of(appended, kept.partition, now))
-}
-
-/// Looks for the thread's place, and keeps it. The topic's rules are checked only here.
-#[inline(always)]
-pub(crate) fn append_and_keep_place<T: Acceptance>(
+pub(crate) fn append_shared<T: Acceptance>(
     router: Router<'_>,
     record: &Record<'_, impl Serializer, impl Serializer>,
     now: i64,
 ) -> Option<T> {
-    if !router.is_sticky() || router.topic.limits.short_content != ShortLimit::MAX {
-        return None;
-    }
-    let mut for_value = [0; 8];
+    let (mut for_value, topic, choices) = ([0; 8], router.topic, router.topic.keyless.choices());
     let (prepared, mut kept) = (record.prepared(&mut for_value, ShortLimit::MAX, now)?, KeptPlace::of_thread()?);
-    let (queues, choice) = (&router.topic.queues, router.choice_of_thread());
-    let sticky = &router.topic.keyless.choices()[choice];
-    let (partition, request) = (sticky.current().0, prepared.request());
-    let appended = kept.find_and_append(queues, (partition, choice), request, T::IS_TRACKED, prepared.record)?;
-    sticky.add(appended.bytes);
-    Some(T::of(appended, partition, now))
+    // The place may be another topic's, which `append` finds out.
+    let is_chosen = choices.get(kept.choice).is_some_and(|sticky| sticky.current().0 == kept.partition);
+    let choose = || {
+        let choice = router.choice_of_thread();
+        (router.is_sticky() && topic.limits.short_content == ShortLimit::MAX)
+            .then(|| (choices[choice].current().0, choice))
+    };
+    let appended =
+        kept.append(&topic.queues, (is_chosen, choose), prepared.request(), T::IS_TRACKED, prepared.record)?;
+    let (bytes, accepted) = (appended.bytes, T::of(appended, kept.partition, now));
+    choices[kept.choice].add(bytes);
+    Some(accepted)
 }
