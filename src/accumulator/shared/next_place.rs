@@ -61,6 +61,8 @@ impl NextPlace {
     pub unsafe fn is_current(&self) -> bool {
         // SAFETY: the queue keeps its pool alive.
         let (queue, counts) = unsafe { (&*self.queue, &*self.counts) };
+        // As in `open_batch`, for the exchange that follows.
+        prefetch::value(queue);
         // A forked child still has the word, but its pool's descriptions are wiped.
         queue.word() == self.word && self.index < self.placements.end && counts.max_timestamp.load(Relaxed) != 0
     }
