@@ -3,7 +3,7 @@
 use super::small_rig::*;
 use super::{Rig, bytes_of, decode, with_header};
 use crate::accumulator::*;
-use crate::protocol::batch::{Codec, PutShort, ShortLimit, ShortRecord};
+use crate::protocol::batch::{Codec, FailedRecord, PutShort, ShortLimit, ShortRecord};
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 fn short(value: &[u8]) -> ShortRecord<'_> {
@@ -75,7 +75,7 @@ fn senders_that_take_turns_write_what_one_would() {
             Some((0, 0))
         };
         let is_short = kept.append(&rig.queues, (true, find), request, false, record).is_some();
-        sent.push(crate::FailedRecord { value: Some(value), timestamp, ..Default::default() });
+        sent.push(FailedRecord { value: Some(value), timestamp, ..Default::default() });
         if !is_short {
             super::write(&mut &*rig.queues, &rig.pool, 0, &sent[sent.len() - 1], || true);
         }
