@@ -11,8 +11,7 @@ use crate::producer::outcome::TopicFailure;
 use crate::producer::partitioner::KeylessPartitioner;
 use crate::producer::settings::{ProducerSettings, TopicPolicy};
 use crate::producer::topic::{Limits, RefreshRequest, SharedTopic, UNASSIGNED, Unassigned};
-use crate::protocol::batch::ShortLimit;
-use crate::protocol::batch::{Compression, HEADER_BYTES, Placement};
+use crate::protocol::batch::{Compression, HEADER_BYTES, Placement, ShortLimit};
 use crate::protocol::produce::ProduceEncoder;
 use crate::runtime::sync::Listener;
 
