@@ -29,7 +29,7 @@ mod accumulator {
 
 #[path = "../../src/crc/mod.rs"]
 mod crc;
-#[path = "../../src/prefetch.rs"]
+#[path = "../../src/prefetch/mod.rs"]
 mod prefetch;
 
 #[path = "../../src/protocol"]

@@ -152,8 +152,13 @@ impl PartitionQueue {
             .saturating_sub(held)
             .max(held / 2)
             .min(self.batch_bytes_max().saturating_sub(held));
+        let is_retry = reserved.holds(needed);
         let first = reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)?;
-        prefetch::start_of(self.pool.bytes(first), if wanted > QUIET_BYTES_MAX { wanted.max(needed) } else { needed });
+        let is_quiet = wanted <= QUIET_BYTES_MAX;
+        if !is_quiet && !is_retry {
+            prefetch::clear_if_quicker(reserved.first_extent(), std::ptr::from_ref(self).addr());
+        }
+        prefetch::start_of(self.pool.bytes(first), if is_quiet { needed } else { wanted.max(needed) });
         Ok(first)
     }
 

@@ -1,7 +1,11 @@
 //! Asks for cache lines before they are needed. An address need not be valid: a hint never faults.
 
+mod clearing;
+
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use std::arch::asm;
+
+pub(crate) use clearing::clear_if_quicker;
 
 const LINE_BYTES: usize = 64;
 /// Far enough for a line to come from another die.
