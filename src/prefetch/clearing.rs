@@ -84,3 +84,73 @@ impl Timings {
         matches!(self.nanos_per_byte, [Some(as_it_comes), Some(cleared)] if cleared < as_it_comes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Sender {
+        timings: Timings,
+        now: Instant,
+    }
+
+    impl Sender {
+        fn new() -> Self {
+            Self { timings: Timings::NONE, now: Instant::now() }
+        }
+
+        /// Fills 4,000 extents, and says which share of the second half it has cleared. `nanos` is the time that the nth
+        /// takes, if it is cleared or not.
+        fn cleared_share(&mut self, partition: fn(usize) -> usize, nanos: impl Fn(usize, bool) -> u64) -> f32 {
+            let fill = |&nth: &usize| {
+                let is_cleared = self.timings.should_clear(partition(nth), 64 << 10, self.now);
+                self.now += Duration::from_nanos(nanos(nth, is_cleared));
+                is_cleared
+            };
+            (0..4000).filter(fill).filter(|&nth| nth >= 2000).count() as f32 / 2000.0
+        }
+    }
+
+    fn near(_: usize, is_cleared: bool) -> u64 {
+        if is_cleared { 8500 } else { 8000 }
+    }
+
+    fn far(_: usize, is_cleared: bool) -> u64 {
+        if is_cleared { 9500 } else { 12_000 }
+    }
+
+    /// Each batch has four extents.
+    fn sticky(nth: usize) -> usize {
+        nth / 4
+    }
+
+    #[test]
+    fn a_flood_follows_the_quicker_way_as_that_changes() {
+        let mut sender = Sender::new();
+        for _ in 0..2 {
+            assert!(sender.cleared_share(sticky, near) < 0.1);
+            assert!(sender.cleared_share(sticky, far) > 0.9);
+        }
+    }
+
+    #[test]
+    fn a_pause_does_not_count_against_the_way_that_it_meets() {
+        let with_pauses = |nth, is_cleared| if is_cleared && nth % 9 == 0 { 45_000 } else { far(nth, is_cleared) };
+        assert!(Sender::new().cleared_share(sticky, with_pauses) > 0.9);
+    }
+
+    #[test]
+    fn nothing_is_cleared_for_partitions_in_turn_or_a_slow_sender() {
+        let mut sender = Sender::new();
+        sender.cleared_share(sticky, far);
+        assert_eq!(sender.cleared_share(|nth| nth % 12, far), 0.0);
+        assert_eq!(sender.cleared_share(sticky, |nth, is_cleared| 10 * far(nth, is_cleared)), 0.0);
+    }
+
+    #[test]
+    fn clearing_stays_within_its_bytes() {
+        let mut bytes = vec![1; CLEARED_BYTES_MIN + 2];
+        clear(&mut bytes[1..=CLEARED_BYTES_MIN]);
+        assert_eq!(bytes, [&[1][..], &[0; CLEARED_BYTES_MIN], &[1]].concat());
+    }
+}

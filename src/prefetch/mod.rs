@@ -1,4 +1,4 @@
-//! Asks for cache lines before they are needed. An address need not be valid: a hint never faults.
+//! Gets cache lines before they are needed. An address in this file need not be valid: a hint never faults.
 
 mod clearing;
 

@@ -19,3 +19,15 @@ fn short_gaps_are_passed_over_until_nothing_else_is_near() {
     (2..8).for_each(|word| assert_eq!(take(64), (word * 64, 64)));
     assert_eq!([take(32), take(32), take(32)], [(63, 1), (115, 13), (512, 32)]);
 }
+
+#[test]
+fn a_sender_may_clear_its_first_extent_and_nothing_else() {
+    let pool = Pool::new(8 << 20, Arc::new(Doorbell::new(|| ()))).unwrap();
+    let mut held = [(); 3].map(|()| ReservedSlabs::none(&pool));
+    for (reserved, slabs) in held.iter_mut().zip([20, 100]) {
+        reserved.ensure(&pool, slabs * SLAB_BYTES, 0, Account::LEADERLESS).unwrap();
+    }
+    let [short, long, empty] = held.each_mut().map(|reserved| reserved.first_extent().as_mut_ptr_range());
+    assert_eq!([short, long], [pool.bytes(0)..pool.bytes(20), pool.bytes(64)..pool.bytes(128)]);
+    assert!(empty.is_empty());
+}
