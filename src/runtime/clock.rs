@@ -58,6 +58,9 @@ impl WallClock {
 #[cfg(test)]
 thread_local!(pub static SIMULATED_NOW: Cell<Option<Instant>> = const { Cell::new(None) });
 
+#[cfg(test)]
+thread_local!(pub static SIMULATED_UNIX_MILLIS: Cell<Option<i64>> = const { Cell::new(None) });
+
 /// For the users' threads, which no event loop tells the time.
 #[inline]
 pub fn now() -> Instant {
@@ -71,6 +74,10 @@ pub fn now() -> Instant {
 /// Milliseconds since the Unix epoch.
 #[inline]
 pub fn unix_millis() -> i64 {
+    #[cfg(test)]
+    if let Some(millis) = SIMULATED_UNIX_MILLIS.get() {
+        return millis;
+    }
     let (last, now) = (LAST.get(), ticks());
     if now.wrapping_sub(last.taken_at) < last.holds_for { last.millis } else { read(now) }
 }

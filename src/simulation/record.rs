@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::broker::StoredRecord;
+use crate::runtime::clock::SIMULATED_UNIX_MILLIS;
 use crate::{FailedRecord, Header, Null, Record, Serializer};
 
 const FIRST_TIMESTAMP: i64 = 1_700_000_000_000;
@@ -59,6 +60,17 @@ impl RecordSpec {
         self.address(number, Record::new(self.value(number)))
     }
 
+    /// Two records in three get their timestamp from the clock, since those take other paths through a send.
+    pub fn send<T>(&self, number: usize, send: impl FnOnce(Addressed<Bytes>) -> T) -> T {
+        if number.is_multiple_of(3) {
+            return send(self.record(number));
+        }
+        SIMULATED_UNIX_MILLIS.set(Some(timestamp_of(number)));
+        let sent = send(self.address_without_timestamp(number, Record::new(self.value(number))));
+        SIMULATED_UNIX_MILLIS.set(None);
+        sent
+    }
+
     /// `meanwhile` runs with the value half written. If it returns false, the serializer fails.
     pub fn in_place<M: FnOnce() -> bool>(&self, number: usize, meanwhile: M) -> Addressed<impl Serializer + use<M>> {
         let value = self.value(number);
@@ -76,8 +88,12 @@ impl RecordSpec {
     }
 
     fn address<V>(&self, number: usize, record: Record<'static, Null, V>) -> Addressed<V> {
+        self.address_without_timestamp(number, record).timestamp(timestamp_of(number))
+    }
+
+    fn address_without_timestamp<V>(&self, number: usize, record: Record<'static, Null, V>) -> Addressed<V> {
         let headers = if self.has_headers { &HEADERS[..] } else { &[] };
-        let record = record.key(self.key(number)).headers(headers).timestamp(timestamp_of(number));
+        let record = record.key(self.key(number)).headers(headers);
         let record = self.partition.into_iter().fold(record, Record::partition);
         let record = self.has_token.then_some(number as u64).into_iter().fold(record, Record::token);
         self.deadline.into_iter().fold(record, Record::deadline)

@@ -49,17 +49,17 @@ impl World {
     /// Each of the sends returns the record's number, whether or not it was accepted.
     pub fn send_untracked(&mut self, topic: &Topic, spec: RecordSpec) -> usize {
         let number = self.begin_send(spec);
-        let sent = match &self.transaction {
-            Some(transaction) => transaction.try_send(topic, spec.record(number)),
-            None => topic.try_send(spec.record(number)),
-        };
+        let sent = spec.send(number, |record| match &self.transaction {
+            Some(transaction) => transaction.try_send(topic, record),
+            None => topic.try_send(record),
+        });
         self.history.borrow_mut().note_send(number, sent.err().map(Error::from));
         number
     }
 
     pub fn send(&mut self, topic: &Topic, spec: RecordSpec) -> usize {
         let number = self.begin_send(spec);
-        let sent = try_send_tracked(self.transaction.as_deref(), topic, spec.record(number));
+        let sent = spec.send(number, |record| try_send_tracked(self.transaction.as_deref(), topic, record));
         self.follow(number, sent)
     }
 

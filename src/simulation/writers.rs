@@ -90,7 +90,7 @@ impl Workload<'_> {
         let number = world.begin_send(spec);
         let sent = match kind {
             1 | 2 => {
-                let sent = writer.try_send(spec.record(number));
+                let sent = spec.send(number, |record| writer.try_send(record));
                 return world.history.borrow_mut().note_send(number, sent.err().map(Error::from));
             }
             3 | 4 if !self.is_stalling => {
@@ -107,7 +107,7 @@ impl Workload<'_> {
             6 | 7 if !self.is_stalling => {
                 world.wait_for_memory(number, writer.send(spec.record(number))).map_err(Error::from)
             }
-            _ => writer.try_send_tracked(spec.record(number)).map_err(Error::from),
+            _ => spec.send(number, |record| writer.try_send_tracked(record)).map_err(Error::from),
         };
         world.follow(number, sent);
     }
