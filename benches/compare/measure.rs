@@ -50,15 +50,7 @@ impl Sample {
 
 /// `samples` must not be empty.
 fn spread(samples: &[Sample], metric: Metric) -> Spread {
-    let mut values: Vec<f64> = samples.iter().map(|sample| sample.value(metric)).collect();
-    values.sort_by(f64::total_cmp);
-    let last = values.len() - 1;
-    // Six digits are more than a report shows, and come back from a results file unchanged.
-    let round = |value: f64| format!("{value:.5e}").parse().unwrap();
-    Spread {
-        median: round(values[last / 2].midpoint(values[last.div_ceil(2)])),
-        range: (!matches!(metric, Metric::Wire | Metric::Memory)).then(|| (round(values[0]), round(values[last]))),
-    }
+    Spread::of(metric, samples.iter().map(|sample| sample.value(metric)))
 }
 
 /// The drivers that a run needs.

@@ -39,12 +39,43 @@ impl Metric {
 }
 
 /// One metric over a client's rounds, in the unit of the metric's heading.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spread {
     pub median: f64,
     /// The least and the most. Bytes sent and memory have none, since they hardly vary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<(f64, f64)>,
+    /// In the order in which they ran, where there is a range.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rounds: Vec<f64>,
+}
+
+impl Spread {
+    /// `rounds` must not be empty.
+    pub fn of(metric: Metric, rounds: impl Iterator<Item = f64>) -> Spread {
+        // Five digits are more than a report shows, and come back from a results file unchanged.
+        let rounded = |value: f64| format!("{value:.4e}").parse().unwrap();
+        let rounds: Vec<f64> = rounds.map(rounded).collect();
+        let median = rounded(median(rounds.clone()));
+        if matches!(metric, Metric::Wire | Metric::Memory) {
+            return Spread { median, range: None, rounds: Vec::new() };
+        }
+        let range = rounds.iter().copied().reduce(f64::min).zip(rounds.iter().copied().reduce(f64::max));
+        Spread { median, range, rounds }
+    }
+
+    /// The median of each round's ratio. The machine's speed changes within a run, and two medians could come from
+    /// different stretches of it.
+    fn over(&self, other: &Spread) -> f64 {
+        let ratios: Vec<f64> = self.rounds.iter().zip(&other.rounds).map(|(ours, theirs)| ours / theirs).collect();
+        if ratios.is_empty() { self.median / other.median } else { median(ratios) }
+    }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    let last = values.len() - 1;
+    values[last / 2].midpoint(values[last.div_ceil(2)])
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,18 +119,22 @@ pub struct WorkloadResult {
 }
 
 impl WorkloadResult {
-    pub fn spread(&self, contender: Contender, metric: Metric) -> Option<Spread> {
-        self.clients.iter().find(|client| client.contender == contender)?.metrics.get(&metric).copied()
+    pub fn spread(&self, contender: Contender, metric: Metric) -> Option<&Spread> {
+        self.clients.iter().find(|client| client.contender == contender)?.metrics.get(&metric)
     }
 
     pub fn median(&self, contender: Contender, metric: Metric) -> Option<f64> {
         Some(self.spread(contender, metric)?.median)
     }
 
+    /// `contender`'s figure over `other`'s.
+    pub fn ratio(&self, contender: Contender, other: Contender, metric: Metric) -> Option<f64> {
+        Some(self.spread(contender, metric)?.over(self.spread(other, metric)?))
+    }
+
     /// How many times better `contender` did than `peer`. Below 1, it lost.
     pub fn advantage(&self, contender: Contender, peer: Contender, metric: Metric) -> Option<f64> {
-        let (ours, theirs) = (self.median(contender, metric)?, self.median(peer, metric)?);
-        Some(if metric == Metric::Rate { ours / theirs } else { theirs / ours })
+        if metric == Metric::Rate { self.ratio(contender, peer, metric) } else { self.ratio(peer, contender, metric) }
     }
 }
 

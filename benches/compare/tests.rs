@@ -27,8 +27,8 @@ fn published(workloads: &[&str]) -> Vec<WorkloadResult> {
 /// Every contender of `workload`, with the best and the worst round that `range` gives. The best is the median too.
 fn invented(workload: &'static Workload, range: impl Fn(Contender) -> (f64, f64)) -> WorkloadResult {
     let client = |contender| {
-        let spread = Spread { median: range(contender).0, range: Some(range(contender)) };
-        ClientResult { contender, metrics: workload.metrics().iter().map(|&metric| (metric, spread)).collect() }
+        let spread = Spread { median: range(contender).0, range: Some(range(contender)), rounds: Vec::new() };
+        ClientResult { contender, metrics: workload.metrics().iter().map(|&it| (it, spread.clone())).collect() }
     };
     let setup = published(&["idle"]).remove(0).setup;
     WorkloadResult { workload, setup, clients: workload.contenders().map(client).collect() }
@@ -54,6 +54,18 @@ fn a_missed_target_says_if_the_floor_misses_it_too() {
     let table = markdown::targets(&[invented(&WORKLOADS[0], range)]).unwrap();
     assert!(table.contains("| at least 7 | 6.40 | **missed** |"));
     assert!(table.contains("| at least 10 | 6.40 | **missed**; the floor misses it too, at 8.00, so"));
+}
+
+/// The machine turns twice as slow in the middle round, between the floor's turn and kafring's.
+#[test]
+fn a_ratio_compares_the_same_rounds() {
+    let mut result = invented(&WORKLOADS[0], |_| (1.0, 1.0));
+    for client in &mut result.clients {
+        let rounds = if client.contender.is_floor() { [10.0, 10.0, 20.0] } else { [12.0, 24.0, 24.0] };
+        client.metrics.insert(Metric::Cpu, Spread::of(Metric::Cpu, rounds.into_iter()));
+    }
+    let table = markdown::targets(&[result]).unwrap();
+    assert!(table.contains("over that of floor | at most 1.3 | 1.20 | met |"), "{table}");
 }
 
 #[test]
@@ -93,7 +105,7 @@ fn a_run_of_one_workload_replaces_its_figures_and_names_its_machine() {
     let (old, mut new) = (read_results(PUBLISHED).unwrap(), published(&["kafka-tls"]));
     new[0].setup.machine = "An abacus".into();
     for (client, nanos) in new[0].clients.iter_mut().zip([100.0, 4200.0]) {
-        client.metrics.get_mut(&Metric::Cpu).unwrap().median = nanos;
+        client.metrics.insert(Metric::Cpu, Spread::of(Metric::Cpu, [nanos].into_iter()));
     }
     let merged = merge(&old, &new).unwrap();
     assert_eq!(merged.len(), old.len());

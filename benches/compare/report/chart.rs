@@ -48,7 +48,7 @@ fn panel(result: &WorkloadResult) -> String {
         let top = HEADING_HEIGHT + index * LINE_HEIGHT;
         let (baseline, middle, name) = (top + 11, top + 7, client.contender.name());
         svg += &format!("<text x=\"{}\" y=\"{baseline}\" text-anchor=\"end\">{name}</text>\n", BARS_LEFT - 8.0);
-        let Some(&Spread { median, range: Some((least, most)) }) = client.metrics.get(&metric) else {
+        let Some(&Spread { median, range: Some((least, most)), .. }) = client.metrics.get(&metric) else {
             svg += &format!("<text x=\"{BARS_LEFT}\" y=\"{baseline}\">failed</text>\n");
             continue;
         };

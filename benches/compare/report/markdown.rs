@@ -98,7 +98,8 @@ pub fn method(results: &[WorkloadResult]) -> String {
 - The small topic gets 1,000 records of 100 B a second. Beside it, a second thread floods a topic of the same producer
   with 500 B of JSON, at zstd level 3.
 {notes}- A cell is the median of the rounds, then their range. A peer's cell ends with how many times better the row
-  \"kafring\" did: below 1, kafring lost, and the figure is bold."
+  \"kafring\" did: below 1, kafring lost, and the figure is bold. A ratio within a table is the median of each
+  round's ratio, since the machine's speed changes during a run. So it need not be that of the two medians."
     )
 }
 
@@ -148,7 +149,7 @@ pub fn workload(result: &WorkloadResult) -> String {
 }
 
 fn cell(result: &WorkloadResult, client: &ClientResult, metric: Metric) -> String {
-    let Some(&Spread { median, range }) = client.metrics.get(&metric) else {
+    let Some(&Spread { median, range, .. }) = client.metrics.get(&metric) else {
         return if client.failed() { "failed" } else { "" }.to_owned();
     };
     // Bytes sent and memory are there to be read rather than won.

@@ -5,7 +5,8 @@ use crate::driver::BUDGET;
 use crate::results::Metric::{self, Cpu, Load, P99};
 use crate::results::{self, WorkloadResult};
 
-/// What is computed for a contender in a target's workload. It is of medians, unless it says otherwise.
+/// What is computed for a contender in a target's workload. A ratio within that is taken round by round. One across
+/// workloads is of medians, unless it says otherwise.
 #[derive(Clone, Copy, Debug)]
 pub enum Figure {
     Itself(Metric),
@@ -79,9 +80,7 @@ impl Figure {
                     peers.filter_map(|peer| against(peer, metric)).min_by(|a, b| a.1.total_cmp(&b.1))?;
                 (format!("{}, times better than the best peer ({peer})", metric.heading()), advantage)
             }
-            CpuOverFloor(floor) => {
-                (format!("{cpu}, over that of {}", floor.name()), own.median(who, Cpu)? / own.median(floor, Cpu)?)
-            }
+            CpuOverFloor(floor) => (format!("{cpu}, over that of {}", floor.name()), own.ratio(who, floor, Cpu)?),
             CpuOver(parts) => {
                 let sum: Option<f64> = parts.iter().map(|&(name, contender)| elsewhere(name, contender, Cpu)).sum();
                 let names: Vec<_> = parts.iter().map(|(name, it)| format!("{} in {name}", it.name())).collect();
@@ -107,7 +106,7 @@ impl Figure {
             LoadOverBestLinger => {
                 let (Ok(linger) | Err(linger)) = best_linger(own)?;
                 let what = format!("{}, over that of the best fixed linger ({})", Load.heading(), linger.name());
-                (what, own.median(who, Load)? / own.median(linger, Load)?)
+                (what, own.ratio(who, linger, Load)?)
             }
         })
     }
