@@ -8,6 +8,7 @@ use super::own_batch::OwnBatch;
 use crate::accumulator::memory::{Extent, Size};
 use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, Tag, checksum};
 use crate::protocol::batch::Placement;
+use crate::runtime::sync::Doorbell;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// Nothing changes until the commit, so a claim that is dropped leaves no trace.
@@ -104,7 +105,7 @@ impl Claim for ExclusiveClaim<'_> {
         if let Some(growth) = growth {
             return writer.finish_growth(partition, growth);
         }
-        if writer.handshake.leave(partition) { Ok(()) } else { writer.end(partition, true) }
+        if writer.handshake.leave(partition) { Ok(()) } else { writer.end(partition, Doorbell::ring) }
     }
 }
 
@@ -134,7 +135,7 @@ impl ExclusiveWriter {
         }
         // A record that fills a batch has nothing to linger for.
         if batch.size.bytes() >= queue.batch_bytes_max() || !self.handshake.leave(partition) {
-            return self.end(partition, true);
+            return self.end(partition, Doorbell::ring);
         } else if batch.size.records() == 1 {
             queue.pool().doorbell.ring_lazily();
         }
@@ -144,7 +145,7 @@ impl ExclusiveWriter {
     #[cold]
     fn abort(&mut self, partition: u32) {
         if self.batches[partition as usize].size.records() == 0 || !self.handshake.leave(partition) {
-            let _ = self.end(partition, false);
+            let _ = self.end(partition, Doorbell::ring_lazily);
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::accumulator::memory::{Extent, Size, Slab};
 use crate::accumulator::{ClaimError, ClaimRequest, PartitionQueue, Queues};
 use crate::prefetch;
 use crate::protocol::batch::Placement;
+use crate::runtime::sync::Doorbell;
 use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
 use crate::runtime::table::Zeroable;
 
@@ -101,7 +102,7 @@ impl OwnBatch {
         handshake: &Arc<Handshake>,
         queues: &Arc<Queues>,
         partition: u32,
-        is_urgent: bool,
+        ring: fn(&Doorbell),
     ) -> Result<(), ClaimError> {
         if self.description.is_null() {
             return Ok(());
@@ -114,7 +115,7 @@ impl OwnBatch {
         if state != State::Revoked {
             let pool = queues[partition].pool();
             Announcement { head, event: Event::Sealed }.push(pool);
-            if is_urgent { pool.doorbell.ring() } else { pool.doorbell.ring_lazily() }
+            ring(&pool.doorbell);
         }
         match state {
             State::Shut { records } if records < size.records() => Err(ClaimError::Closed),

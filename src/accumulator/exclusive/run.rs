@@ -9,7 +9,7 @@ use crate::accumulator::memory::Size;
 use crate::accumulator::{Appended, ClaimError, ClaimRequest, Queues};
 use crate::prefetch;
 use crate::protocol::batch::{PutShort, ShortPlacement, ShortRun};
-use crate::runtime::sync::AsymmetricFence;
+use crate::runtime::sync::{AsymmetricFence, Doorbell};
 
 /// The writer is outside the batch between two records, so it may wait there for as long as it likes.
 pub(crate) struct ExclusiveRun<'a> {
@@ -124,7 +124,7 @@ impl ExclusiveRun<'_> {
         prefetch::after_record(start.wrapping_add(placement.record_bytes), placement.record_bytes, room_behind);
         if !self.gate.enter(self.fence) {
             // The batch's records were all answered as their calls left.
-            let _ = self.batch.end(self.handshake, self.queues, self.partition, false);
+            let _ = self.batch.end(self.handshake, self.queues, self.partition, Doorbell::ring_lazily);
             return None;
         }
         Some(Place { start, placement })
@@ -140,7 +140,7 @@ impl ExclusiveRun<'_> {
         // SAFETY: we are in the batch, and the record is written.
         unsafe { self.batch.publish() };
         if !self.gate.leave(self.fence) {
-            self.batch.end(self.handshake, self.queues, self.partition, true)?;
+            self.batch.end(self.handshake, self.queues, self.partition, Doorbell::ring)?;
         }
         self.size = size;
         Ok(())

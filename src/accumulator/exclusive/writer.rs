@@ -13,6 +13,7 @@ use crate::accumulator::{
 };
 use crate::prefetch;
 use crate::protocol::batch::{Placement, PutShort};
+use crate::runtime::sync::Doorbell;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 use crate::runtime::table::Table;
 
@@ -38,8 +39,8 @@ impl ExclusiveWriter {
     }
 
     #[cold]
-    pub(super) fn end(&mut self, partition: u32, is_urgent: bool) -> Result<(), ClaimError> {
-        self.batches[partition as usize].end(&self.handshake, &self.queues, partition, is_urgent)
+    pub(super) fn end(&mut self, partition: u32, ring: fn(&Doorbell)) -> Result<(), ClaimError> {
+        self.batches[partition as usize].end(&self.handshake, &self.queues, partition, ring)
     }
 
     /// Checksums the last extent first, while it is in this core's cache.
@@ -51,7 +52,7 @@ impl ExclusiveWriter {
             // SAFETY: we are in the batch, and end it next.
             unsafe { checksum::finish(queue.pool(), batch.head) };
         }
-        self.end(partition, true)
+        self.end(partition, Doorbell::ring_unless_busy)
     }
 
     /// Opens a batch in the first extent of `reserved`, once that has room for a whole first record, and enters it.
@@ -84,7 +85,7 @@ impl ExclusiveWriter {
         Announcement { head, event: Event::Opened }.push(pool);
         // A closing shard marks the queue and then collects announcements, so one of us sees the other.
         if queue.is_closed() {
-            self.end(partition, false)?;
+            self.end(partition, Doorbell::ring_lazily)?;
             return Err(ClaimError::Closed);
         }
         Ok(())
@@ -120,7 +121,7 @@ impl Appender for ExclusiveWriter {
             return None;
         } else if !self.handshake.enter(partition) {
             // The batch's records were all answered as their calls left.
-            let _ = self.end(partition, false);
+            let _ = self.end(partition, Doorbell::ring_lazily);
             return None;
         }
         Some(ExclusiveClaim::new(self, partition, placement, request.timestamp, None))
@@ -140,7 +141,7 @@ impl Appender for ExclusiveWriter {
         let is_full =
             batch.size.bytes() + batch.place(request).record_bytes() > self.queues[partition].batch_bytes_max();
         if batch.description.is_null() || is_full || !self.handshake.enter(partition) {
-            if is_full { self.end_full(partition) } else { self.end(partition, false) }?;
+            if is_full { self.end_full(partition) } else { self.end(partition, Doorbell::ring_lazily) }?;
             self.open(partition, request, &mut reserved)?;
         }
 
@@ -153,7 +154,7 @@ impl Appender for ExclusiveWriter {
             let first = match queue.reserve(&mut reserved, needed, tail.end(), batch.last_bytes) {
                 Ok(first) => first,
                 Err(refusal) if self.handshake.leave(partition) => return Err(refusal),
-                Err(refusal) => return self.end(partition, false).and(Err(refusal)),
+                Err(refusal) => return self.end(partition, Doorbell::ring_lazily).and(Err(refusal)),
             };
             pool.link(tail.index, first);
             let last = pool.last_extent(Chain { first, bytes: needed });
@@ -165,6 +166,6 @@ impl Appender for ExclusiveWriter {
 
 impl Drop for ExclusiveWriter {
     fn drop(&mut self) {
-        (0..self.batches.len() as u32).for_each(|partition| _ = self.end(partition, true));
+        (0..self.batches.len() as u32).for_each(|partition| _ = self.end(partition, Doorbell::ring));
     }
 }

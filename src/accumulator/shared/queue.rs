@@ -226,7 +226,7 @@ impl PartitionQueue {
         self.record_size(batch);
         Announcement { head: batch.head, event: Event::Sealed }.push(&self.pool);
         preemption::may_happen_here();
-        self.pool.doorbell.ring();
+        self.pool.doorbell.ring_unless_busy();
     }
 
     fn record_size(&self, batch: OpenBatch) {

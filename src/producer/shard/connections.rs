@@ -77,6 +77,12 @@ impl BrokerConnections {
         self.all.iter()
     }
 
+    /// Whether a request would only queue, on whichever of the open connections it went.
+    pub fn are_all_busy(&self, now: Instant) -> bool {
+        let mut open = self.all.iter().filter(|it| !it.connection.is_down()).peekable();
+        open.peek().is_some() && open.all(|it| it.pipelining.is_busy(it.requests.len(), now))
+    }
+
     /// Does nothing for a known broker. A connection costs no socket until it has something to send.
     pub fn add_broker(&mut self, node: i32, address: &Address) {
         let first = *self.first_of_node.entry(node).or_insert(self.all.len());

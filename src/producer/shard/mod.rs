@@ -183,7 +183,7 @@ impl Machine for Shard {
             self.partitions.intake.plan_look_for_commits(now),
             self.closing.map(|(_, deadline)| deadline).filter(|&deadline| now < deadline || spool_due.is_none()),
         ]);
-        Some(self.timers.sleep(due, self.short_accounts(), now))
+        Some(self.timers.sleep(due, self.short_accounts(), self.may_leave_full_batches(now), now))
     }
 
     fn count_io(&mut self, wakeups: u64, short_sends: u64) {
@@ -367,6 +367,14 @@ impl Shard {
                 "batches stay small: buffer.memory should be {needed} or more for {partitions} partitions on a shard"
             );
         }
+    }
+
+    /// Whether batches that fill can wait for the next reply, which saves a wake-up for each. A deadline ends only once
+    /// its record is in flight, and a spool has work for the batch meanwhile.
+    fn may_leave_full_batches(&self, now: Instant) -> bool {
+        self.connections.are_all_busy(now)
+            && self.deadlines.due_at().is_none()
+            && self.settings.spool.directory.is_none()
     }
 
     fn is_short_of_memory(&self) -> bool {

@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 /// A broker that never answers faster is far away, or writes to an object store and works on many requests at once.
 const NEAR: Duration = Duration::from_millis(5);
+/// A full batch loses at most a round trip by waiting for a reply, so that must be as short as this.
+const VERY_NEAR: Duration = Duration::from_millis(1);
 /// The route may change, so the fastest round trip is forgotten.
 const FASTEST_MEMORY: Duration = Duration::from_secs(10);
 const SMOOTHING_REPLIES: f32 = 32.0;
@@ -25,6 +27,8 @@ pub(super) struct Pipelining {
     may_wait: bool,
     /// When a request of any size was last answered within [`NEAR`].
     was_near_at: Option<Instant>,
+    /// And within [`VERY_NEAR`].
+    was_very_near_at: Option<Instant>,
 }
 
 impl Pipelining {
@@ -42,6 +46,9 @@ impl Pipelining {
         if took < NEAR {
             self.was_near_at = Some(now);
         }
+        if took < VERY_NEAR {
+            self.was_very_near_at = Some(now);
+        }
         if request_bytes >= SMALL_REQUEST_BYTES {
             return;
         }
@@ -53,6 +60,11 @@ impl Pipelining {
 
     pub fn is_near(&self, now: Instant) -> bool {
         self.was_near_at.is_some_and(|at| now < at + FASTEST_MEMORY)
+    }
+
+    /// Whether the broker will still have a request to work on when the next reply comes.
+    pub fn is_busy(&self, in_flight: usize, now: Instant) -> bool {
+        in_flight >= 2 && self.was_very_near_at.is_some_and(|at| now < at + FASTEST_MEMORY)
     }
 
     /// Never with nothing in flight, so a reply or a timeout always ends the wait.

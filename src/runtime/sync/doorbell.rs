@@ -11,9 +11,9 @@ use super::primitives::{AtomicU64, Ordering};
 const WORK: u64 = 1;
 const URGENT_WORK: u64 = 2;
 /// This turn's sleep has been ended.
-const WOKEN: u64 = 16;
+const WOKEN: u64 = 32;
 /// The bits from here up count the loop's turns, so that a late ringer cannot mark a later sleep as ended.
-const TURN: u64 = 32;
+const TURN: u64 = 64;
 
 /// What ends a loop's sleep early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub(crate) enum WakeOn {
     AnyWork = 4,
     /// For a loop whose timer is so near that other work can wait for it.
     UrgentWork = 8,
+    /// For such a loop whose peers are all busy, and will wake it as they finish.
+    UrgentWorkWhileBusy = 16,
 }
 
 #[repr(align(128))]
@@ -37,6 +39,14 @@ impl Doorbell {
 
     /// Call after publishing work that cannot wait.
     pub fn ring(&self) {
+        self.announce(
+            URGENT_WORK,
+            WakeOn::AnyWork as u64 | WakeOn::UrgentWork as u64 | WakeOn::UrgentWorkWhileBusy as u64,
+        );
+    }
+
+    /// Call after publishing work that should go to a peer at once, unless it would only queue there.
+    pub fn ring_unless_busy(&self) {
         self.announce(URGENT_WORK, WakeOn::AnyWork as u64 | WakeOn::UrgentWork as u64);
     }
 

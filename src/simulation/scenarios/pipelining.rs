@@ -92,3 +92,51 @@ fn a_quick_refusal_does_not_make_a_slow_broker_look_near() {
         assert!(scene.send_steadily(500) > 15 * SERVICE);
     });
 }
+
+/// Fills three batches a moment apart, while the broker takes `service` over each request. Says how many requests there
+/// have been just after each, and when the linger of the first has long ended.
+fn requests_for_three_full_batches(plan: Plan, service: Duration, uses_writer: bool) -> [u64; 4] {
+    let mut counts = [0; 4];
+    plan.with(|producer| producer.linger(3 * SERVICE).batch_size(1500)).play(|scene| {
+        scene.deliver(0, 1);
+        scene.deliver(1, 1);
+        scene.run_for(SECOND);
+        scene.inject(ClusterFault::Slow(0, service, SECOND));
+        let (before, mut writer) = (scene.producer.metrics().total().requests, scene.orders.writer());
+        let mut send = |scene: &mut Scene| {
+            let spec = RecordSpec { writer: uses_writer.then_some(1), ..kilobyte_to(0) };
+            let number = scene.begin_send(spec);
+            let sent = match uses_writer {
+                true => writer.try_send_tracked(spec.record(number)),
+                false => scene.orders.try_send_tracked(spec.record(number)),
+            };
+            scene.follow(number, sent.map_err(Error::from));
+            scene.run_for(SERVICE / 4);
+            scene.producer.metrics().total().requests - before
+        };
+        send(scene);
+        counts[..3].fill_with(|| send(scene));
+        scene.run_for(if service > SERVICE { 3 * SERVICE } else { SERVICE });
+        counts[3] = scene.producer.metrics().total().requests - before;
+    });
+    counts
+}
+
+#[test]
+fn behind_two_requests_a_full_batch_waits_for_a_reply_or_else_for_the_linger() {
+    for uses_writer in [false, true] {
+        assert_eq!(requests_for_three_full_batches(short_link(), SERVICE, uses_writer), [1, 2, 2, 3]);
+        assert_eq!(requests_for_three_full_batches(short_link(), 20 * SERVICE, uses_writer), [1, 2, 2, 4]);
+    }
+}
+
+#[test]
+fn a_full_batch_goes_at_once_wherever_a_wait_could_cost_it_anything() {
+    for (case, plan) in [
+        ("a longer link", Plan { latency: SERVICE / 2, ..short_link() }),
+        ("another broker is idle", Plan { nodes: 2, ..short_link() }),
+        ("deadlines", short_link().with(|producer| producer.deadline(SECOND))),
+    ] {
+        assert_eq!(requests_for_three_full_batches(plan, SERVICE, false)[..3], [1, 2, 3], "{case}");
+    }
+}

@@ -147,8 +147,9 @@ impl Timers {
         self.sweep_at = self.sweep_at.map(|at| at.max(now + SWEEP_INTERVAL_MIN));
     }
 
-    /// If a timer is due within the shortest linger anyway, a batch that opens meanwhile need not wake the shard.
-    pub fn sleep(&mut self, other: Option<Instant>, short_accounts: u64, now: Instant) -> Sleep {
+    /// If a timer is due within the shortest linger anyway, a batch that opens meanwhile need not wake the shard. Nor
+    /// need one that fills, if it `may_leave_full` ones for the next reply.
+    pub fn sleep(&mut self, other: Option<Instant>, short_accounts: u64, may_leave_full: bool, now: Instant) -> Sleep {
         self.sweep_by(Some(now + self.idle_sweep_interval));
         let newly_short = (short_accounts & !self.short_accounts != 0).then_some(now);
         let (mut until, mut unnoticed) = (earliest([other, self.sweep_at, newly_short]), UNNOTICED_MAX);
@@ -157,7 +158,12 @@ impl Timers {
         }
         let is_brief = short_accounts == 0 && until.is_some_and(|until| until <= now + unnoticed);
         self.asleep_since = is_brief.then_some(now);
-        Sleep { until, wake_on: if is_brief { WakeOn::UrgentWork } else { WakeOn::AnyWork } }
+        let wake_on = match (is_brief, may_leave_full) {
+            (false, _) => WakeOn::AnyWork,
+            (true, false) => WakeOn::UrgentWork,
+            (true, true) => WakeOn::UrgentWorkWhileBusy,
+        };
+        Sleep { until, wake_on }
     }
 
     /// The earliest that a batch which the shard hears of now can have opened.
