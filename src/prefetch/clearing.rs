@@ -18,7 +18,7 @@ const SMOOTHING_EXTENTS: f32 = 32.0;
 /// An extent counts as no slower than this many times the average: its sender may have slept, or lost its core.
 const OUTLIER_FACTOR: f32 = 1.5;
 
-/// Call with each extent that is about to be filled. `partition` is any number that tells its partition from others.
+/// For a new extent that the thread is about to fill. `partition` is any number that tells its partition from others.
 pub(crate) fn clear_if_quicker(extent: &mut [u8], partition: usize) {
     thread_local!(static TIMINGS: RefCell<Timings> = const { RefCell::new(Timings::NONE) });
     let bytes = extent.len();

@@ -54,7 +54,7 @@ impl<'a> ReservedSlabs<'a> {
         self.ensure(self.pool, SLAB_BYTES, SLAB_BYTES, account).map(drop).ok_or(ClaimError::NoMemory)
     }
 
-    /// Its bytes, or none if nothing is held.
+    /// It is empty if nothing is held.
     pub(in crate::accumulator) fn first_extent(&mut self) -> &mut [u8] {
         let length = self.pool.extent(self.chain.first, 0).capacity.min(self.chain.bytes);
         // SAFETY: the slabs have left the pool, and nobody else learns of them until they are handed over.

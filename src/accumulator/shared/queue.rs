@@ -140,7 +140,7 @@ impl PartitionQueue {
 
     /// Makes sure of `needed` more bytes for a batch that has `held`, and returns the first new extent. A batch grows
     /// to the size of the last one, and then by half. So a quiet partition holds little, and a busy one seldom has to
-    /// ask.
+    /// ask. The extent's cache lines are on their way, and it may have been cleared.
     pub(in crate::accumulator) fn reserve(
         &self,
         reserved: &mut ReservedSlabs<'_>,
@@ -152,10 +152,10 @@ impl PartitionQueue {
             .saturating_sub(held)
             .max(held / 2)
             .min(self.batch_bytes_max().saturating_sub(held));
-        let is_retry = reserved.holds(needed);
+        let was_held = reserved.holds(needed);
         let first = reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)?;
         let is_quiet = wanted <= QUIET_BYTES_MAX;
-        if !is_quiet && !is_retry {
+        if !is_quiet && !was_held {
             prefetch::clear_if_quicker(reserved.first_extent(), std::ptr::from_ref(self).addr());
         }
         prefetch::start_of(self.pool.bytes(first), if is_quiet { needed } else { wanted.max(needed) });

@@ -77,7 +77,7 @@ impl BrokerConnections {
         self.all.iter()
     }
 
-    /// Whether a request would only queue, on whichever of the open connections it went.
+    /// Whether a request would gain little by going before the next reply, on any of the open connections.
     pub fn are_all_busy(&self, now: Instant) -> bool {
         let mut open = self.all.iter().filter(|it| !it.connection.is_down()).peekable();
         open.peek().is_some() && open.all(|it| it.pipelining.is_busy(it.requests.len(), now))
