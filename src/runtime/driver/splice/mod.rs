@@ -31,6 +31,9 @@ const PAYLOAD_BYTES_MIN: usize = 16 << 10;
 const PIPES_MAX: usize = 4;
 const PROCESS_PIPES_MAX: usize = 64;
 const PIPE_BYTES: usize = 256 << 10;
+/// A process's first pipes take a whole request at once, which saves system calls.
+const LARGE_PIPES: usize = 2;
+const LARGE_PIPE_BYTES: usize = 1 << 20;
 /// These bound the memory for copies, which is not the pool's.
 const LOANS_MAX: usize = 16;
 const COPIED_BYTES_MAX: usize = 256 << 10;
@@ -98,7 +101,11 @@ impl Pipe {
         vmsplice(&writer, &[])?;
         splice(&reader, None, &writer, None, 0, SpliceFlags::NONBLOCK)?;
         let counted = PROCESS_PIPES.fetch_update(Relaxed, Relaxed, |it| (it < PROCESS_PIPES_MAX).then_some(it + 1));
-        counted.map_err(|count| io::Error::other(format!("the process has {count} pipes for that")))?;
+        let others = counted.map_err(|count| io::Error::other(format!("the process has {count} pipes for that")))?;
+        if others < LARGE_PIPES {
+            // If that is refused, it keeps its size.
+            let _ = fcntl_setpipe_size(&writer, LARGE_PIPE_BYTES);
+        }
         Ok(Self { reader, writer, iovecs: Vec::new() })
     }
 }
