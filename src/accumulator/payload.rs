@@ -15,6 +15,9 @@ use crate::runtime::Spans;
 use crate::runtime::pages::replace_whole_pages;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
 
+/// From there on the processor's own prefetcher keeps up with a CRC.
+const PREFETCHED_BYTES_MAX: usize = 8 << 10;
+
 /// The pool as its shard holds it. The `Rc` around it keeps a count off the cache lines that senders read.
 pub(super) struct LocalPool(pub Arc<Pool>);
 
@@ -156,7 +159,10 @@ impl Payload {
     /// For a payload whose CRC is about to be computed.
     pub fn prefetch(&self) {
         if self.start == 0 && self.checksum.bytes == 0 {
-            prefetch::start_of(self.pool.bytes(self.head), self.len());
+            let start = Chain { first: self.head, bytes: self.len().min(PREFETCHED_BYTES_MAX) };
+            for extent in self.pool.extents(start) {
+                prefetch::to_read(self.pool.bytes(extent.index), extent.capacity.min(start.bytes - extent.start));
+            }
         }
     }
 

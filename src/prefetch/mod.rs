@@ -10,33 +10,32 @@ pub(crate) use clearing::clear_if_quicker;
 const LINE_BYTES: usize = 64;
 /// Far enough for a line to come from another die.
 const AHEAD_BYTES: usize = 1024;
+/// A batch that is no larger is likely one among thousands. It fills so slowly that only the next record's lines are
+/// worth asking for: those further ahead would leave the cache unused.
+const SLOW_BATCH_BYTES_MAX: usize = 16 << 10;
 
 /// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size. Beyond the
-/// extent's `room` lie other batches.
+/// extent's `room` lie other batches. `capacity` is how many bytes the batch will have when that is used up.
 ///
 /// A slab's lines were last read by the shard, on another core, and a store has to wait for them. So does the next
 /// locked instruction in a shared batch; without these hints, that wait is most of a send.
 #[inline(always)]
-pub(crate) fn after_record(end: *const u8, length: usize, room: usize) {
-    if room > AHEAD_BYTES {
-        line_at::<AHEAD_BYTES>(end);
-        line_at::<{ AHEAD_BYTES - LINE_BYTES }>(end);
+pub(crate) fn after_record(end: *const u8, length: usize, room: usize, capacity: usize) {
+    if capacity > SLOW_BATCH_BYTES_MAX {
+        if room > AHEAD_BYTES {
+            line_at::<AHEAD_BYTES>(end);
+            line_at::<{ AHEAD_BYTES - LINE_BYTES }>(end);
+            if length > 2 * LINE_BYTES {
+                start_of(end.wrapping_add(AHEAD_BYTES.saturating_sub(length)), length - LINE_BYTES);
+            }
+        }
+    } else if room > LINE_BYTES {
+        line_at::<LINE_BYTES>(end);
+        line_at::<{ 2 * LINE_BYTES }>(end);
         if length > 2 * LINE_BYTES {
-            start_of(end.wrapping_add(AHEAD_BYTES.saturating_sub(length)), length - LINE_BYTES);
+            start_of(end.wrapping_add(3 * LINE_BYTES), length.min(room).saturating_sub(2 * LINE_BYTES));
         }
     }
-}
-
-/// Asks for the lines of a small record at `start`, and of the one after it.
-///
-/// A partition among thousands gets a record every few milliseconds. Its next one will then find these lines in the last
-/// level of the cache, which those that were asked for when its batch opened have left.
-#[inline(always)]
-pub(crate) fn two_records(start: *const u8) {
-    line_at::<{ LINE_BYTES / 2 }>(start);
-    line_at::<{ 3 * LINE_BYTES / 2 }>(start);
-    line_at::<{ 5 * LINE_BYTES / 2 }>(start);
-    line_at::<{ 7 * LINE_BYTES / 2 }>(start);
 }
 
 /// Asks for the line `OFFSET` bytes beyond an address, in order to write to it.
@@ -79,4 +78,10 @@ pub(crate) fn value<T>(value: *const T) {
 pub(crate) fn start_of(bytes: *const u8, length: usize) {
     (0..length.min(AHEAD_BYTES).div_ceil(LINE_BYTES))
         .for_each(|nth| line_at::<0>(bytes.wrapping_add(nth * LINE_BYTES)));
+}
+
+/// Asks for all the lines of a range that starts with one, in order to read them.
+#[inline(always)]
+pub(crate) fn to_read(bytes: *const u8, length: usize) {
+    (0..length.div_ceil(LINE_BYTES)).for_each(|nth| line_to_read(bytes.wrapping_add(nth * LINE_BYTES)));
 }

@@ -96,10 +96,8 @@ impl Claim for ExclusiveClaim<'_> {
         let batch = &mut writer.batches[partition as usize];
         // SAFETY: we are in the batch.
         unsafe { batch.note_timestamp(timestamp) };
-        match growth {
-            None => batch.advance(bytes),
-            Some(_) => batch.size = batch.size.plus(Size::new(1, bytes)),
-        }
+        batch.prefetch_behind(bytes, batch.room().saturating_sub(bytes));
+        batch.size = batch.size.plus(Size::new(1, bytes));
         // SAFETY: we are in the batch, and the caller has written the record.
         unsafe { batch.publish() };
         if let Some(growth) = growth {

@@ -75,11 +75,10 @@ impl OwnBatch {
         Placement::new(request.content_bytes, self.size.records(), request.timestamp - self.base_timestamp)
     }
 
-    /// Counts a record that fits the room.
+    /// For the records behind the next, which has `bytes` and leaves `room`.
     #[inline(always)]
-    pub fn advance(&mut self, bytes: usize) {
-        self.size = self.size.plus(Size::new(1, bytes));
-        prefetch::after_record(self.next(), bytes, self.room());
+    pub fn prefetch_behind(&self, bytes: usize, room: usize) {
+        prefetch::after_record(self.next().wrapping_add(bytes), bytes, room, self.bytes_max as usize);
     }
 
     /// Release pairs with the shard's acquiring read of the size, and so publishes the records' bytes.

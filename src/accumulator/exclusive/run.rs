@@ -7,7 +7,6 @@ use super::handshake::{Gate, Handshake};
 use super::own_batch::OwnBatch;
 use crate::accumulator::memory::Size;
 use crate::accumulator::{Appended, ClaimError, ClaimRequest, Queues};
-use crate::prefetch;
 use crate::protocol::batch::{PutShort, ShortPlacement, ShortRun};
 use crate::runtime::sync::{AsymmetricFence, Doorbell};
 
@@ -102,7 +101,6 @@ impl ExclusiveRun<'_> {
         let (queues, partition, index) = (self.queues, self.partition, self.size.records());
         let pool = || queues[partition].pool();
         let page = if request.tag.is_empty() { None } else { Some(pool().tag_page(self.batch.head, index)?) };
-        prefetch::two_records(self.batch.next());
         let place = self.enter(record.content_bytes())?;
         // SAFETY: we are in the batch.
         unsafe { self.batch.note_timestamp(request.timestamp) };
@@ -121,7 +119,7 @@ impl ExclusiveRun<'_> {
     fn enter(&mut self, content_bytes: usize) -> Option<Place> {
         let (start, placement) = (self.batch.next(), self.placements.place(content_bytes));
         let room_behind = self.batch.room().checked_sub(placement.record_bytes)?;
-        prefetch::after_record(start.wrapping_add(placement.record_bytes), placement.record_bytes, room_behind);
+        self.batch.prefetch_behind(placement.record_bytes, room_behind);
         if !self.gate.enter(self.fence) {
             // The batch's records were all answered as their calls left.
             let _ = self.batch.end(self.handshake, self.queues, self.partition, Doorbell::ring_lazily);

@@ -23,14 +23,17 @@ impl Intake {
         }
     }
 
-    /// For a partition whose open batches are about to be sealed or cut.
-    pub fn prefetch_open_batches(&self, slot: usize) {
-        let PartitionIntake { queue, shared, exclusive, .. } = &self.partitions[slot];
-        if shared.open_since().is_some() {
+    /// For a loop that seals or cuts each partition's open batches, and calls [`Self::prefetch_ahead`] too.
+    #[inline(always)]
+    pub fn prefetch_for_seals(&self, upcoming: impl Fn(usize) -> Option<usize>) {
+        let with_open_batch =
+            |turns| Some(&self.partitions[upcoming(turns)?]).filter(|it| it.shared.open_since().is_some());
+        if let Some(PartitionIntake { queue, shared, .. }) = with_open_batch(3) {
             queue.queues.prefetch(queue.partition);
             self.pool.prefetch_head(shared.front_head());
         }
-        exclusive.iter().for_each(|writers| writers.prefetch_batches(&self.pool));
+        with_open_batch(1).inspect(|partition| partition.queue.prefetch_open_batch(0));
+        upcoming(1).and_then(|slot| self.writers_of(slot)).inspect(|writers| writers.prefetch_batches(&self.pool));
     }
 
     fn writers_of(&self, slot: usize) -> Option<&ExclusiveIntake> {

@@ -9,7 +9,7 @@ use crate::runtime::sync::primitives::{AtomicU32, AtomicU64};
 const WORD_SLABS: u32 = u64::BITS;
 const WORDS_SEARCHED: usize = 8;
 /// Shorter extents fill the gaps. Thousands of partitions leave so many that a search would seldom pay.
-const WHOLE_SLABS_MIN: u32 = 16;
+pub(super) const WHOLE_SLABS_MIN: u32 = 16;
 
 pub(super) struct FreeMap {
     words: Box<[AtomicU64]>,
@@ -62,6 +62,14 @@ impl FreeMap {
             }
             index = if index as usize + 1 == self.words.len() { 0 } else { index + 1 };
         }
+    }
+
+    /// A guess at where the next short extent will start.
+    pub fn lowest_free(&self) -> Option<u32> {
+        (self.lowest.0.load(Relaxed)..self.words.len() as u32).take(2).find_map(|index| {
+            let free = self.words[index as usize].load(Relaxed);
+            (free != 0).then(|| index * WORD_SLABS + free.trailing_zeros())
+        })
     }
 
     /// The slabs must be part of one run that [`Self::take`] gave.

@@ -139,7 +139,7 @@ impl PartitionQueue {
         placement: Placement,
         reserved: &mut ReservedSlabs<'_>,
     ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
-        let (needed, held) = (placement.record_bytes() - batch.room, batch.bytes + batch.room);
+        let (needed, held) = (placement.record_bytes() - batch.room, batch.capacity());
         let last_batch_bytes = self.last_batch_bytes();
         let first = self.reserve_unless_blocked(reserved, needed, held, last_batch_bytes)?;
         let last = self.pool().last_extent(Chain { first, bytes: needed });

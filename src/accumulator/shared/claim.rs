@@ -63,7 +63,7 @@ impl ClaimedRange<'_> {
         head.raise_timestamp(self.max_timestamp);
         self.queue.commit(head, self.batch.records..self.batch.records + self.records, word);
         if self.records == 1 {
-            prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes));
+            prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes), self.batch.capacity());
         }
     }
 }

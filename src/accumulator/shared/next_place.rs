@@ -20,6 +20,7 @@ pub(super) struct NextPlace {
     index: u32,
     start: *mut u8,
     room: usize,
+    capacity: usize,
     placements: ShortRun,
 }
 
@@ -33,6 +34,7 @@ impl NextPlace {
         index: 0,
         start: ptr::null_mut(),
         room: 0,
+        capacity: 0,
         placements: ShortRun::ENDED,
     };
 
@@ -48,6 +50,7 @@ impl NextPlace {
             index: batch.records,
             start: queue.pool().bytes(batch.tail).wrapping_add(batch.used),
             room: batch.room.min(queue.batch_bytes_max().checked_sub(batch.bytes)?),
+            capacity: batch.capacity(),
             placements: ShortRun::starting_at(batch.records, timestamp - batch.base_timestamp)?,
         })
     }
@@ -92,7 +95,7 @@ impl NextPlace {
         let ours = Word::add(word, 1, bytes);
         (self.word, self.index, self.start, self.room) = (ours, index + 1, start.wrapping_add(bytes), room);
         self.placements.advance();
-        prefetch::after_record(self.start, bytes, room);
+        prefetch::after_record(self.start, bytes, room, self.capacity);
         if !queue.exchange(word, ours) {
             return None;
         }

@@ -168,19 +168,16 @@ impl PartitionQueue {
         prefetch::value(self);
         let bits = self.word();
         let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
-        let tail = self.pool.index_of(slab_id);
-        // Among many partitions, the description and the bytes are both out of the cache. So they come together.
-        prefetch::two_records(self.pool.bytes(tail).wrapping_add(used));
-        Some((bits, self.read(tail, used, records)))
+        Some((bits, self.read(self.pool.index_of(slab_id), used, records)))
     }
 
-    /// Asks for the lines that the next record will need. It waits for the word's.
+    /// Asks for the open batch's description, and for its next `bytes`. It waits for the word's line.
     #[inline(always)]
-    pub fn prefetch_open_batch(&self) {
+    pub fn prefetch_open_batch(&self, bytes: usize) {
         if let Word::Open { slab_id, used, .. } = Word::unpack(self.word()) {
             let tail = self.pool.index_of(slab_id);
             prefetch::line_to_read(std::ptr::from_ref(self.pool.slab(tail)).cast());
-            prefetch::start_of(self.pool.bytes(tail).wrapping_add(used), 192);
+            prefetch::start_of(self.pool.bytes(tail).wrapping_add(used), bytes);
         }
     }
 

@@ -75,6 +75,12 @@ pub(super) struct OpenBatch {
 }
 
 impl OpenBatch {
+    /// How many bytes its extents hold.
+    #[inline(always)]
+    pub fn capacity(self) -> usize {
+        self.bytes + self.room
+    }
+
     pub fn size(self) -> Size {
         Size::new(self.records, self.bytes)
     }

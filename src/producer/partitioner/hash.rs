@@ -1,6 +1,7 @@
 //! The key hashes of other clients, so that a key lands where they would put it.
 
-use crate::producer::partitioner::KeyHash;
+use super::KeyHash;
+use super::murmur2::java_hash;
 
 /// The number to divide by the partition count, or `None` if the key is to be ignored.
 #[inline]
@@ -11,28 +12,6 @@ pub(crate) fn hash_key(hash: KeyHash, key: &[u8]) -> Option<u32> {
         KeyHash::Fnv1a => Some((fnv1a(key) as i32).unsigned_abs()),
         KeyHash::Ignore => None,
     }
-}
-
-/// [`KeyHash::Murmur2`].
-#[inline]
-pub(crate) fn java_hash(key: &[u8]) -> u32 {
-    murmur2(key) & 0x7fff_ffff
-}
-
-#[inline]
-fn murmur2(key: &[u8]) -> u32 {
-    const MIX: u32 = 0x5bd1_e995;
-    let (words, rest) = key.as_chunks();
-    let mut hash = 0x9747_b28c ^ key.len() as u32;
-    for &word in words {
-        let word = u32::from_le_bytes(word).wrapping_mul(MIX);
-        hash = hash.wrapping_mul(MIX) ^ (word ^ word >> 24).wrapping_mul(MIX);
-    }
-    if !rest.is_empty() {
-        hash = (hash ^ rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte))).wrapping_mul(MIX);
-    }
-    hash = (hash ^ hash >> 13).wrapping_mul(MIX);
-    hash ^ hash >> 15
 }
 
 fn fnv1a(key: &[u8]) -> u32 {

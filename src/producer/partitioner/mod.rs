@@ -1,12 +1,14 @@
 //! Which partition a record goes to.
 
 mod hash;
+mod murmur2;
 mod sticky;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub(crate) use hash::{hash_key, java_hash};
+pub(crate) use hash::hash_key;
+pub(crate) use murmur2::java_hash;
 pub(crate) use sticky::StickyChoice;
 
 /// How a record's key picks its partition.

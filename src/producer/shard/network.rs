@@ -74,7 +74,7 @@ impl Shard {
         while let Some(slot) = self.connections.pop_ready(index, &mut self.partitions) {
             let upcoming = |turns| self.connections[index].ready.get(turns).copied();
             self.partitions.prefetch_ahead(upcoming);
-            upcoming(1).inspect(|&later| self.partitions.intake.prefetch_open_batches(later));
+            self.partitions.intake.prefetch_for_seals(upcoming);
             let Some(position) = self.next_batch(slot, now, io) else { continue };
             if !builder.add(slot, position, &mut self.partitions, &mut self.compressions, now) {
                 self.partitions[slot].is_listed = true;

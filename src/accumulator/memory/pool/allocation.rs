@@ -1,6 +1,7 @@
 //! Takes slabs from a pool and gives them back, within each account's share.
 
 use super::{Account, BacklogLimit, Chain, Pool};
+use crate::accumulator::memory::free_map::WHOLE_SLABS_MIN;
 use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
 use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
@@ -62,8 +63,7 @@ impl Pool {
         while taken < needed {
             let (index, slabs) = self.free_map.take((counted - taken).min(EXTENT_SLABS_MAX));
             // The next locked instruction waits for the link's line, so the taker's first lines can come meanwhile.
-            prefetch::value(self.slab(index));
-            prefetch::two_records(self.bytes(index));
+            self.prefetch_extent(index);
             self.describe(index, slabs, account);
             match last.replace(index) {
                 Some(last) => self.link(last, index),
@@ -71,11 +71,23 @@ impl Pool {
             }
             taken += slabs;
         }
+        // Among many partitions, slabs are taken every few records, and are in no cache. So the next has time to come.
+        if counted < WHOLE_SLABS_MIN {
+            self.free_map.lowest_free().inspect(|&next| self.prefetch_extent(next));
+        }
         if taken < counted {
             self.counters.free.fetch_add(counted - taken, Release);
         }
         self.counters.held[usize::from(account.0)].fetch_add(taken, Relaxed);
         Chain { first, bytes: taken as usize * SLAB_BYTES }
+    }
+
+    /// Asks for what the extent's taker writes first: its description, and room for two small records.
+    #[inline]
+    fn prefetch_extent(&self, index: u32) {
+        prefetch::value(self.slab(index));
+        prefetch::value(&self.links[index as usize]);
+        prefetch::start_of(self.bytes(index), 256);
     }
 
     /// How many of the `free` slabs are not reserved for others.

@@ -11,6 +11,8 @@ use crate::producer::send::short::{Closed, Prepared};
 use crate::producer::send::{Record, Refused, Router, SendError, Serializer, Settled, append, out_of_line, try_append};
 use crate::runtime::clock;
 
+/// Three cache lines hold a small record, wherever it starts.
+const PREFETCHED_BYTES: usize = 192;
 const GROUP_RECORDS: usize = 32;
 /// The cache holds all that a send needs of so many, so there is nothing to gain from asking for it ahead.
 const FEW_PARTITIONS: u32 = 256;
@@ -145,7 +147,7 @@ fn append_scattered(
     }
     for choice in &choices[..records.len()] {
         if let Some(Choice::Partition(partition)) = *choice {
-            queues.get(partition).inspect(|queue| queue.prefetch_open_batch());
+            queues.get(partition).inspect(|queue| queue.prefetch_open_batch(PREFETCHED_BYTES));
         }
     }
     for (nth, (record, choice)) in records.iter().zip(choices).enumerate() {
