@@ -15,26 +15,30 @@ const AHEAD_BYTES: usize = 1024;
 const SLOW_BATCH_BYTES_MAX: usize = 16 << 10;
 
 /// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size. Beyond the
-/// extent's `room` lie other batches. `capacity` is how many bytes the batch will have when that is used up.
+/// extent's `room` lie other batches.
 ///
 /// A slab's lines were last read by the shard, on another core, and a store has to wait for them. So does the next
 /// locked instruction in a shared batch; without these hints, that wait is most of a send.
 #[inline(always)]
-pub(crate) fn after_record(end: *const u8, length: usize, room: usize, capacity: usize) {
-    if capacity > SLOW_BATCH_BYTES_MAX {
-        if room > AHEAD_BYTES {
-            line_at::<AHEAD_BYTES>(end);
-            line_at::<{ AHEAD_BYTES - LINE_BYTES }>(end);
-            if length > 2 * LINE_BYTES {
-                start_of(end.wrapping_add(AHEAD_BYTES.saturating_sub(length)), length - LINE_BYTES);
-            }
-        }
-    } else if room > LINE_BYTES {
-        line_at::<LINE_BYTES>(end);
-        line_at::<{ 2 * LINE_BYTES }>(end);
+pub(crate) fn far_ahead(end: *const u8, length: usize, room: usize) {
+    if room > AHEAD_BYTES {
+        line_at::<AHEAD_BYTES>(end);
+        line_at::<{ AHEAD_BYTES - LINE_BYTES }>(end);
         if length > 2 * LINE_BYTES {
-            start_of(end.wrapping_add(3 * LINE_BYTES), length.min(room).saturating_sub(2 * LINE_BYTES));
+            start_of(end.wrapping_add(AHEAD_BYTES.saturating_sub(length)), length - LINE_BYTES);
         }
+    }
+}
+
+/// As [`far_ahead`], for a sender that may be going from one batch to another. The batch's extents hold `capacity`.
+#[inline(always)]
+pub(crate) fn after_record(end: *const u8, length: usize, room: usize, capacity: usize) {
+    line_at::<LINE_BYTES>(end);
+    line_at::<{ 2 * LINE_BYTES }>(end);
+    if capacity > SLOW_BATCH_BYTES_MAX {
+        far_ahead(end, length, room);
+    } else if length > 2 * LINE_BYTES {
+        start_of(end.wrapping_add(3 * LINE_BYTES), length.min(room).saturating_sub(2 * LINE_BYTES));
     }
 }
 

@@ -24,9 +24,11 @@ impl Appender for &Queues {
         is_tracked: bool,
         record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
-        let mut place = NextPlace::find(self.get(partition)?, request.timestamp)?;
+        let queue = self.get(partition)?;
+        let (word, batch) = queue.open_batch()?;
+        let mut place = NextPlace::find(queue, (word, batch), request.timestamp)?;
         // SAFETY: it has just been found.
-        unsafe { place.append(request, is_tracked, record) }.map(Ok)
+        unsafe { place.append(request, is_tracked, record, Some(batch.capacity())) }.map(Ok)
     }
 
     #[inline(always)]

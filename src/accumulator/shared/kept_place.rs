@@ -51,10 +51,11 @@ impl KeptPlace {
         // SAFETY: it was found in one of `queues`, and those never drop one.
         if !(is_for_record && unsafe { self.next.is_current() }) {
             let (partition, choice) = choose()?;
-            let next = NextPlace::find(queues.get(partition)?, request.timestamp)?;
+            let queue = queues.get(partition)?;
+            let next = NextPlace::find(queue, queue.open_batch()?, request.timestamp)?;
             *self = Self { queues_id: queues.id(), timestamp: request.timestamp, next, partition, choice };
         }
         // SAFETY: as above, and it is for this timestamp.
-        unsafe { self.next.append(request, is_tracked, record) }
+        unsafe { self.next.append(request, is_tracked, record, None) }
     }
 }

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::PartitionQueue;
-use super::word::Word;
+use super::word::{OpenBatch, Word};
 use crate::accumulator::memory::Head;
 use crate::accumulator::{Appended, ClaimRequest};
 use crate::prefetch;
@@ -20,7 +20,6 @@ pub(super) struct NextPlace {
     index: u32,
     start: *mut u8,
     room: usize,
-    capacity: usize,
     placements: ShortRun,
 }
 
@@ -34,14 +33,12 @@ impl NextPlace {
         index: 0,
         start: ptr::null_mut(),
         room: 0,
-        capacity: 0,
         placements: ShortRun::ENDED,
     };
 
-    /// For records with this timestamp.
+    /// For records with this timestamp, given the queue's [open batch](PartitionQueue::open_batch).
     #[inline(always)]
-    pub fn find(queue: &PartitionQueue, timestamp: i64) -> Option<Self> {
-        let (word, batch) = queue.open_batch()?;
+    pub fn find(queue: &PartitionQueue, (word, batch): (u64, OpenBatch), timestamp: i64) -> Option<Self> {
         Some(Self {
             queue,
             word,
@@ -50,7 +47,6 @@ impl NextPlace {
             index: batch.records,
             start: queue.pool().bytes(batch.tail).wrapping_add(batch.used),
             room: batch.room.min(queue.batch_bytes_max().checked_sub(batch.bytes)?),
-            capacity: batch.capacity(),
             placements: ShortRun::starting_at(batch.records, timestamp - batch.base_timestamp)?,
         })
     }
@@ -70,7 +66,8 @@ impl NextPlace {
         queue.word() == self.word && self.index < self.placements.end && counts.max_timestamp.load(Relaxed) != 0
     }
 
-    /// Claims the place, writes the record and commits, and so becomes the place behind that.
+    /// Claims the place, writes the record and commits, and so becomes the place behind that. A sender that does not
+    /// keep to this batch gives its `capacity`, for [`prefetch::after_record`].
     ///
     /// # Safety
     ///
@@ -82,6 +79,7 @@ impl NextPlace {
         request: ClaimRequest,
         is_tracked: bool,
         record: impl PutShort,
+        capacity: Option<usize>,
     ) -> Option<Appended> {
         // SAFETY: the queue keeps its pool alive.
         let (queue, counts) = unsafe { (&*self.queue, &*self.counts) };
@@ -95,7 +93,10 @@ impl NextPlace {
         let ours = Word::add(word, 1, bytes);
         (self.word, self.index, self.start, self.room) = (ours, index + 1, start.wrapping_add(bytes), room);
         self.placements.advance();
-        prefetch::after_record(self.start, bytes, room, self.capacity);
+        match capacity {
+            Some(capacity) => prefetch::after_record(self.start, bytes, room, capacity),
+            None => prefetch::far_ahead(self.start, bytes, room),
+        }
         if !queue.exchange(word, ours) {
             return None;
         }

@@ -22,7 +22,7 @@ impl PartitionQueue {
             run.set_timestamp_delta(index, timestamp - batch.base_timestamp).expect("it was placed before");
             let placement = run.place(record.content_bytes());
             let (place, rest) = out.split_at_mut(placement.record_bytes);
-            prefetch::after_record(rest.as_ptr(), place.len(), batch.room - bytes + rest.len(), batch.capacity());
+            prefetch::far_ahead(rest.as_ptr(), place.len(), batch.room - bytes + rest.len());
             record.put(placement, place);
             run.advance();
             out = rest;
