@@ -54,7 +54,7 @@ impl Topic {
     }
 
     #[inline(always)]
-    pub(super) fn router(&self) -> Router<'_> {
+    pub(crate) fn router(&self) -> Router<'_> {
         Router { topic: &self.shared, rules: &self.producer.partitioning, sticky: None, is_assigning: false }
     }
 

@@ -31,6 +31,7 @@ use super::record::{RecordSpec, number_of};
 use super::world::{SeenBatch, World};
 use super::{check, ms};
 use crate::broker::model::{Api, Fault};
+use crate::spool::memory::MemoryDisk;
 use crate::{Builder, DeliveryError, Error, Topic};
 
 const SECOND: Duration = ms(1000);
@@ -73,6 +74,16 @@ impl Plan {
 
     fn play(self, script: impl FnOnce(&mut Scene)) {
         self.play_from(|world| world.open(ORDERS).unwrap(), script);
+    }
+
+    /// A producer with a spool for overflow, whose records the history does not follow, and its `ORDERS`.
+    fn unchecked(self) -> (World, Topic) {
+        let mut world = World::new(&self, fastrand::Rng::with_seed(1));
+        let builder = self.producer.spool("memory", 1 << 20);
+        (world.producer, _) = world.start_spooling(builder, &MemoryDisk::default(), Duration::ZERO).unwrap();
+        let orders = world.open(ORDERS).unwrap();
+        world.run_for(SECOND);
+        (world, orders)
     }
 
     fn play_from(self, open: impl FnOnce(&mut World) -> Topic, script: impl FnOnce(&mut Scene)) {

@@ -1,6 +1,7 @@
 //! A near broker that takes far longer over a request than the wire does.
 
 use super::*;
+use crate::Record;
 use crate::broker::TopicConfig;
 use crate::simulation::plan::EVENTS;
 
@@ -139,4 +140,17 @@ fn a_full_batch_goes_at_once_wherever_a_wait_could_cost_it_anything() {
     ] {
         assert_eq!(requests_for_three_full_batches(plan, SERVICE, false)[..3], [1, 2, 3], "{case}");
     }
+}
+
+#[test]
+fn a_full_batch_does_not_wait_where_a_spool_has_work_for_it() {
+    let (mut world, orders) = short_link().with(|producer| producer.linger(3 * SERVICE).batch_size(1500)).unchecked();
+    let send = |world: &mut World, pause| {
+        orders.try_send(Record::new(&[0; 1000][..]).partition(0)).unwrap();
+        world.run_for(pause);
+        world.producer.metrics().total().requests
+    };
+    send(&mut world, SECOND);
+    world.inject(ClusterFault::Slow(0, SERVICE, SECOND));
+    assert_eq!([(); 4].map(|()| send(&mut world, SERVICE / 4)), [1, 2, 3, 4]);
 }

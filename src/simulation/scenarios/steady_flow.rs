@@ -1,6 +1,8 @@
 //! Records that come several to a linger, so that the shard opens their batches.
 
 use super::*;
+use crate::Record;
+use crate::runtime::clock::SIMULATED_UNIX_MILLIS;
 use crate::simulation::plan::EVENTS;
 use crate::simulation::record::timestamp_of;
 use crate::simulation::transactions::Ending;
@@ -88,6 +90,20 @@ fn a_sticky_sender_still_moves_on_after_a_batchs_worth() {
         let shares = [0, 1, 2].map(|partition| scene.numbers_in(partition).len());
         assert!(shares.iter().all(|&share| share > 200), "{shares:?}");
     });
+}
+
+#[test]
+fn a_kept_place_is_given_up_when_another_sender_moves_the_sticky_choice() {
+    // The history tells records by their timestamps, and these must share one.
+    let (mut world, orders) = Plan::default().unchecked();
+    SIMULATED_UNIX_MILLIS.set(Some(timestamp_of(0)));
+    for partition in [0, 1, 0] {
+        orders.router().topic.keyless.choices().iter().for_each(|choice| choice.move_to(partition));
+        (0..5).for_each(|_| orders.try_send(Record::new("keyless")).unwrap());
+    }
+    SIMULATED_UNIX_MILLIS.set(None);
+    world.run_for(SECOND);
+    assert_eq!([0, 1, 2].map(|partition| world.log((ORDERS, partition)).records.len()), [10, 5, 0]);
 }
 
 #[test]
