@@ -40,15 +40,16 @@ fn clear(bytes: &mut [u8]) {
 }
 
 struct Timings {
-    last: Option<Extent>,
+    last: Option<Filling>,
     /// On average, to fill an extent as it comes, and to clear one and fill it.
     nanos_per_byte: [Option<f32>; 2],
     /// How many extents have been timed.
     turn: u32,
 }
 
+/// An extent that the thread has begun to fill.
 #[derive(Clone, Copy)]
-struct Extent {
+struct Filling {
     partition: usize,
     bytes: usize,
     taken_at: Instant,
@@ -63,19 +64,19 @@ impl Timings {
     fn should_clear(&mut self, partition: usize, bytes: usize, now: Instant) -> bool {
         let recent = self.last.filter(|last| now - last.taken_at <= FILL_TIME_MAX);
         let filled = recent.filter(|last| last.partition == partition);
-        filled.inspect(|&extent| self.note_filled(extent, now));
+        filled.inspect(|&filling| self.note_filled(filling, now));
         // Keyless records move on to another partition now and then. Keyed ones fill many extents at once, and the
         // cache would not keep them all.
         let is_flood = filled.is_some() || recent.is_some_and(|last| last.continues_flood);
         let is_trial = self.turn.is_multiple_of(TRIAL_PERIOD);
         let is_cleared = is_flood && self.is_clearing_quicker() != is_trial;
-        self.last = Some(Extent { partition, bytes, taken_at: now, is_cleared, continues_flood: filled.is_some() });
+        self.last = Some(Filling { partition, bytes, taken_at: now, is_cleared, continues_flood: filled.is_some() });
         is_cleared
     }
 
-    fn note_filled(&mut self, extent: Extent, now: Instant) {
-        let took = (now - extent.taken_at).as_nanos().max(1) as f32 / extent.bytes as f32;
-        let average = self.nanos_per_byte[usize::from(extent.is_cleared)].get_or_insert(took);
+    fn note_filled(&mut self, filling: Filling, now: Instant) {
+        let took = (now - filling.taken_at).as_nanos().max(1) as f32 / filling.bytes as f32;
+        let average = self.nanos_per_byte[usize::from(filling.is_cleared)].get_or_insert(took);
         *average += (took.min(*average * OUTLIER_FACTOR) - *average) / SMOOTHING_EXTENTS;
         self.turn = self.turn.wrapping_add(1);
     }

@@ -52,19 +52,19 @@ impl Pipelining {
         if request_bytes >= SMALL_REQUEST_BYTES {
             return;
         }
-        let kept = self.fastest.filter(|&(fastest, at)| fastest < took && now < at + FASTEST_MEMORY);
+        let kept = self.fastest.filter(|&(fastest, at)| fastest < took && is_recent(Some(at), now));
         let share = kept.map_or(0.0, |(fastest, _)| 1.0 - fastest.div_duration_f32(took));
         self.fastest = kept.or(Some((took, now)));
         self.queued_share += (share - self.queued_share) / SMOOTHING_REPLIES;
     }
 
     pub fn is_near(&self, now: Instant) -> bool {
-        self.was_near_at.is_some_and(|at| now < at + FASTEST_MEMORY)
+        is_recent(self.was_near_at, now)
     }
 
     /// Whether the broker will still have a request to work on when the next reply comes.
     pub fn is_busy(&self, in_flight: usize, now: Instant) -> bool {
-        in_flight >= 2 && self.was_very_near_at.is_some_and(|at| now < at + FASTEST_MEMORY)
+        in_flight >= 2 && is_recent(self.was_very_near_at, now)
     }
 
     /// Never with nothing in flight, so a reply or a timeout always ends the wait.
@@ -73,6 +73,10 @@ impl Pipelining {
             && self.fastest.is_some_and(|(fastest, _)| fastest < NEAR)
             && in_flight as f32 * self.queued_share >= QUEUED_MAX
     }
+}
+
+fn is_recent(reply_at: Option<Instant>, now: Instant) -> bool {
+    reply_at.is_some_and(|at| now < at + FASTEST_MEMORY)
 }
 
 #[cfg(test)]
