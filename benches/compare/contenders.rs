@@ -77,6 +77,8 @@ pub enum Contender {
     Kcat,
     /// No client: a loop that encodes, checksums and sends the records
     Floor,
+    /// The same with a batch for each partition, which a record's key picks
+    PartitionedFloor,
     /// No client: a loop that writes ready-made requests to a socket
     Bare,
     /// No client: a call that only copies the value into a reused buffer
@@ -127,6 +129,7 @@ impl Contender {
             Self::Barnabas => "barnabas-glommio",
             Self::Kcat => "kcat",
             Self::Floor => "floor",
+            Self::PartitionedFloor => "floor, partitioned",
             Self::Bare => "bare send loop",
             Self::BareCopy => "bare copy",
             Self::BareReceive => "bare receive loop",
@@ -138,7 +141,7 @@ impl Contender {
     }
 
     pub fn is_floor(self) -> bool {
-        matches!(self, Self::Floor | Self::Bare | Self::BareReceive) || !self.sends()
+        matches!(self, Self::Floor | Self::PartitionedFloor | Self::Bare | Self::BareReceive) || !self.sends()
     }
 
     pub fn is_peer(self) -> bool {

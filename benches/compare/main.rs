@@ -13,7 +13,12 @@ mod driver;
 mod harness;
 mod load;
 mod measure;
+#[path = "../../src/producer/partitioner/murmur2.rs"]
+mod murmur2;
 mod payloads;
+#[allow(dead_code, unused_imports, reason = "a floor asks for cache lines as kafring does, and needs only a part")]
+#[path = "../../src/prefetch/mod.rs"]
+mod prefetch;
 mod programs;
 #[path = "../../tests/relay.rs"]
 mod relay;

@@ -68,7 +68,7 @@ pub struct Job {
     /// The certificate to trust, if the connection is over TLS.
     pub ca: Option<String>,
     pub topic: String,
-    #[allow(dead_code, reason = "only a client that picks no partitions itself needs it")]
+    #[allow(dead_code, reason = "only a driver that picks partitions itself needs it")]
     pub partitions: usize,
     pub threads: usize,
     pub pace: Pace,

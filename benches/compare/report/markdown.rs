@@ -92,7 +92,8 @@ pub fn method(results: &[WorkloadResult]) -> String {
 - \"kafring\" calls `Topic::try_send` for each record, and \"Writer\" has a `Writer` for each sending thread. A batch
   row calls `try_send_all` with {RUN} records. \"On the shard\" is a `Writer` in a task on the shard's own executor.
 - \"floor\" is one thread that encodes, checksums and sends the same records, with no partitioner, clock or atomics.
-  Its batches are nearly 1 MiB, the size at which it is fastest. \"Bare send loop\" sends ready-made requests, and
+  Its batches are nearly 1 MiB, the size at which it is fastest. \"Floor, partitioned\" also hashes each key, and fills
+  a batch for each partition, in 16 MiB for all; one leaves when it is full. \"Bare send loop\" sends ready-made requests, and
   \"serde_json alone\" serializes into a reused buffer. \"The codec alone\" compresses ready-made batches with zstd or
   lz4_flex; kafring's rows use its own lz4 encoder. \"Bare copy\" only copies the value into a reused buffer of 128 KiB.
 - The small topic gets 1,000 records of 100 B a second. Beside it, a second thread floods a topic of the same producer

@@ -35,6 +35,7 @@ fn drive(contender: Contender) {
     let job = &Job::from_arguments();
     match contender {
         Contender::Floor => floors::encode_and_send(job),
+        Contender::PartitionedFloor => floors::partition_and_send(job),
         Contender::Bare => floors::bare_loop(job),
         Contender::BareCopy => floors::bare_copy(job),
         Contender::BareReceive => floors::bare_receive_loop(job),

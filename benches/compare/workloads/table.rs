@@ -3,7 +3,8 @@
 use super::{Destination, Feature, Neighbour, Workload};
 use crate::contenders::Contender::{
     self, Bare, BareCopy, BareReceive, Codec, Copying, DefaultPool, Floor, FourConnections, FromC, FromCStatic,
-    NoTokens, OnShard, Polling, Priority, PriorityNoLinger, SerdeJson, Spinning, TopicBatch, Writer, WriterBatch,
+    NoTokens, OnShard, PartitionedFloor, Polling, Priority, PriorityNoLinger, SerdeJson, Spinning, TopicBatch, Writer,
+    WriterBatch,
 };
 use crate::contenders::FIXED_LINGERS;
 use crate::driver::Pace;
@@ -68,7 +69,7 @@ const SPREAD: Workload = Workload {
     title: "100 B, random keys, 12 partitions, default memory",
     keyed: true,
     memory: None,
-    floors: &[Floor],
+    floors: &[Floor, PartitionedFloor],
     variants: EVERY_CALL,
     ..PLAIN
 };

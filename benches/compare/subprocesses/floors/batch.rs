@@ -8,6 +8,9 @@ use crate::driver::Records;
 
 /// Where a batch holds its CRC, which covers all that follows.
 const CRC: Range<usize> = 17..21;
+const LENGTH: Range<usize> = 8..12;
+const LAST_OFFSET_DELTA: Range<usize> = 23..27;
+const RECORD_COUNT: Range<usize> = 57..61;
 /// Each field is stored as a whole word, which the next one partly overwrites.
 const WORD_BYTES: usize = 8;
 
@@ -51,6 +54,16 @@ impl ReusedBatch {
     }
 }
 
+/// Writes the fields of a batch's header that follow from its records.
+pub fn complete_header(batch: &mut [u8], records: u32) {
+    let length = (batch.len() - LENGTH.end) as u32;
+    for (field, number) in [(LENGTH, length), (LAST_OFFSET_DELTA, records - 1), (RECORD_COUNT, records)] {
+        batch[field].copy_from_slice(&number.to_be_bytes());
+    }
+    let crc = crc::append(0, &batch[CRC.end..]);
+    batch[CRC].copy_from_slice(&crc.to_be_bytes());
+}
+
 /// A few encoded bytes, the first of them in the word's low bits.
 #[derive(Clone, Copy)]
 struct Field {
@@ -78,14 +91,14 @@ impl Field {
     }
 }
 
-struct Output<'a> {
-    bytes: &'a mut [u8],
-    end: usize,
+pub struct Output<'a> {
+    pub bytes: &'a mut [u8],
+    pub end: usize,
 }
 
 impl Output<'_> {
     #[inline(always)]
-    fn put_record(&mut self, offset_delta: usize, key: Option<&[u8]>, value: &[u8]) {
+    pub fn put_record(&mut self, offset_delta: usize, key: Option<&[u8]>, value: &[u8]) {
         let (attributes, timestamp_delta, header_count) = (Field::ZERO, Field::ZERO, Field::ZERO);
         let key_length = key.map_or(Field::NULL, |key| Field::varint(key.len()));
         let before_key = attributes.then(timestamp_delta).then(Field::varint(offset_delta)).then(key_length);

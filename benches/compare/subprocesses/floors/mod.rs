@@ -2,6 +2,7 @@
 
 mod batch;
 mod disk;
+mod partitioned;
 mod reading;
 mod wire;
 
@@ -11,11 +12,12 @@ use std::time::Instant;
 
 use batch::ReusedBatch;
 pub use disk::{bare_disk_reads, bare_disk_writes, drop_from_cache};
+use partitioned::PartitionedProducer;
 pub use reading::{bare_receive_loop, decompression_alone};
 use wire::{BATCH_HEADER_BYTES, Connection};
 
 use super::events;
-use crate::driver::{Job, Outcome, Sender, serve, steady};
+use crate::driver::{Job, Outcome, RUN, Sender, repeat_runs, serve, steady};
 
 /// Encodes, checksums and sends, on one thread. A blocking write leaves the batch free, so one buffer is enough.
 pub fn encode_and_send(job: &Job) {
@@ -33,6 +35,18 @@ pub fn encode_and_send(job: &Job) {
         }
         connection.flush();
         outcome
+    });
+}
+
+/// As [`encode_and_send`], but each record goes to the partition of its key.
+pub fn partition_and_send(job: &Job) {
+    let (mut producer, mut source) = (PartitionedProducer::new(job), job.records(0));
+    serve(|span| {
+        let records = repeat_runs(span.length, || {
+            source.by_ref().take(RUN).for_each(|(key, value)| producer.send(key.expect("this floor needs keys"), value))
+        });
+        producer.flush();
+        Outcome { records, ..Outcome::default() }
     });
 }
 

@@ -13,8 +13,11 @@ use socket2::{Domain, Socket, Type};
 use crate::driver::{Job, Records};
 
 pub const BATCH_HEADER_BYTES: usize = 61;
+pub const PARTITION_HEADER_BYTES: usize = 8;
 const IN_FLIGHT: usize = 5;
 const PRODUCE_VERSION: i16 = 9;
+/// The last in which counts and lengths have four bytes, and nothing follows a batch.
+const FIXED_WIDTH_VERSION: i16 = 8;
 
 /// A batch of the next `count` records. It has no producer id, so it can be sent again.
 pub fn batch(source: &mut Records, count: usize) -> Bytes {
@@ -56,14 +59,17 @@ pub fn frame(topic: &str, batches: &[Bytes]) -> Vec<u8> {
     let topic = TopicProduceData::default()
         .with_name(StrBytes::from_string(topic.to_owned()).into())
         .with_partition_data((0..).zip(batches).map(partition).collect());
+    let body = body(topic, PRODUCE_VERSION);
+    [&(body.len() as u32).to_be_bytes(), &body[..]].concat()
+}
+
+fn body(topic: TopicProduceData, version: i16) -> Vec<u8> {
     let header = RequestHeader::default().with_request_api_key(ApiKey::Produce as i16);
     let mut body = Vec::new();
-    (header.with_request_api_version(PRODUCE_VERSION))
-        .encode(&mut body, ProduceRequest::header_version(PRODUCE_VERSION))
-        .unwrap();
+    header.with_request_api_version(version).encode(&mut body, ProduceRequest::header_version(version)).unwrap();
     let request = ProduceRequest::default().with_acks(-1).with_timeout_ms(30_000).with_topic_data(vec![topic]);
-    request.encode(&mut body, PRODUCE_VERSION).unwrap();
-    [&(body.len() as u32).to_be_bytes(), &body[..]].concat()
+    request.encode(&mut body, version).unwrap();
+    body
 }
 
 /// What comes before and after a request's only batch. It fits any batch of the same length.
@@ -75,6 +81,18 @@ pub fn frame_around(topic: &str, batch: &[u8]) -> (Vec<u8>, Vec<u8>) {
     assert!(before.ends_with(batch));
     before.truncate(before.len() - batch.len());
     (before, after)
+}
+
+/// What comes before the last `bytes` of a request, which are so many `batches`, each behind its [`partition_header`].
+pub fn frame_before(topic: &str, batches: usize, bytes: usize) -> Vec<u8> {
+    let topic = TopicProduceData::default().with_name(StrBytes::from_string(topic.to_owned()).into());
+    let mut body = body(topic, FIXED_WIDTH_VERSION);
+    *body.last_chunk_mut().unwrap() = (batches as u32).to_be_bytes();
+    [&((body.len() + bytes) as u32).to_be_bytes(), &body[..]].concat()
+}
+
+pub fn partition_header(partition: u32, batch_bytes: usize) -> [u8; PARTITION_HEADER_BYTES] {
+    (u64::from(partition) << 32 | batch_bytes as u64).to_be_bytes()
 }
 
 /// Sends with blocking calls, and reads the replies without looking at them.
