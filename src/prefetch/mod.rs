@@ -11,8 +11,8 @@ const LINE_BYTES: usize = 64;
 /// Far enough for a line to come from another die.
 const AHEAD_BYTES: usize = 1024;
 /// A batch that is no larger is likely one among thousands. It fills so slowly that only the next record's lines are
-/// worth asking for: those further ahead would leave the cache unused.
-const SLOW_BATCH_BYTES_MAX: usize = 16 << 10;
+/// worth asking for: those further ahead would leave the cache unused. A flood with a `batch.size` of 16 KiB needs those.
+pub(crate) const SLOW_BATCH_BYTES_MAX: usize = 8 << 10;
 
 /// The records that follow one of `length` bytes, which ended at `end`, are likely to be of its size. Beyond the
 /// extent's `room` lie other batches.

@@ -14,8 +14,6 @@ use crate::runtime::sync::primitives::{AtomicBool, AtomicU16, AtomicU32, AtomicU
 
 /// No more records fit this than a batch can count: most would need four bytes for their index, and so ten in all.
 const BATCH_BYTES_MAX: usize = 256 << 20;
-/// A batch that is no larger fills so slowly that the lines of its later records would leave the cache unused.
-const QUIET_BYTES_MAX: usize = 4096;
 
 #[repr(align(64))]
 pub(crate) struct PartitionQueue {
@@ -154,11 +152,11 @@ impl PartitionQueue {
             .min(self.batch_bytes_max().saturating_sub(held));
         let was_held = reserved.holds(needed);
         let first = reserved.ensure(&self.pool, needed, wanted, self.account()).ok_or(ClaimError::NoMemory)?;
-        let is_quiet = wanted <= QUIET_BYTES_MAX;
-        if !is_quiet && !was_held {
+        let is_slow = wanted <= prefetch::SLOW_BATCH_BYTES_MAX;
+        if !is_slow && !was_held {
             prefetch::clear_if_quicker(reserved.first_extent(), std::ptr::from_ref(self).addr());
         }
-        prefetch::start_of(self.pool.bytes(first), if is_quiet { needed } else { wanted.max(needed) });
+        prefetch::start_of(self.pool.bytes(first), if is_slow { needed } else { wanted.max(needed) });
         Ok(first)
     }
 
