@@ -32,7 +32,7 @@ impl<'a> Destination<'a> {
         Self::Writer(transaction.map_or_else(|| topic.writer(), |transaction| transaction.writer(topic)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_send<'r, K: Serializer, V: Serializer>(
         &mut self,
         record: Record<'r, K, V>,

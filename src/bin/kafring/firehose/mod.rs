@@ -5,6 +5,7 @@
 
 mod args;
 mod baseline;
+mod calls;
 mod consuming;
 mod embedded;
 mod end_to_end;

@@ -180,14 +180,30 @@ impl<'a> RecordGenerator<'a> {
             Keys::Prepared(keys) => Some(keys[number as usize % PREPARED_KEYS].into()),
         };
         let value = match self.values {
-            Values::Prepared { bytes, spans } => {
-                let span = &spans[self.next_span];
-                self.next_span = if self.next_span + 1 == spans.len() { 0 } else { self.next_span + 1 };
-                Field::Bytes(&bytes[span.start as usize..span.end as usize])
-            }
+            Values::Prepared { bytes, spans } => Field::Bytes(self.next_prepared(bytes, spans)),
             Values::Monotonic => Field::decimal(number),
         };
         (key.map(Field::decimal), value)
+    }
+
+    /// Whether its records have no key, and values that are prepared.
+    pub fn has_bare_values(&self) -> bool {
+        matches!((self.keys, self.values), (Keys::None, Values::Prepared { .. }))
+    }
+
+    /// The next values, if it [has such](Self::has_bare_values).
+    #[inline]
+    pub fn bare_values(&mut self, count: usize) -> impl Iterator<Item = &'a [u8]> {
+        let Values::Prepared { bytes, spans } = self.values else { panic!("its values are not prepared") };
+        let (bytes, spans) = (&bytes[..], &spans[..]);
+        (0..count).map(move |_| self.next_prepared(bytes, spans))
+    }
+
+    #[inline(always)]
+    fn next_prepared(&mut self, bytes: &'a [u8], spans: &[Range<u32>]) -> &'a [u8] {
+        let span = &spans[self.next_span];
+        self.next_span = if self.next_span + 1 == spans.len() { 0 } else { self.next_span + 1 };
+        &bytes[span.start as usize..span.end as usize]
     }
 }
 

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use kafring::{Error, Header, Record, Topic};
 
+use super::calls::{Refusal, send_run};
 use super::end_to_end::Stamper;
 use super::latency::{Samples, Tracked};
 use super::pace::{Sampler, Schedule};
-use super::payloads::RecordGenerator;
+use super::payloads::{Field, RecordGenerator};
 use super::plan::{Api, Plan, SendersOn};
 use super::stop::Stop;
 use super::topics::Turns;
@@ -172,40 +173,39 @@ impl Sender<'_> {
 
         let mut position = 0;
         while position < count {
-            let run = if plan.api == Api::Batch { self.sampler.skip((count - position) as u64) as usize } else { 0 };
+            let run = self.sampler.skip((count - position) as u64) as usize;
             let since = (run == 0 && self.sampler.takes_next()).then(|| self.due().unwrap_or_else(Instant::now));
             let stamp = stamper.filter(|_| first >= plan.warmup_records).zip(since).map(|(it, since)| it.stamp(since));
             let stamped: Option<Vec<_>> = stamp.as_ref().map(|stamp| {
                 headers.get(position).copied().into_iter().chain([Header::new(Stamper::HEADER, stamp)]).collect()
             });
             // A refused record's bytes are counted too. Only their mean is used.
-            let mut record_at = |position: usize| {
-                let (key, value) = self.generator.key_and_value(number_at(position));
-                self.sent.value_bytes += value.bytes().len() as u64;
-                Record::new(value)
-                    .key(key)
-                    .headers(stamped.as_deref().or(headers.get(position..=position)).unwrap_or_default())
-            };
-            let tried = match (&mut *destination, since) {
-                (Destination::Writer(writer), _) if run > 0 => {
-                    match writer.try_send_all((position..position + run).map(record_at)) {
-                        Ok(accepted) => Ok((accepted, None)),
-                        Err(mut refusal) => Err((refusal.accepted, refusal.error, refusal.rest.next())),
+            let value_bytes = &mut self.sent.value_bytes;
+            let tried = if run > 0 && headers.is_empty() && self.generator.has_bare_values() {
+                // The usual load has a loop of its own, in which the compiler knows that records have nothing else.
+                let values = self.generator.bare_values(run).inspect(|value| *value_bytes += value.len() as u64);
+                let records = values.map(|value| Record::new(Field::Bytes(value)).key(None));
+                send_run(plan.api, destination, records).map(|()| (run, None))
+            } else {
+                let mut record_at = |position: usize| {
+                    let (key, value) = self.generator.key_and_value(number_at(position));
+                    *value_bytes += value.bytes().len() as u64;
+                    let headers = stamped.as_deref().or(headers.get(position..=position));
+                    Record::new(value).key(key).headers(headers.unwrap_or_default())
+                };
+                match run {
+                    0 => (destination.try_send_tracked(record_at(position)))
+                        .map(|delivery| (1, Some(delivery)))
+                        .map_err(|refused| Refusal::after(0, refused)),
+                    _ => {
+                        send_run(plan.api, destination, (position..position + run).map(record_at)).map(|()| (run, None))
                     }
                 }
-                (destination, None) => destination
-                    .try_send(record_at(position))
-                    .map(|()| (1, None))
-                    .map_err(|it| (0, it.error, Some(it.record))),
-                (destination, Some(_)) => (destination.try_send_tracked(record_at(position)))
-                    .map(|delivery| (1, Some(delivery)))
-                    .map_err(|it| (0, it.error, Some(it.record))),
             };
             let (accepted, delivery) = match tried {
                 Ok(sent) => sent,
-                Err((accepted, error, record)) => {
+                Err(Refusal { accepted, error, record }) => {
                     self.sent.next_number = number_at(position + accepted);
-                    let record = record.expect("the refused record is handed back");
                     // Once records time out, each further bufferful would take delivery.timeout.ms to fail.
                     let resent = destination.resend_when_room(error, record, || failures.has_timeouts());
                     (accepted + 1, Some(resent.await?))
