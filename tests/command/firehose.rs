@@ -70,6 +70,17 @@ fn pins_shards_and_senders_apart_unless_told_otherwise() {
 }
 
 #[test]
+fn a_full_buffer_changes_neither_the_sample_nor_the_bytes_that_are_counted() {
+    for more in ["--api batch", "--api writer --keyed", "--api topic"] {
+        let words = format!("firehose -n 60000 --record-size 50 -X buffer.memory=32768 --json {more}");
+        let run = kafring(&words).run().succeeds().json();
+        assert!(run["latency_sampled_one_in"] == 3 && run["latency_samples"] == 20_000, "{more}: {run}");
+        let bytes = number(&run["megabytes_per_second"]) * 1e6 / number(&run["records_per_second"]);
+        assert!((bytes - 50.0).abs() < 0.01, "{more}: {run}");
+    }
+}
+
+#[test]
 fn at_a_set_rate_a_stall_counts_against_every_record_that_it_held_back() {
     let broker = broker_with(1);
     // The buffer holds about a hundred records, so most of those that fall due in the stall are sent after it.

@@ -79,6 +79,11 @@ impl Sampler {
         skipped
     }
 
+    /// Takes back the end of the last [`Self::skip`], for records that were not sent after all.
+    pub fn unskip(&mut self, records: u64) {
+        self.until_sample += records;
+    }
+
     fn draw(&mut self) {
         let place = self.rng.u64(..self.stride);
         self.until_sample = self.after_sample + place;

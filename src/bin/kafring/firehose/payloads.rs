@@ -1,18 +1,20 @@
 //! The records' keys and values, prepared ahead so that making one costs the sender almost nothing.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use arrayvec::ArrayVec;
 use fastrand::Rng;
-use kafring::{Cursor, Serializer};
 use regex_lite::Regex;
 
 use super::sizes::Sizes;
 use super::zipf;
 use crate::text_file;
 
+/// A sender sends this many records before it reads the clock and the stop flag, collects latencies and yields.
+pub const STEP_RECORDS: usize = 256;
 /// Several times the largest usual batch, so that a codec does not meet the same value again and again.
 const PREPARED_BYTES: usize = 4 << 20;
 const PREPARED_VALUES_MAX: usize = 1 << 18;
@@ -117,44 +119,25 @@ impl Keys {
     }
 }
 
-/// A key or a value. It does not borrow the generator, so that many can be drawn for one call.
-#[derive(Clone, Copy)]
-pub enum Field<'a> {
-    Bytes(&'a [u8]),
-    Decimal { digits: [u8; 20], length: u8 },
-}
+/// For each of a step's records.
+pub type PerRecord<T> = ArrayVec<T, STEP_RECORDS>;
 
-impl Field<'_> {
-    #[inline]
-    fn decimal(number: u64) -> Self {
-        let (mut text, mut digits) = (itoa::Buffer::new(), [0; 20]);
-        let text = text.format(number).as_bytes();
-        digits[..text.len()].copy_from_slice(text);
-        Self::Decimal { digits, length: text.len() as u8 }
-    }
+/// Room for a step's keys and values that are numbers.
+pub struct Digits([[itoa::Buffer; STEP_RECORDS]; 2]);
 
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Bytes(bytes) => bytes,
-            Self::Decimal { digits, length } => &digits[..usize::from(*length)],
-        }
+impl Digits {
+    pub fn new() -> Self {
+        Self([[itoa::Buffer::new(); STEP_RECORDS]; 2])
     }
 }
 
-impl Serializer for Field<'_> {
-    fn serialized_len(&self) -> io::Result<Option<usize>> {
-        self.bytes().serialized_len()
-    }
-
-    fn write_to(&self, out: &mut Cursor<'_>) -> io::Result<()> {
-        self.bytes().write_to(out)
-    }
-
-    #[inline]
-    fn as_serialized(&self) -> Option<&[u8]> {
-        Some(self.bytes())
-    }
+/// A step's keys and values. They are all made before the first is sent: to read one just after its digits were written
+/// would take longer than the send.
+#[derive(Default)]
+pub struct Drawn<'a> {
+    /// Empty, if records have none.
+    pub keys: PerRecord<&'a [u8]>,
+    pub values: PerRecord<&'a [u8]>,
 }
 
 /// Gives one sender its keys and values.
@@ -171,39 +154,35 @@ impl<'a> RecordGenerator<'a> {
         Self { values, keys, next_span, rng }
     }
 
-    #[inline]
-    pub fn key_and_value(&mut self, number: u64) -> (Option<Field<'a>>, Field<'a>) {
-        let key = match self.keys {
+    /// For the records with these `numbers`, which are a step's at most.
+    pub fn draw<'d>(&mut self, numbers: impl Iterator<Item = u64> + Clone, digits: &'d mut Digits, out: &mut Drawn<'d>)
+    where
+        'a: 'd,
+    {
+        let [for_keys, for_values] = &mut digits.0;
+        let decimal = |(number, buffer): (u64, &'d mut itoa::Buffer)| buffer.format(number).as_bytes();
+        out.keys.extend(numbers.clone().map_while(|number| self.key(number)).zip(for_keys).map(decimal));
+        match self.values {
+            Values::Prepared { bytes, spans } => {
+                let mut next = self.next_span;
+                out.values.extend(numbers.map(|_| {
+                    let span = &spans[next];
+                    next = if next + 1 == spans.len() { 0 } else { next + 1 };
+                    &bytes[span.start as usize..span.end as usize]
+                }));
+                self.next_span = next;
+            }
+            Values::Monotonic => out.values.extend(numbers.zip(for_values).map(decimal)),
+        }
+    }
+
+    fn key(&mut self, number: u64) -> Option<u64> {
+        match self.keys {
             Keys::None => None,
             Keys::Sequential(range) => Some(number % u64::from(range)),
             Keys::Random(range) => Some(self.rng.u32(..range).into()),
             Keys::Prepared(keys) => Some(keys[number as usize % PREPARED_KEYS].into()),
-        };
-        let value = match self.values {
-            Values::Prepared { bytes, spans } => Field::Bytes(self.next_prepared(bytes, spans)),
-            Values::Monotonic => Field::decimal(number),
-        };
-        (key.map(Field::decimal), value)
-    }
-
-    /// Whether its records have no key, and values that are prepared.
-    pub fn has_bare_values(&self) -> bool {
-        matches!((self.keys, self.values), (Keys::None, Values::Prepared { .. }))
-    }
-
-    /// The next values, if it [has such](Self::has_bare_values).
-    #[inline]
-    pub fn bare_values(&mut self, count: usize) -> impl Iterator<Item = &'a [u8]> {
-        let Values::Prepared { bytes, spans } = self.values else { panic!("its values are not prepared") };
-        let (bytes, spans) = (&bytes[..], &spans[..]);
-        (0..count).map(move |_| self.next_prepared(bytes, spans))
-    }
-
-    #[inline(always)]
-    fn next_prepared(&mut self, bytes: &'a [u8], spans: &[Range<u32>]) -> &'a [u8] {
-        let span = &spans[self.next_span];
-        self.next_span = if self.next_span + 1 == spans.len() { 0 } else { self.next_span + 1 };
-        &bytes[span.start as usize..span.end as usize]
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::calls::{Refusal, send_run};
 use super::end_to_end::Stamper;
 use super::latency::{Samples, Tracked};
 use super::pace::{Sampler, Schedule};
-use super::payloads::{Field, RecordGenerator};
+use super::payloads::{Digits, Drawn, RecordGenerator, STEP_RECORDS};
 use super::plan::{Api, Plan, SendersOn};
 use super::stop::Stop;
 use super::topics::Turns;
@@ -20,8 +20,6 @@ use super::verify::RecordId;
 use crate::destination::Destination;
 use crate::failures::Failures;
 
-/// A sender sends this many records before it reads the clock and the stop flag, collects latencies and yields.
-const STEP: u64 = 256;
 /// A slow run still notices Ctrl-C, and shows its latencies, this often.
 const SLEEP_MAX: Duration = Duration::from_millis(50);
 
@@ -49,6 +47,14 @@ pub struct Sent {
     pub next_number: u64,
     pub value_bytes: u64,
     pub tracked: Tracked,
+}
+
+impl Sent {
+    /// For records that were accepted, and whose numbers are `step` apart.
+    fn add(&mut self, values: &[&[u8]], step: u64) {
+        self.next_number += values.len() as u64 * step;
+        self.value_bytes += values.iter().map(|value| value.len() as u64).sum::<u64>();
+    }
 }
 
 impl SendersOn {
@@ -136,7 +142,7 @@ impl Sender<'_> {
             if due > 0 {
                 transactions.iter().for_each(Transactions::note_records);
             }
-            if let Err(error) = self.send_step(due.min(STEP), &mut destinations).await {
+            if let Err(error) = self.send_step(due.min(STEP_RECORDS as u64), &mut destinations).await {
                 // After a timeout or a signal, the refusal only follows from that, and is no cause of its own.
                 let gave_up = matches!(error, Error::BufferFull { .. }) || stop.is_interrupted();
                 if !gave_up {
@@ -170,6 +176,9 @@ impl Sender<'_> {
         let id_at = |run_id| move |position| RecordId { run_id, number: number_at(position) }.to_bytes();
         let ids: Vec<_> = run_id.iter().flat_map(|&run_id| (0..count).map(id_at(run_id))).collect();
         let headers: Vec<_> = ids.iter().map(|id| Header::new(RecordId::HEADER, id)).collect();
+        let (mut digits, mut drawn) = (Digits::new(), Drawn::default());
+        self.generator.draw((0..count).map(number_at), &mut digits, &mut drawn);
+        let (keys, values, headers) = (&drawn.keys[..], &drawn.values[..], &headers[..]);
 
         let mut position = 0;
         while position < count {
@@ -179,43 +188,39 @@ impl Sender<'_> {
             let stamped: Option<Vec<_>> = stamp.as_ref().map(|stamp| {
                 headers.get(position).copied().into_iter().chain([Header::new(Stamper::HEADER, stamp)]).collect()
             });
-            // A refused record's bytes are counted too. Only their mean is used.
-            let value_bytes = &mut self.sent.value_bytes;
-            let tried = if run > 0 && headers.is_empty() && self.generator.has_bare_values() {
-                // The usual load has a loop of its own, in which the compiler knows that records have nothing else.
-                let values = self.generator.bare_values(run).inspect(|value| *value_bytes += value.len() as u64);
-                let records = values.map(|value| Record::new(Field::Bytes(value)).key(None));
+            let record_at = |position: usize| {
+                let headers = headers.get(position..=position).unwrap_or_default();
+                Record::new(values[position]).key(keys.get(position).copied()).headers(headers)
+            };
+            let tried = if run == 0 {
+                let record = match &stamped {
+                    Some(stamped) => record_at(position).headers(stamped),
+                    None => record_at(position),
+                };
+                destination.try_send_tracked(record).map(|it| (1, Some(it))).map_err(|it| Refusal::after(0, it))
+            } else if keys.is_empty() && headers.is_empty() {
+                // The usual load has a loop of its own, in which the compiler knows that records have only a value.
+                let records = values[position..][..run].iter().map(|&value| Record::new(value).key(None));
                 send_run(plan.api, destination, records).map(|()| (run, None))
             } else {
-                let mut record_at = |position: usize| {
-                    let (key, value) = self.generator.key_and_value(number_at(position));
-                    *value_bytes += value.bytes().len() as u64;
-                    let headers = stamped.as_deref().or(headers.get(position..=position));
-                    Record::new(value).key(key).headers(headers.unwrap_or_default())
-                };
-                match run {
-                    0 => (destination.try_send_tracked(record_at(position)))
-                        .map(|delivery| (1, Some(delivery)))
-                        .map_err(|refused| Refusal::after(0, refused)),
-                    _ => {
-                        send_run(plan.api, destination, (position..position + run).map(record_at)).map(|()| (run, None))
-                    }
-                }
+                send_run(plan.api, destination, (position..position + run).map(record_at)).map(|()| (run, None))
             };
             let (accepted, delivery) = match tried {
                 Ok(sent) => sent,
                 Err(Refusal { accepted, error, record }) => {
-                    self.sent.next_number = number_at(position + accepted);
+                    self.sent.add(&values[position..][..accepted], step);
+                    self.sampler.unskip(run.saturating_sub(accepted + 1) as u64);
+                    position += accepted;
                     // Once records time out, each further bufferful would take delivery.timeout.ms to fail.
                     let resent = destination.resend_when_room(error, record, || failures.has_timeouts());
-                    (accepted + 1, Some(resent.await?))
+                    (1, Some(resent.await?))
                 }
             };
             if let Some((since, delivery)) = since.zip(delivery) {
                 self.sent.tracked.push(since, delivery, topic);
             }
+            self.sent.add(&values[position..][..accepted], step);
             position += accepted;
-            self.sent.next_number = number_at(position);
         }
         Ok(())
     }
