@@ -11,7 +11,7 @@ const WORDS_SEARCHED: usize = 8;
 /// Shorter extents fill the gaps. Thousands of partitions leave so many that a search would seldom pay.
 pub(super) const WHOLE_SLABS_MIN: u32 = 16;
 
-pub(super) struct FreeMap {
+pub(in crate::accumulator) struct FreeMap {
     words: Box<[AtomicU64]>,
     /// Where a search starts. A race can leave it too high, which costs nothing but locality: searches wrap around.
     lowest: LowestWord,
@@ -94,16 +94,4 @@ fn first_run(mut starts: u64, len: u32) -> Option<u32> {
 
 fn bits(first: u32, len: u32) -> u64 {
     u64::MAX >> (WORD_SLABS - len) << first
-}
-
-#[cfg(test)]
-#[test]
-fn the_guess_is_where_the_next_short_extent_starts() {
-    let map = FreeMap::all_free(3 * WORD_SLABS);
-    while let Some(guess) = map.lowest_free() {
-        assert_eq!(map.take(3).0, guess);
-    }
-    assert!(map.words.iter().all(|word| word.load(Relaxed) == 0));
-    map.give_back(70, 2);
-    assert_eq!(map.lowest_free(), Some(70));
 }

@@ -3,7 +3,7 @@
 
 mod account;
 mod backlog_limit;
-mod free_map;
+pub(super) mod free_map;
 mod pool;
 mod reserved;
 mod side_data;

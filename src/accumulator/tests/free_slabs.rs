@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::accumulator::memory::free_map::FreeMap;
 use crate::accumulator::{Account, Pool, ReservedSlabs, SLAB_BYTES};
 use crate::runtime::sync::Doorbell;
 
@@ -18,6 +19,18 @@ fn short_gaps_are_passed_over_until_nothing_else_is_near() {
     assert_eq!([take(30), take(30), take(30), take(3), take(21)], [(0, 30), (30, 30), (64, 30), (60, 3), (94, 21)]);
     (2..8).for_each(|word| assert_eq!(take(64), (word * 64, 64)));
     assert_eq!([take(32), take(32), take(32)], [(63, 1), (115, 13), (512, 32)]);
+}
+
+#[test]
+fn the_guess_is_where_the_next_short_extent_starts() {
+    let (map, mut taken) = (FreeMap::all_free(200), 0);
+    while let Some(guess) = map.lowest_free() {
+        let (first, slabs) = map.take(3);
+        assert_eq!(first, guess);
+        taken += slabs;
+    }
+    map.give_back(70, 2);
+    assert_eq!((taken, map.lowest_free()), (200, Some(70)));
 }
 
 #[test]
