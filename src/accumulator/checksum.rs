@@ -33,7 +33,7 @@ pub(super) fn so_far(pool: &Pool, head: u32, flags: u32) -> (Checksum, u32) {
 fn bytes_before(pool: &Pool, head: u32, extent: u32) -> u32 {
     match extent {
         WHOLE_BATCH => Size(pool.slab(head).head.size.load(Relaxed)).bytes() as u32,
-        _ => pool.slab(extent).tail.bytes_before.load(Relaxed),
+        _ => pool.slab(extent).tail.before_and_capacity().0.bytes() as u32,
     }
 }
 
@@ -47,7 +47,7 @@ pub(super) unsafe fn finish(pool: &Pool, head: u32) {
     unsafe { advance(pool, head, WHOLE_BATCH) };
 }
 
-/// Checksums the batch up to the start of the extent `tail`, whose `bytes_before` must be set, or [`WHOLE_BATCH`].
+/// Checksums the batch up to the start of the extent `tail`, whose description must be set, or [`WHOLE_BATCH`].
 ///
 /// # Safety
 ///

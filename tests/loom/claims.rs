@@ -34,12 +34,45 @@ fn three_senders_lose_no_commit() {
     });
 }
 
+/// The fourth record adds an extent, or opens the next batch. The fifth finds the lone word as the race has left it.
+#[test]
+fn a_lone_commit_races_with_a_new_extent() {
+    for batch_bytes in [200, 40] {
+        model(2, move || {
+            let (sender, reader) = rig(4, batch_bytes);
+            [1, 2].into_iter().for_each(|mark| sender.send(mark, 1).unwrap());
+            let lone = sender.spawn(|sender| sender.send(3, 1).unwrap());
+            sender.send(4, 20).unwrap();
+            lone.join().unwrap();
+            sender.send(5, 1).unwrap();
+            assert_eq!(sorted(reader.finish()), [1, 2, 3, 4, 5]);
+        });
+    }
+}
+
+/// Were the shard to see the lone commits in both places, they would make up for the claims that are still open.
+#[test]
+fn the_shard_counts_while_lone_commits_move_to_the_head() {
+    for length in [1, 20] {
+        model(2, move || {
+            let (sender, mut reader) = rig(3, 200);
+            [1, 2].into_iter().for_each(|mark| sender.send(mark, 1).unwrap());
+            let other = sender.spawn(move |sender| sender.send(3, length).unwrap());
+            reader.seal_open();
+            reader.take_ready();
+            other.join().unwrap();
+            assert_eq!(reader.finish(), [1, 2, 3]);
+        });
+    }
+}
+
 #[test]
 fn two_senders_race_to_add_slabs() {
     two_senders(40, 200);
 }
 
 #[test]
+#[ignore = "it is slow, and `scripts/test loom` runs it"]
 fn two_senders_race_to_open_the_next_batch() {
     two_senders(10, 20);
 }
@@ -81,6 +114,7 @@ fn the_shard_seals_while_a_sender_appends() {
 
 /// Its base timestamp is later than the records'. The second outgrows its first slab.
 #[test]
+#[ignore = "it is slow, and `scripts/test loom` runs it"]
 fn the_shard_opens_an_empty_batch_while_a_sender_appends() {
     model(3, || {
         let (sender, mut reader) = rig(4, 200);

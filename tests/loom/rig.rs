@@ -246,10 +246,11 @@ impl Reader {
         self.run_until(WakeOn::AnyWork, |reader| reader.intake.taken(0).includes(end));
     }
 
-    /// The records' marks, after checking that each has its own timestamp and that every slab is back.
+    /// The records' marks, after checking that each has its own timestamp and that every slab and the lone word are back.
     pub fn finish(mut self) -> Vec<u8> {
         self.drain();
         assert_eq!(self.pool.used_bytes(), 0);
+        assert!(self.intake.queue(0).is_lone_word_free());
         assert!(self.records.iter().all(|&(mark, timestamp)| i64::from(mark) == timestamp), "{:?}", self.records);
         self.marks()
     }

@@ -34,11 +34,10 @@ fn a_batch_that_fills_wakes_a_dozing_shard() {
 #[test]
 fn the_last_commit_wakes_a_shard_that_waits_for_it() {
     model(3, || {
-        let (sender, mut reader) = rig(2, 200);
+        let (sender, mut reader) = rig(3, 200);
         sender.send(1, 3).unwrap();
-        let other = sender.spawn(|sender| {
-            sender.write((&*sender.queues).claim(0, request(2, 3).1, sender.no_slabs()).unwrap(), 2, 3).unwrap()
-        });
+        // It adds an extent, and so commits in the head.
+        let other = sender.spawn(|sender| sender.send(2, 30).unwrap());
         reader.has_timer = false;
         reader.seal_all();
         reader.run_until(WakeOn::UrgentWork, |reader| !reader.records.is_empty());

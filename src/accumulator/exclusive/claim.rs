@@ -9,7 +9,6 @@ use crate::accumulator::memory::{Extent, Size};
 use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, Pool, ReservedSlabs, Tag, checksum};
 use crate::protocol::batch::Placement;
 use crate::runtime::sync::Doorbell;
-use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// Nothing changes until the commit, so a claim that is dropped leaves no trace.
 pub(crate) struct ExclusiveClaim<'a> {
@@ -125,7 +124,7 @@ impl ExclusiveWriter {
         batch.set_tail(tail, queue);
         if let Some(added) = added {
             reserved.hand_over(added);
-            queue.pool().slab(tail.index).tail.bytes_before.store(tail.start as u32, Relaxed);
+            queue.pool().slab(tail.index).tail.set_before_and_capacity(Size::new(0, tail.start), tail.capacity);
             if self.handshake.is_checksummed && queue.wants_checksum(batch.size.bytes(), batch.last_bytes) {
                 // SAFETY: our record reaches into the new extent, and this writer has written all before it.
                 unsafe { checksum::advance(queue.pool(), batch.head, tail.index) };

@@ -226,7 +226,7 @@ impl WritersBatch {
             opened_at: if let Phase::Open { since } = self.phase { since } else { now },
             records: end.records() - start.records(),
             needs_rewrite: start.records() > 0 || slab.latest_record().load(Relaxed) >= end.records(),
-            timestamps: Timestamps { base: slab.base_timestamp.load(Relaxed) as i64, max },
+            timestamps: Timestamps { base: slab.tail.base_timestamp(), max },
             opened_empty: false,
             tracking,
         })

@@ -1,5 +1,5 @@
-//! When to look again at sealed batches that lack a commit. A sender that had the batch to itself commits with a plain
-//! store, and rings no doorbell. It does so only if it saw the batch open, but the seal can come before its store.
+//! When to look again at sealed batches that lack a commit. A lone commit is a plain store, and rings no doorbell.
+//! A sender makes one only if it saw the batch open, but the seal can come before its store.
 
 use std::time::{Duration, Instant};
 

@@ -103,7 +103,9 @@ impl Intake {
     fn free_abandoned(&mut self) {
         self.abandoned.retain(|&(slot, batch)| {
             // SAFETY: a batch leaves this list if it is taken.
-            let Some(_held) = (unsafe { batch.take_if_committed(&self.pool) }) else { return true };
+            let Some(_held) = (unsafe { batch.take_if_committed(&self.partitions[slot].queue, &self.pool) }) else {
+                return true;
+            };
             // SAFETY: we hold it.
             let tokens = unsafe { self.pool.take_tokens(batch.head()) };
             self.late_tokens.extend((!tokens.is_empty()).then_some((slot, tokens)));
@@ -288,6 +290,6 @@ impl Intake {
         self.abandoned.push((slot, batch));
         // SAFETY: only this thread renews the signal and frees the batch, once it takes that.
         let (outcome, tokens) = unsafe { (self.pool.track(batch.head()), self.pool.take_tokens(batch.head())) };
-        Some(AbandonedBatch { serial, records: batch.records(&self.pool), outcome, tokens })
+        Some(AbandonedBatch { serial, records: batch.records(self.queue(slot)), outcome, tokens })
     }
 }

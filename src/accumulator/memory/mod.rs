@@ -16,4 +16,4 @@ pub(crate) use pool::Pool;
 pub(super) use pool::{Chain, Extent};
 pub(crate) use reserved::{Grant, ReservedSlabs};
 pub(crate) use side_data::OutcomeSignal;
-pub(super) use slab::{Head, Size, Slab, flag};
+pub(super) use slab::{Head, Size, Slab, Tail, flag};

@@ -1,7 +1,8 @@
 //! What is known about each slab, apart from its bytes.
 
 use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
-use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
+use crate::runtime::sync::Doorbell;
+use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::sync::primitives::{AtomicU16, AtomicU32, AtomicU64};
 use crate::runtime::table::Zeroable;
 
@@ -32,49 +33,65 @@ pub(crate) mod flag {
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(crate) struct Slab {
-    /// Of the batch, in its head and in the first slab of each extent that has been its last.
-    pub base_timestamp: AtomicU64,
-    /// An exclusive batch has none yet, and names its partition here.
+    /// Of the batch, in its head and in the first slab of each extent that has been its last. An exclusive batch has
+    /// none yet, and names its partition here.
     pub serial: AtomicU32,
     /// Of the batch, in its head.
     pub slot: AtomicU32,
+    /// How often the slab has started a shared batch's last extent, and the head of the latest such batch.
+    pub generation: AtomicU32,
+    pub batch_head: AtomicU32,
     pub tail: Tail,
     pub head: Head,
 }
 
-/// Meaningful while the slab starts the last extent of an open batch. Written once, so it stays in every cache.
+/// What it takes to place a record in the last extent of an open batch. Written once, so it stays in every cache.
 #[derive(Default)]
 pub(crate) struct Tail {
-    pub generation: AtomicU32,
-    pub head: AtomicU32,
-    pub bytes_before: AtomicU32,
-    /// High bits: the batch's records before the extent. Low bits: its slabs. Two fields would not fit the cache line.
-    records_and_slabs: AtomicU32,
+    /// A batch's head has it too.
+    base_timestamp: AtomicU64,
+    /// The [`Size`] of the batch before the extent, and in the top bits the extent's slabs.
+    before_and_slabs: AtomicU64,
 }
 
 impl Tail {
-    const SLABS_BITS: u32 = EXTENT_SLABS_MAX.ilog2() + 1;
+    const SLABS_SHIFT: u32 = u64::BITS - (EXTENT_SLABS_MAX.ilog2() + 1);
 
     #[inline(always)]
-    pub fn records_before_and_capacity(&self) -> (u32, usize) {
-        let bits = self.records_and_slabs.load(Relaxed);
-        (bits >> Self::SLABS_BITS, (bits & ((1 << Self::SLABS_BITS) - 1)) as usize * SLAB_BYTES)
+    pub fn base_timestamp(&self) -> i64 {
+        self.base_timestamp.load(Relaxed) as i64
     }
 
-    pub fn set_records_before_and_capacity(&self, records: u32, capacity: usize) {
-        self.records_and_slabs.store(records << Self::SLABS_BITS | (capacity / SLAB_BYTES) as u32, Relaxed);
+    #[inline(always)]
+    pub fn before_and_capacity(&self) -> (Size, usize) {
+        let bits = self.before_and_slabs.load(Relaxed);
+        (Size(bits & ((1 << Self::SLABS_SHIFT) - 1)), (bits >> Self::SLABS_SHIFT) as usize * SLAB_BYTES)
+    }
+
+    pub fn set(&self, base_timestamp: i64, before: Size, capacity: usize) {
+        self.base_timestamp.store(base_timestamp as u64, Relaxed);
+        self.set_before_and_capacity(before, capacity);
+    }
+
+    pub fn set_before_and_capacity(&self, before: Size, capacity: usize) {
+        self.before_and_slabs.store(((capacity / SLAB_BYTES) as u64) << Self::SLABS_SHIFT | before.0, Relaxed);
+    }
+
+    pub fn copy_from(&self, other: &Self) {
+        self.base_timestamp.store(other.base_timestamp.load(Relaxed), Relaxed);
+        self.before_and_slabs.store(other.before_and_slabs.load(Relaxed), Relaxed);
     }
 }
 
-const _: () = assert!(flag::COUNT_MASK.leading_zeros() >= Tail::SLABS_BITS);
+const _: () = assert!((flag::COUNT_MASK as u64) << u32::BITS < 1 << Tail::SLABS_SHIFT);
 
 /// Meaningful while the slab is the first of a batch.
 #[derive(Default)]
 pub(crate) struct Head {
-    /// The records that were committed with a locked instruction, and the [flags](flag).
+    /// The committed records, but for those that the partition's lone word still counts; and the [flags](flag).
     pub commits: AtomicU32,
-    /// The records that were committed with a plain store, each by a sender that had the batch to itself.
-    pub lone_commits: AtomicU32,
+    /// While the batch lacks a commit: the slabs of those that have been sealed behind it.
+    pub slabs_behind: AtomicU32,
     pub max_timestamp: AtomicU64,
     /// A [`Size`]. Whoever seals a shared batch sets it. An exclusive batch's writer sets it for every record.
     pub size: AtomicU64,
@@ -83,13 +100,18 @@ pub(crate) struct Head {
 }
 
 impl Head {
-    /// How many records of a shared batch are committed, and the flags. Acquire makes those records' bytes visible.
+    /// The count of a shared batch's commits. Acquire makes those records' bytes visible.
     #[inline(always)]
-    pub fn committed(&self) -> (u32, u32) {
-        // Read first, so that the flags include those that came with a lone commit.
-        let lone = self.lone_commits.load(Acquire);
-        let commits = self.commits.load(Acquire);
-        (lone + (commits & flag::COUNT_MASK), commits)
+    pub fn committed(&self) -> u32 {
+        self.commits.load(Acquire) & flag::COUNT_MASK
+    }
+
+    /// The records must have been written.
+    #[inline(always)]
+    pub fn add_commits(&self, records: u32, doorbell: &Doorbell) {
+        if self.commits.fetch_add(records, Release) & flag::WATCHED != 0 {
+            doorbell.ring();
+        }
     }
 
     /// For a sender that holds a claim in the shared batch.
@@ -106,18 +128,18 @@ impl Slab {
     #[inline]
     pub fn start_batch(&self, slot: u32, timestamp: i64, flags: u32) {
         self.head.commits.store(flags, Relaxed);
-        self.head.lone_commits.store(0, Relaxed);
+        self.head.slabs_behind.store(0, Relaxed);
         self.slot.store(slot, Relaxed);
         self.head.max_timestamp.store(timestamp as u64, Relaxed);
         self.head.size.store(0, Relaxed);
-        self.base_timestamp.store(timestamp as u64, Relaxed);
+        self.tail.base_timestamp.store(timestamp as u64, Relaxed);
     }
 
-    /// In the head of an exclusive batch, which describes no tail: the index of the last record that raised the greatest
+    /// In the head of an exclusive batch, which has no use for `batch_head`: the index of the last record that raised the greatest
     /// timestamp.
     #[inline]
     pub fn latest_record(&self) -> &AtomicU32 {
-        &self.tail.records_and_slabs
+        &self.batch_head
     }
 }
 

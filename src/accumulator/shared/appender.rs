@@ -1,6 +1,7 @@
 //! How senders claim room in a partition's open batch, add extents to it, and open the next.
 
 use super::claim::{ClaimedRange, SharedClaim};
+use super::commits::Step;
 use super::next_place::NextPlace;
 use super::word::{OpenBatch, Word};
 use super::{PartitionQueue, preemption};
@@ -38,14 +39,10 @@ impl Appender for &Queues {
         let room = batch.room.min(queue.batch_bytes_max());
         let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= room)?;
         if !request.tag.is_empty() {
-            queue.pool().tag_page(batch.head, batch.records)?;
+            queue.pool().tag_page(queue.head_of(batch.tail), batch.records)?;
         }
-        let word = Word::add(bits, 1, placement.record_bytes());
-        queue.exchange(bits, word).then(|| {
-            let mut claim = queue.claimed(batch, placement, request);
-            claim.word = Some(word);
-            claim
-        })
+        let step = queue.try_step(bits, 1, placement.record_bytes())?;
+        Some(queue.claimed(batch, placement, request, Some(step)))
     }
 
     fn claim<'a>(
@@ -74,7 +71,7 @@ impl PartitionQueue {
         let (batch, extent) = (self.start_batch(head, serial, base_timestamp), pool.extent(head, 0));
         // The base may be later than all of its records.
         pool.slab(head).head.max_timestamp.store(0, Relaxed);
-        self.exchange(bits, self.describe_tail(extent, batch, serial, 0, Size::default())).then(|| {
+        self.install(bits, self.describe_tail(extent, batch, 0, Size::default())).then(|| {
             reserved.hand_over(extent);
             Announcement { head, event: Event::Opened }.push(pool);
             pool.doorbell.ring_lazily();
@@ -90,10 +87,16 @@ impl PartitionQueue {
     }
 
     #[inline(always)]
-    fn claimed(&self, batch: OpenBatch, placement: Placement, request: ClaimRequest) -> SharedClaim<'_> {
+    fn claimed(
+        &self,
+        batch: OpenBatch,
+        placement: Placement,
+        request: ClaimRequest,
+        step: Option<Step>,
+    ) -> SharedClaim<'_> {
         let (bytes, max_timestamp) = (placement.record_bytes(), request.timestamp);
-        let range = ClaimedRange { queue: self, batch, records: 1, bytes, max_timestamp };
-        SharedClaim { range, placement, word: None, checksum_to: None }
+        let range = ClaimedRange { queue: self, batch, records: 1, bytes, max_timestamp, step };
+        SharedClaim { range, placement, checksum_to: None }
     }
 
     /// `None` if another thread got in first.
@@ -108,23 +111,19 @@ impl PartitionQueue {
             _ if self.is_stopped() => return Err(ClaimError::Stopped),
             Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
             Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
-            Word::Open { slab_id, used, records } => self.read(self.pool().index_of(slab_id), used, records),
+            Word::Open { .. } => self.read(bits),
         };
-        let serial = self.serial_of(batch);
-        let next_serial = serial.wrapping_add(1);
+        let next_serial = || self.serial_of(batch).wrapping_add(1);
         match self.place(request, batch) {
             Some(placement) if placement.record_bytes() <= batch.room => {
-                let word = Word::add(bits, 1, placement.record_bytes());
-                if !self.exchange(bits, word) {
-                    return Ok(None);
-                }
-                self.seal_if_filled(word, batch, serial, placement.record_bytes());
-                Ok(Some(self.claimed(batch, placement, request)))
+                let Some(step) = self.try_step(bits, 1, placement.record_bytes()) else { return Ok(None) };
+                self.seal_if_filled(step.to, batch, placement.record_bytes());
+                Ok(Some(self.claimed(batch, placement, request, Some(step))))
             }
             Some(placement) => self.try_grow(request, bits, batch, placement, reserved),
-            None if request.may_open => self.try_open(request, bits, next_serial, Some(batch), reserved),
+            None if request.may_open => self.try_open(request, bits, next_serial(), Some(batch), reserved),
             None => {
-                if self.exchange(bits, Word::Vacant { serial: next_serial }.pack()) {
+                if self.vacate(bits, Word::Vacant { serial: next_serial() }) {
                     self.announce_full(batch);
                 }
                 Ok(None)
@@ -145,19 +144,18 @@ impl PartitionQueue {
         let last_batch_bytes = self.last_batch_bytes();
         let first = self.reserve_unless_blocked(reserved, needed, held, last_batch_bytes)?;
         let last = self.pool().last_extent(Chain { first, bytes: needed });
-        let serial = self.serial_of(batch);
-        let grown = self.describe_tail(last, batch, serial, held, Size::new(1, needed));
-        if !self.exchange(bits, grown) {
+        let grown = self.describe_tail(last, batch, held, Size::new(1, needed));
+        if !self.install(bits, grown) {
             return Ok(None);
         }
         reserved.hand_over(last);
         // Only our own claim crosses this link before our commit publishes it.
         self.pool().link(batch.tail, first);
-        let mut claim = self.claimed(batch, placement, request);
-        let is_only_claim = || self.is_only_claim(&self.pool().slab(batch.head).head, batch.records, grown);
+        let mut claim = self.claimed(batch, placement, request, None);
+        let is_only_claim = || self.is_only_claim(self.head_of(batch.tail), batch.records, grown);
         claim.checksum_to =
             (self.wants_checksum(held + needed, last_batch_bytes) && is_only_claim()).then_some(last.index);
-        self.seal_if_filled(grown, batch, serial, placement.record_bytes());
+        self.seal_if_filled(grown, batch, placement.record_bytes());
         Ok(Some(claim))
     }
 
@@ -189,8 +187,8 @@ impl PartitionQueue {
         let head = self.reserve_unless_blocked(reserved, bytes, 0, last_batch_bytes)?;
         let batch = self.start_batch(head, serial, request.timestamp);
         let last = self.pool().last_extent(Chain { first: head, bytes });
-        let opened = self.describe_tail(last, batch, serial, 0, Size::new(1, bytes));
-        if !self.exchange(bits, opened) {
+        let opened = self.describe_tail(last, batch, 0, Size::new(1, bytes));
+        if !self.install(bits, opened) {
             return Ok(None);
         }
         reserved.hand_over(last);
@@ -201,16 +199,16 @@ impl PartitionQueue {
             Some(full) => self.announce_full(full),
             None => self.pool().doorbell.ring_lazily(),
         }
-        self.seal_if_filled(opened, batch, serial, bytes);
-        let mut claim = self.claimed(batch, placement, request);
+        self.seal_if_filled(opened, batch, bytes);
+        let mut claim = self.claimed(batch, placement, request, None);
         claim.checksum_to = (self.wants_checksum(bytes, last_batch_bytes) && last.index != head).then_some(last.index);
         Ok(Some(claim))
     }
 
     /// A record that fills a batch by itself has nothing to linger for. Its claim in `batch` has left the word `ours`.
-    fn seal_if_filled(&self, ours: u64, batch: OpenBatch, serial: u32, bytes: usize) {
-        let vacant = Word::Vacant { serial: serial.wrapping_add(1) };
-        if batch.records == 0 && bytes >= self.batch_bytes_max() && self.exchange(ours, vacant.pack()) {
+    fn seal_if_filled(&self, ours: u64, batch: OpenBatch, bytes: usize) {
+        let vacant = || Word::Vacant { serial: self.serial_of(batch).wrapping_add(1) };
+        if batch.records == 0 && bytes >= self.batch_bytes_max() && self.vacate(ours, vacant()) {
             self.announce_full(OpenBatch { records: 1, bytes, ..batch });
         }
     }
@@ -219,20 +217,20 @@ impl PartitionQueue {
         let slab = self.pool().slab(head);
         slab.start_batch(self.slot() as u32, base_timestamp, 0);
         slab.serial.store(serial, Relaxed);
+        slab.batch_head.store(head, Relaxed);
         let room = self.pool().extent(head, 0).capacity;
-        OpenBatch { head, base_timestamp, records: 0, bytes: 0, tail: head, used: 0, room }
+        OpenBatch { base_timestamp, records: 0, bytes: 0, tail: head, used: 0, room }
     }
 
     /// Describes `last`, which ends a chain that will follow the batch's `held` bytes and of which `claimed` is in use.
     /// Returns the word that installs it.
-    fn describe_tail(&self, last: Extent, batch: OpenBatch, serial: u32, held: usize, claimed: Size) -> u64 {
+    fn describe_tail(&self, last: Extent, batch: OpenBatch, held: usize, claimed: Size) -> u64 {
         let slab = self.pool().slab(last.index);
-        slab.base_timestamp.store(batch.base_timestamp as u64, Relaxed);
-        slab.serial.store(serial, Relaxed);
-        slab.tail.generation.store(slab.tail.generation.load(Relaxed).wrapping_add(1), Relaxed);
-        slab.tail.head.store(batch.head, Relaxed);
-        slab.tail.bytes_before.store((held + last.start) as u32, Relaxed);
-        slab.tail.set_records_before_and_capacity(batch.records + claimed.records(), last.capacity);
+        slab.serial.store(self.serial_of(batch), Relaxed);
+        slab.generation.store(slab.generation.load(Relaxed).wrapping_add(1), Relaxed);
+        slab.batch_head.store(self.head_of(batch.tail), Relaxed);
+        let before = Size::new(batch.records + claimed.records(), held + last.start);
+        slab.tail.set(batch.base_timestamp, before, last.capacity);
         Word::Open { slab_id: self.pool().slab_id(last.index), used: claimed.bytes() - last.start, records: 0 }.pack()
     }
 }

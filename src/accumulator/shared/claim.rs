@@ -1,16 +1,17 @@
 //! A place in a shared batch, from the moment it is reserved until it is committed.
 
 use std::mem::ManuallyDrop;
-use std::ops::Range;
 use std::sync::Arc;
 
+use super::PartitionQueue;
+use super::commits::Step;
+use super::lone::LoneTimestamp;
 use super::word::OpenBatch;
-use super::{PartitionQueue, preemption};
-use crate::accumulator::memory::{Head, flag};
+use crate::accumulator::memory::flag;
 use crate::accumulator::{Claim, ClaimError, Cursor, OutcomeSignal, ReservedSlabs, Tag, checksum};
 use crate::prefetch;
 use crate::protocol::batch::Placement;
-use crate::runtime::sync::primitives::Ordering::{Relaxed, Release};
+use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// The sole right to a range of a batch's bytes, for one record or a run of them. The shard cannot take the batch until
 /// it is committed.
@@ -21,26 +22,8 @@ pub(super) struct ClaimedRange<'a> {
     pub records: u32,
     pub bytes: usize,
     pub max_timestamp: i64,
-}
-
-impl PartitionQueue {
-    /// Counts the records with these indexes, which must have been written. Release pairs with the shard's acquiring
-    /// read of the counts.
-    ///
-    /// With the `word` that its claim left, a sender can find that it has the batch to itself, and then needs no locked
-    /// instruction.
-    #[inline(always)]
-    pub(super) fn commit(&self, head: &Head, indexes: Range<u32>, word: Option<u64>) {
-        let records = indexes.end - indexes.start;
-        if word.is_some_and(|word| self.is_only_claim(head, indexes.start, word)) {
-            // Until this store every later sender finds our claim uncommitted, and so leaves `lone_commits` alone. A
-            // shard that seals the batch just now gets no wake-up, and looks again by itself.
-            preemption::may_happen_here();
-            head.lone_commits.store(head.lone_commits.load(Relaxed) + records, Release);
-        } else if head.commits.fetch_add(records, Release) & flag::WATCHED != 0 {
-            self.pool().doorbell.ring();
-        }
-    }
+    /// `None` if the claim has installed an extent.
+    pub step: Option<Step>,
 }
 
 impl ClaimedRange<'_> {
@@ -56,12 +39,24 @@ impl ClaimedRange<'_> {
         self.queue.pool().bytes(self.batch.tail).wrapping_add(self.batch.used)
     }
 
-    /// The whole range must have been written. See [`PartitionQueue::commit`].
     #[inline(always)]
-    pub fn commit(self, word: Option<u64>) {
-        let (head, end) = (&self.queue.pool().slab(self.batch.head).head, self.start().wrapping_add(self.bytes));
-        head.raise_timestamp(self.max_timestamp);
-        self.queue.commit(head, self.batch.records..self.batch.records + self.records, word);
+    fn head(&self) -> u32 {
+        self.queue.head_of(self.batch.tail)
+    }
+
+    /// The whole range must have been written.
+    #[inline(always)]
+    pub fn commit(self) {
+        let Self { queue, max_timestamp, .. } = self;
+        let end = self.start().wrapping_add(self.bytes);
+        match (self.step, LoneTimestamp::new(max_timestamp - self.batch.base_timestamp)) {
+            (Some(step), Some(timestamp)) => queue.commit(step, max_timestamp, timestamp),
+            (Some(step), None) => {
+                queue.pool().slab(self.head()).head.raise_timestamp(max_timestamp);
+                queue.commit(step, max_timestamp, LoneTimestamp::NONE);
+            }
+            (None, _) => queue.commit_in_head(self.head(), self.records, max_timestamp),
+        }
         if self.records == 1 {
             prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes), self.batch.capacity());
         }
@@ -72,9 +67,6 @@ impl ClaimedRange<'_> {
 pub(crate) struct SharedClaim<'a> {
     pub(super) range: ClaimedRange<'a>,
     pub(super) placement: Placement,
-    /// The word that `claim_in_tail` left. A claim that opens a batch often races with its seal, and must ring the
-    /// doorbell.
-    pub(super) word: Option<u64>,
     /// The batch's new last extent, if this claim added it and found all earlier claims committed.
     pub(super) checksum_to: Option<u32>,
 }
@@ -93,20 +85,20 @@ impl Claim for SharedClaim<'_> {
     fn cursor(&mut self) -> Cursor<'_> {
         let ClaimedRange { queue, batch, bytes, .. } = self.range;
         // SAFETY: the range is ours alone, its extents are linked, and the cursor borrows the claim.
-        unsafe { Cursor::over_slabs(queue.pool(), batch.head, batch.tail, batch.used, bytes) }
+        unsafe { Cursor::over_slabs(queue.pool(), self.range.head(), batch.tail, batch.used, bytes) }
     }
 
     #[inline]
     fn put_tag(&mut self, tag: Tag, spare: &mut ReservedSlabs<'_>) {
         let (pool, index) = (self.range.queue.pool(), self.placement.index);
         // SAFETY: this is the claim with that index.
-        unsafe { pool.put_tag(pool.ensure_tag_page(self.range.batch.head, index, spare), index, tag) };
+        unsafe { pool.put_tag(pool.ensure_tag_page(self.range.head(), index, spare), index, tag) };
     }
 
     #[inline]
     fn track(&self) -> Arc<OutcomeSignal> {
         // SAFETY: the shard renews the signal only after every claim, this one too, has been counted.
-        unsafe { self.range.queue.pool().track(self.range.batch.head) }
+        unsafe { self.range.queue.pool().track(self.range.head()) }
     }
 
     #[inline(always)]
@@ -114,9 +106,9 @@ impl Claim for SharedClaim<'_> {
         let claim = ManuallyDrop::new(self);
         if let Some(tail) = claim.checksum_to {
             // SAFETY: our record reaches into `tail` and is written, and all before it are committed.
-            unsafe { checksum::advance(claim.range.queue.pool(), claim.range.batch.head, tail) };
+            unsafe { checksum::advance(claim.range.queue.pool(), claim.range.head(), tail) };
         }
-        ClaimedRange { ..claim.range }.commit(claim.word);
+        ClaimedRange { ..claim.range }.commit();
         Ok(())
     }
 }
@@ -126,7 +118,7 @@ impl Drop for SharedClaim<'_> {
     fn drop(&mut self) {
         let placement = self.placement;
         placement.put_aborted(&mut self.cursor());
-        self.range.queue.pool().slab(self.range.batch.head).head.commits.fetch_or(flag::ABORTED, Relaxed);
-        ClaimedRange { ..self.range }.commit(None);
+        self.range.queue.pool().slab(self.range.head()).head.commits.fetch_or(flag::ABORTED, Relaxed);
+        ClaimedRange { ..self.range }.commit();
     }
 }

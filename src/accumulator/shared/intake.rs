@@ -44,11 +44,10 @@ impl KnownBatch {
     }
 
     /// Without its size, that is those that are committed; or the stopped sender's, if it is the only one.
-    pub fn records(&self, pool: &Pool) -> u32 {
-        let head = &pool.slab(self.head).head;
+    pub fn records(&self, queue: &PartitionQueue) -> u32 {
         match self.has_size {
-            true => Size(head.size.load(Relaxed)).records(),
-            false => head.committed().0.max(1),
+            true => Size(queue.pool().slab(self.head).head.size.load(Relaxed)).records(),
+            false => queue.committed(self.head).max(1),
         }
     }
 
@@ -56,19 +55,19 @@ impl KnownBatch {
     ///
     /// # Safety
     ///
-    /// The batch must not have been taken before.
+    /// The batch must be the queue's, and must not have been taken before.
     #[inline(always)]
-    pub unsafe fn take_if_committed(&self, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
+    pub unsafe fn take_if_committed(&self, queue: &PartitionQueue, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
         let (head, opened_at) = (self.head, self.opened_at.filter(|_| self.has_opening && self.has_size)?);
         let slab = pool.slab(head);
         let size = Size(slab.head.size.load(Relaxed));
-        let complete = || Some(slab.head.committed()).filter(|&(committed, _)| committed == size.records());
-        let (_, flags) = complete().or_else(|| {
+        if !queue.settle(head, size.records()) {
             slab.head.commits.fetch_or(flag::WATCHED, Acquire);
-            complete()
-        })?;
+            queue.settle(head, size.records()).then_some(())?;
+        }
+        let flags = slab.head.commits.load(Acquire);
         let signal = (flags & flag::TRACKED != 0).then(|| pool.side_data(head).renew_signal()).flatten();
-        let (base, max) = (slab.base_timestamp.load(Relaxed) as i64, slab.head.max_timestamp.load(Relaxed) as i64);
+        let (base, max) = (slab.tail.base_timestamp(), slab.head.max_timestamp.load(Relaxed) as i64);
         Some(SealedBatch {
             // SAFETY: every claim has been counted.
             payload: unsafe { Payload::new(pool.clone(), head, 0..size.bytes(), flags, false) },
@@ -193,7 +192,7 @@ impl SharedIntake {
     #[inline(always)]
     pub fn take(&mut self, queue: &PartitionQueue, pool: &Rc<LocalPool>) -> Option<SealedBatch> {
         // SAFETY: the front batch leaves our list if it is taken.
-        let sealed = unsafe { self.front.take_if_committed(pool) };
+        let sealed = unsafe { self.front.take_if_committed(queue, pool) };
         match sealed {
             Some(_) => _ = self.pop(),
             None if self.front.has_size && !self.behind.is_empty() => queue.stall.suspect(self.front.head, pool),

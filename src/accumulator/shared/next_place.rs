@@ -3,20 +3,19 @@
 use std::ptr;
 
 use super::PartitionQueue;
+use super::commits::Step;
+use super::lone::LoneTimestamp;
 use super::word::{OpenBatch, Word};
-use crate::accumulator::memory::Head;
 use crate::accumulator::{Appended, ClaimRequest};
 use crate::prefetch;
 use crate::protocol::batch::{PutShort, ShortRun};
-use crate::runtime::sync::primitives::Ordering::Relaxed;
 
 /// Where a partition's next short record goes, for as long as its word stays the same.
 pub(super) struct NextPlace {
     queue: *const PartitionQueue,
     word: u64,
-    /// The batch's first slab, and the counts in its description.
-    head: u32,
-    counts: *const Head,
+    tail: u32,
+    timestamp: LoneTimestamp,
     index: u32,
     start: *mut u8,
     room: usize,
@@ -28,8 +27,8 @@ impl NextPlace {
     pub const NONE: Self = Self {
         queue: ptr::null(),
         word: 0,
-        head: 0,
-        counts: ptr::null(),
+        tail: 0,
+        timestamp: LoneTimestamp::NONE,
         index: 0,
         start: ptr::null_mut(),
         room: 0,
@@ -42,8 +41,8 @@ impl NextPlace {
         Some(Self {
             queue,
             word,
-            head: batch.head,
-            counts: &queue.pool().slab(batch.head).head,
+            tail: batch.tail,
+            timestamp: LoneTimestamp::new(timestamp - batch.base_timestamp)?,
             index: batch.records,
             start: queue.pool().bytes(batch.tail).wrapping_add(batch.used),
             room: batch.room.min(queue.batch_bytes_max().checked_sub(batch.bytes)?),
@@ -58,12 +57,11 @@ impl NextPlace {
     /// The place must have been found in a queue that is still alive.
     #[inline(always)]
     pub unsafe fn is_current(&self) -> bool {
-        // SAFETY: the queue keeps its pool alive.
-        let (queue, counts) = unsafe { (&*self.queue, &*self.counts) };
-        // As in `open_batch`, for the exchange that follows.
+        // SAFETY: the caller's promise.
+        let queue = unsafe { &*self.queue };
+        // As in `open_batch`, for the exchange that follows and for a forked child.
         prefetch::value(queue);
-        // A forked child still has the word, but its pool's descriptions are wiped.
-        queue.word() == self.word && self.index < self.placements.end && counts.max_timestamp.load(Relaxed) != 0
+        queue.word() == self.word && self.index < self.placements.end && !queue.pool().process.is_left_behind()
     }
 
     /// Claims the place, writes the record and commits, and so becomes the place behind that. A sender that does not
@@ -81,13 +79,13 @@ impl NextPlace {
         record: impl PutShort,
         capacity: Option<usize>,
     ) -> Option<Appended> {
-        // SAFETY: the queue keeps its pool alive.
-        let (queue, counts) = unsafe { (&*self.queue, &*self.counts) };
-        let Self { word, head, index, start, .. } = *self;
+        // SAFETY: the caller's promise.
+        let queue = unsafe { &*self.queue };
+        let Self { word, tail, index, start, timestamp, .. } = *self;
         let placement = self.placements.place(record.content_bytes());
         let bytes = placement.record_bytes;
         let room = self.room.checked_sub(bytes)?;
-        let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(head, index)?) };
+        let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(queue.head_of(tail), index)?) };
 
         // Right even if the exchange fails: the word decides the place, whoever's record has left it at `ours`.
         let ours = Word::add(word, 1, bytes);
@@ -101,7 +99,6 @@ impl NextPlace {
             return None;
         }
 
-        counts.raise_timestamp(request.timestamp);
         // SAFETY: the exchange gave the range to nobody else, and it lies within the extent.
         record.put(placement, unsafe { std::slice::from_raw_parts_mut(start, bytes) });
         if let Some(page) = page {
@@ -109,8 +106,8 @@ impl NextPlace {
             unsafe { queue.pool().put_tag(page, index, request.tag) };
         }
         // SAFETY: we hold a claim in the batch.
-        let signal = is_tracked.then(|| unsafe { queue.pool().track(head) });
-        queue.commit(counts, index..index + 1, Some(ours));
+        let signal = is_tracked.then(|| unsafe { queue.pool().track(queue.head_of(tail)) });
+        queue.commit(Step { from: word, to: ours }, request.timestamp, timestamp);
         Some(Appended { index, bytes, signal })
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::commits::Step;
+use super::lone::LoneWord;
 use super::preemption;
 use super::stall::Stall;
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
-use crate::accumulator::memory::Head;
 use crate::accumulator::{Account, ClaimError, Pool, ReservedSlabs};
 use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
@@ -18,12 +19,13 @@ const BATCH_BYTES_MAX: usize = 256 << 20;
 #[repr(align(64))]
 pub(crate) struct PartitionQueue {
     word: AtomicU64,
+    pub(super) lone: LoneWord,
     pool: Arc<Pool>,
     /// The partition's place in its shard's intake.
     slot: u32,
     batch_bytes_max: AtomicU32,
     last_batch_bytes: AtomicU32,
-    backlog: AtomicU32,
+    backlog: AtomicU16,
     account: AtomicU16,
     has_leader: AtomicBool,
     /// No batch may open, until the shard says so.
@@ -37,11 +39,12 @@ impl PartitionQueue {
     pub fn new(pool: Arc<Pool>, slot: u32, batch_bytes_max: usize, is_checksummed: bool) -> Self {
         Self {
             word: AtomicU64::new(Word::Vacant { serial: 0 }.pack()),
+            lone: LoneWord::new(),
             pool,
             slot,
             batch_bytes_max: AtomicU32::new(batch_bytes_max.min(BATCH_BYTES_MAX) as u32),
             last_batch_bytes: AtomicU32::new(0),
-            backlog: AtomicU32::new(0),
+            backlog: AtomicU16::new(0),
             account: AtomicU16::new(Account::LEADERLESS.0),
             has_leader: AtomicBool::new(false),
             is_stopped: AtomicBool::new(false),
@@ -96,11 +99,11 @@ impl PartitionQueue {
 
     /// How many batches wait in the shard behind the first. It may be stale, and only steers records that have no key.
     pub fn backlog(&self) -> u32 {
-        self.backlog.load(Relaxed)
+        self.backlog.load(Relaxed).into()
     }
 
     pub fn set_backlog(&self, batches: u32) {
-        self.backlog.store(batches, Relaxed);
+        self.backlog.store(batches.try_into().unwrap_or(u16::MAX), Relaxed);
     }
 
     #[inline]
@@ -165,41 +168,45 @@ impl PartitionQueue {
         // A load alone would fetch the line as shared, and the exchange would have to ask for it again.
         prefetch::value(self);
         let bits = self.word();
-        let Word::Open { slab_id, used, records } = Word::unpack(bits) else { return None };
-        Some((bits, self.read(self.pool.index_of(slab_id), used, records)))
+        matches!(Word::unpack(bits), Word::Open { .. }).then(|| (bits, self.read(bits)))
     }
 
-    /// Asks for the open batch's description, and for its next `bytes`. It waits for the word's line.
+    /// Asks for the open batch's next `bytes`, and for its description if a send will need that. It waits for the word's
+    /// line.
     #[inline(always)]
     pub fn prefetch_open_batch(&self, bytes: usize) {
-        if let Word::Open { slab_id, used, .. } = Word::unpack(self.word()) {
+        let bits = self.word();
+        if let Word::Open { slab_id, used, .. } = Word::unpack(bits) {
             let tail = self.pool.index_of(slab_id);
-            prefetch::line_to_read(std::ptr::from_ref(self.pool.slab(tail)).cast());
+            if bytes == 0 || self.lone.tail_of(bits).is_none() {
+                prefetch::line_to_read(std::ptr::from_ref(self.pool.slab(tail)).cast());
+            }
             prefetch::start_of(self.pool.bytes(tail).wrapping_add(used), bytes);
         }
     }
 
-    /// The batch that ends in the extent `tail`, given what the word says of that.
+    /// The batch of an open word.
     #[inline(always)]
-    pub(super) fn read(&self, tail: u32, used: usize, records: u32) -> OpenBatch {
-        let slab = self.pool.slab(tail);
-        let (records_before, capacity) = slab.tail.records_before_and_capacity();
+    pub(super) fn read(&self, bits: u64) -> OpenBatch {
+        let (tail, used) = (self.pool.index_of(Word::slab_id_in(bits)), Word::used_in(bits));
+        // A forked child must find no room. The pool's descriptions are wiped there, but the copy is not.
+        let copy = self.lone.tail_of(bits).filter(|_| !self.pool.process.is_left_behind());
+        let description = copy.unwrap_or_else(|| &self.pool.slab(tail).tail);
+        let (before, capacity) = description.before_and_capacity();
         OpenBatch {
-            head: slab.tail.head.load(Relaxed),
-            base_timestamp: slab.base_timestamp.load(Relaxed) as i64,
-            records: records_before + records,
-            bytes: slab.tail.bytes_before.load(Relaxed) as usize + used,
+            base_timestamp: description.base_timestamp(),
+            records: before.records() + Word::records_in(bits),
+            bytes: before.bytes() + used,
             tail,
             used,
             room: capacity.saturating_sub(used),
         }
     }
 
-    /// Whether ours, which made the word `ours`, is the batch's only claim that is not committed, and the batch is still
-    /// open. The count alone cannot tell, since a later claim may be in it; but then the word would have changed.
+    /// The head of the batch that has the extent `tail`.
     #[inline(always)]
-    pub(super) fn is_only_claim(&self, head: &Head, records_before: u32, ours: u64) -> bool {
-        head.committed().0 == records_before && self.word() == ours
+    pub(super) fn head_of(&self, tail: u32) -> u32 {
+        self.pool.slab(tail).batch_head.load(Relaxed)
     }
 
     pub(super) fn serial_of(&self, batch: OpenBatch) -> u32 {
@@ -218,24 +225,44 @@ impl PartitionQueue {
 
     pub(super) fn announce_full(&self, batch: OpenBatch) {
         preemption::may_happen_here();
-        self.record_size(batch);
-        Announcement { head: batch.head, event: Event::Sealed }.push(&self.pool);
+        let head = self.record_size(batch);
+        Announcement { head, event: Event::Sealed }.push(&self.pool);
         preemption::may_happen_here();
         self.pool.doorbell.ring_unless_busy();
     }
 
-    fn record_size(&self, batch: OpenBatch) {
-        self.pool.slab(batch.head).head.size.store(batch.size().0, Relaxed);
+    /// Returns the batch's head.
+    fn record_size(&self, batch: OpenBatch) -> u32 {
+        let head = self.head_of(batch.tail);
+        self.pool.slab(head).head.size.store(batch.size().0, Relaxed);
         if batch.records > 0 {
             self.last_batch_bytes.store(batch.bytes as u32, Relaxed);
         }
-        self.stall.note_sealed(batch.head, batch.size(), self.slot, &self.pool);
+        self.stall.note_sealed(head, batch.size(), self.slot, &self.pool);
+        head
     }
 
     /// Release publishes a new last extent's description; acquire lets the winner use what earlier winners published.
     #[inline(always)]
     pub(super) fn exchange(&self, bits: u64, new: u64) -> bool {
         self.word.compare_exchange(bits, new, AcqRel, Relaxed).is_ok()
+    }
+
+    /// An exchange that claims for records which fit the last extent.
+    #[inline(always)]
+    pub(super) fn try_step(&self, from: u64, records: u32, bytes: usize) -> Option<Step> {
+        let to = Word::add(from, records, bytes);
+        self.exchange(from, to).then_some(Step { from, to })
+    }
+
+    /// An exchange for a word with a new last extent.
+    pub(super) fn install(&self, bits: u64, new: u64) -> bool {
+        self.exchange(bits, new).then(|| self.lone.start(bits, new, &self.pool)).is_some()
+    }
+
+    /// An exchange for a word without a batch.
+    pub(super) fn vacate(&self, bits: u64, new: Word) -> bool {
+        self.exchange(bits, new.pack()).then(|| self.lone.end(bits, &self.pool)).is_some()
     }
 
     /// The shard's way to end the open batch: any, or `only` the one with that serial. Returns the serial of the next
@@ -246,16 +273,16 @@ impl PartitionQueue {
             let (serial, batch) = match Word::unpack(bits) {
                 Word::Vacant { serial } if close => (serial, None),
                 Word::Vacant { serial } | Word::Closed { serial } => return (serial, None),
-                Word::Open { slab_id, used, records } => {
-                    let batch = self.read(self.pool.index_of(slab_id), used, records);
+                Word::Open { .. } => {
+                    let batch = self.read(bits);
                     (self.serial_of(batch).wrapping_add(1), Some(batch))
                 }
             };
             if only.is_some_and(|only| only.wrapping_add(1) != serial) {
                 return (serial, None);
             }
-            if self.exchange(bits, if close { Word::Closed { serial } } else { Word::Vacant { serial } }.pack()) {
-                return (serial, batch.inspect(|&batch| self.record_size(batch)).map(|batch| batch.head));
+            if self.vacate(bits, if close { Word::Closed { serial } } else { Word::Vacant { serial } }) {
+                return (serial, batch.map(|batch| self.record_size(batch)));
             }
         }
     }
@@ -265,7 +292,7 @@ impl PartitionQueue {
         let (bits, serial) = (self.word(), serial.wrapping_add(1));
         matches!(Word::unpack(bits), Word::Open { used: 0, .. })
             && self.next_serial() == serial
-            && self.exchange(bits, Word::Vacant { serial }.pack())
+            && self.vacate(bits, Word::Vacant { serial })
     }
 
     /// Refuses all records from now on, unless a batch has opened beyond the `taken` ones. Returns whether it does.

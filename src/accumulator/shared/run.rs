@@ -2,7 +2,6 @@
 
 use super::PartitionQueue;
 use super::claim::ClaimedRange;
-use super::word::Word;
 use crate::prefetch;
 use crate::protocol::batch::{PutShort, ShortRun};
 
@@ -27,7 +26,7 @@ impl PartitionQueue {
             run.advance();
             out = rest;
         }
-        range.commit(None);
+        range.commit();
         Some((count as usize, bytes))
     }
 
@@ -42,7 +41,8 @@ impl PartitionQueue {
             let (bits, batch) = self.open_batch()?;
             let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
             let first = ShortRun::starting_at(batch.records, first_timestamp - batch.base_timestamp)?;
-            let mut range = ClaimedRange { queue: self, batch, records: 0, bytes: 0, max_timestamp: first_timestamp };
+            let mut range =
+                ClaimedRange { queue: self, batch, records: 0, bytes: 0, max_timestamp: first_timestamp, step: None };
             // Only sizes matter here, so the run need not advance.
             let mut run = first;
             for (index, (record, timestamp)) in (batch.records..run.end).zip(records.clone()) {
@@ -56,8 +56,8 @@ impl PartitionQueue {
             }
             if range.records == 0 {
                 return None;
-            } else if self.exchange(bits, Word::add(bits, range.records, range.bytes)) {
-                return Some((range, first));
+            } else if let step @ Some(_) = self.try_step(bits, range.records, range.bytes) {
+                return Some((ClaimedRange { step, ..range }, first));
             }
         }
     }

@@ -14,15 +14,15 @@
 use crate::accumulator::memory::Size;
 use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
 
-const RECORD_BITS: u32 = 14;
-const USED_BITS: u32 = 17;
+pub(super) const RECORD_BITS: u32 = 14;
+pub(super) const USED_BITS: u32 = 17;
 const SLAB_ID_SHIFT: u32 = RECORD_BITS + USED_BITS;
 /// In place of the bytes used.
 const NO_BATCH: usize = (1 << USED_BITS) - 1;
 
 // An extent's bytes and its records, of seven bytes at the least, fit their fields.
 const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES < NO_BATCH);
-const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES / 7 < 1 << RECORD_BITS);
+const _: () = assert!(EXTENT_SLABS_MAX as usize * SLAB_BYTES / 7 < (1 << RECORD_BITS) - 2);
 
 /// Serials wrap around. The shard knows which ones are current.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +35,8 @@ pub(super) enum Word {
 impl Word {
     #[inline]
     pub fn unpack(bits: u64) -> Self {
-        let top = bits >> SLAB_ID_SHIFT;
-        let used = (bits >> RECORD_BITS) as usize & ((1 << USED_BITS) - 1);
-        match (used, bits as u32 & ((1 << RECORD_BITS) - 1)) {
+        let top = Self::slab_id_in(bits);
+        match (Self::used_in(bits), Self::records_in(bits)) {
             (NO_BATCH, 0) => Self::Vacant { serial: top as u32 },
             (NO_BATCH, _) => Self::Closed { serial: top as u32 },
             (used, records) => Self::Open { slab_id: top, used, records },
@@ -54,6 +53,21 @@ impl Word {
         top << SLAB_ID_SHIFT | (used as u64) << RECORD_BITS | u64::from(records)
     }
 
+    #[inline]
+    pub fn slab_id_in(bits: u64) -> u64 {
+        bits >> SLAB_ID_SHIFT
+    }
+
+    #[inline]
+    pub fn used_in(bits: u64) -> usize {
+        (bits >> RECORD_BITS) as usize & ((1 << USED_BITS) - 1)
+    }
+
+    #[inline]
+    pub fn records_in(bits: u64) -> u32 {
+        bits as u32 & ((1 << RECORD_BITS) - 1)
+    }
+
     /// An open word with more records, which must fit the last extent.
     #[inline]
     pub fn add(bits: u64, records: u32, bytes: usize) -> u64 {
@@ -64,7 +78,6 @@ impl Word {
 /// An open batch as one reading of the word and the last extent's description showed it.
 #[derive(Clone, Copy)]
 pub(super) struct OpenBatch {
-    pub head: u32,
     pub base_timestamp: i64,
     pub records: u32,
     pub bytes: usize,

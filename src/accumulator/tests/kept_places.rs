@@ -4,7 +4,7 @@ use super::small_rig::*;
 use super::{Rig, bytes_of, decode, with_header};
 use crate::accumulator::*;
 use crate::protocol::batch::{Codec, FailedRecord, PutShort, ShortLimit, ShortRecord};
-use crate::runtime::sync::primitives::Ordering::Relaxed;
+use crate::runtime::process::SIMULATED_FORKS;
 
 fn short(value: &[u8]) -> ShortRecord<'_> {
     ShortRecord::new(None, Some(value), &[], ShortLimit::MAX).unwrap()
@@ -53,9 +53,9 @@ fn it_ends_where_the_offset_delta_grows_by_a_byte() {
 }
 
 #[test]
-fn it_is_not_used_once_a_fork_has_wiped_the_descriptions() {
+fn it_is_not_used_in_a_forked_child() {
     let (rig, mut kept) = with_kept_place(POOL_BYTES);
-    rig.pool.slab(0).head.max_timestamp.store(0, Relaxed);
+    SIMULATED_FORKS.set(1);
     assert_eq!(append(&mut kept, &rig, 0), None);
 }
 

@@ -3,6 +3,7 @@
 mod free_slabs;
 mod kept_places;
 mod limits;
+mod lone_commits;
 mod runs;
 mod small_rig;
 mod writers;

@@ -290,7 +290,7 @@ impl Pool {
     }
 
     pub(in crate::accumulator) fn slab_id(&self, index: u32) -> u64 {
-        u64::from(self.slab(index).tail.generation.load(Relaxed)) * (self.index_mask + 1) + u64::from(index)
+        u64::from(self.slab(index).generation.load(Relaxed)) * (self.index_mask + 1) + u64::from(index)
     }
 
     pub(in crate::accumulator) fn newest_announcement(&self) -> &AtomicU32 {

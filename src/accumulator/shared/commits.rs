@@ -1,0 +1,77 @@
+//! How a shared batch's written records are counted: in the partition's [lone word](super::lone), or else in its head.
+
+use super::lone::{LoneCount, LoneTimestamp};
+use super::word::Word;
+use super::{PartitionQueue, preemption};
+
+/// The exchange that made a claim within the last extent: the word before it, and after.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub from: u64,
+    pub to: u64,
+}
+
+impl PartitionQueue {
+    /// Counts the step's records, which must have been written. `max_timestamp` is the greatest of theirs.
+    #[inline(always)]
+    pub(super) fn commit(&self, Step { from, to }: Step, max_timestamp: i64, lone_timestamp: LoneTimestamp) {
+        let records = Word::records_in(to.wrapping_sub(from));
+        match self.lone.caught_up_with(from) {
+            Some(count) if self.word() == to => {
+                // A shard that seals the batch just now gets no wake-up, and looks again by itself.
+                preemption::may_happen_here();
+                self.lone.commit(count, records, lone_timestamp);
+            }
+            held => self.commit_beside_others(Step { from, to }, held, max_timestamp),
+        }
+    }
+
+    #[inline(never)]
+    fn commit_beside_others(&self, Step { from, to }: Step, held: Option<LoneCount>, max_timestamp: i64) {
+        if let Some(count) = held {
+            self.lone.free(count, self.pool());
+        }
+        let head = self.head_of(self.pool().index_of(Word::slab_id_in(to)));
+        self.commit_in_head(head, Word::records_in(to - from), max_timestamp);
+    }
+
+    pub(super) fn commit_in_head(&self, head: u32, records: u32, max_timestamp: i64) {
+        let head = &self.pool().slab(head).head;
+        head.raise_timestamp(max_timestamp);
+        head.add_commits(records, &self.pool().doorbell);
+    }
+
+    /// For a sender that has just added an extent, and so made the word `ours`: whether all earlier claims are
+    /// committed. The count alone cannot tell, since a later claim may be in it; but then the word would have changed.
+    pub(super) fn is_only_claim(&self, head: u32, records_before: u32, ours: u64) -> bool {
+        self.pool().slab(head).head.committed() == records_before && self.word() == ours
+    }
+
+    /// For the shard: how many records are committed in a batch that it has not taken.
+    pub(super) fn committed(&self, head: u32) -> u32 {
+        self.counts(head).0
+    }
+
+    /// For the shard: whether all `records` of a sealed batch are committed. If so, its head now says all about them.
+    pub(super) fn settle(&self, head: u32, records: u32) -> bool {
+        let (committed, lone) = self.counts(head);
+        if let Some(count) = lone.filter(|_| committed == records) {
+            self.lone.free(count, self.pool());
+        }
+        committed == records
+    }
+
+    #[cfg(test)]
+    #[allow(dead_code, reason = "its tests need the embedded broker's feature, or loom")]
+    pub fn is_lone_word_free(&self) -> bool {
+        self.lone.count().is_none()
+    }
+
+    /// The batch's commits, and the lone word if it has a part of them.
+    fn counts(&self, head: u32) -> (u32, Option<LoneCount>) {
+        // In this order, a count that is on its way to the head may be missed, but is never seen twice.
+        let in_head = self.pool().slab(head).head.committed();
+        let lone = self.lone.count().filter(|count| count.head(self.pool()) == head);
+        (in_head + lone.map_or(0, LoneCount::records), lone)
+    }
+}
