@@ -50,18 +50,22 @@ fn a_lone_commit_races_with_a_new_extent() {
     }
 }
 
-/// Were the shard to see the lone commits in both places, they would make up for the claims that are still open.
+/// Were the shard to see the lone commits in both places, they would make up for the claim that is still open.
 #[test]
 fn the_shard_counts_while_lone_commits_move_to_the_head() {
-    for length in [1, 20] {
-        model(2, move || {
-            let (sender, mut reader) = rig(3, 200);
+    for (length, preemptions) in [(1, 4), (20, 2)] {
+        model(preemptions, move || {
+            let (sender, mut reader) = rig(4, 200);
             [1, 2].into_iter().for_each(|mark| sender.send(mark, 1).unwrap());
             let other = sender.spawn(move |sender| sender.send(3, length).unwrap());
+            let mut queues = &*sender.queues;
+            let open = queues.claim(0, request(4, 1).1, sender.no_slabs()).unwrap();
             reader.seal_open();
             reader.take_ready();
+            assert!(reader.records.is_empty());
+            sender.write(open, 4, 1).unwrap();
             other.join().unwrap();
-            assert_eq!(reader.finish(), [1, 2, 3]);
+            assert_eq!(sorted(reader.finish()), [1, 2, 3, 4]);
         });
     }
 }
@@ -72,7 +76,6 @@ fn two_senders_race_to_add_slabs() {
 }
 
 #[test]
-#[ignore = "it is slow, and `scripts/test loom` runs it"]
 fn two_senders_race_to_open_the_next_batch() {
     two_senders(10, 20);
 }
@@ -88,11 +91,11 @@ fn two_senders_each_fill_a_batch_alone() {
 fn batches_come_out_in_order_even_if_they_are_announced_out_of_order() {
     model(2, || {
         let (sender, mut reader) = rig(4, 20);
-        let first = sender.spawn(|sender| sender.send(1, 10).unwrap());
-        let second = sender.spawn(|sender| [2, 3].map(|mark| sender.send(mark, 10).unwrap()));
+        sender.send(2, 10).unwrap();
+        let other = sender.spawn(|sender| sender.send(1, 10).unwrap());
+        sender.send(3, 10).unwrap();
         reader.take_ready();
-        first.join().unwrap();
-        second.join().unwrap();
+        other.join().unwrap();
         let marks = reader.finish();
         assert_eq!(marks.iter().filter(|&&mark| mark != 1).collect::<Vec<_>>(), [&2, &3]);
         assert_eq!(marks.len(), 3);

@@ -1,5 +1,6 @@
 //! Tokens in their pages, which hold two each here; and the close of an empty partition.
 
+use crate::accumulator::{Account, Grant};
 use crate::rig::{Reader, model, rig, sorted};
 
 fn assert_tokens(mut reader: Reader, marks: &[u8]) {
@@ -32,6 +33,25 @@ fn a_page_that_was_found_before_the_claim_may_have_been_freed() {
         reader.seal_open();
         reader.take_ready();
         other.join().unwrap();
+        assert_tokens(reader, &[1, 2]);
+    });
+}
+
+/// The writer fills the description with numbers of its own, which must lead the other sender to no slab past the last.
+#[test]
+#[ignore = "it is slow, and `scripts/test loom` runs it"]
+fn a_page_may_be_looked_for_in_a_slab_that_has_gone_to_a_writer() {
+    model(2, || {
+        let (sender, mut reader) = rig(6, 200);
+        sender.send_tagged(&mut &*sender.queues, 1).unwrap();
+        let other = sender.spawn(|sender| sender.send_tagged(&mut &*sender.queues, 2).unwrap());
+        reader.seal_open();
+        reader.take_ready();
+        // The page's slab is the lowest, and the head's is the next.
+        let (lowest, mut writer) = (Grant::take(&reader.pool, 1, Account::LEADERLESS), sender.writer());
+        (3..10).for_each(|mark| sender.send_through(&mut writer, mark, 1).unwrap());
+        other.join().unwrap();
+        drop((lowest, writer));
         assert_tokens(reader, &[1, 2]);
     });
 }

@@ -225,7 +225,7 @@ impl WritersBatch {
             payload: unsafe { Payload::new(pool.clone(), self.head, start.bytes()..end.bytes(), flags, is_being_read) },
             opened_at: if let Phase::Open { since } = self.phase { since } else { now },
             records: end.records() - start.records(),
-            needs_rewrite: start.records() > 0 || slab.latest_record().load(Relaxed) >= end.records(),
+            needs_rewrite: start.records() > 0 || slab.latest_record().load(Relaxed) >= end.records().into(),
             timestamps: Timestamps { base: slab.tail.base_timestamp(), max },
             opened_empty: false,
             tracking,

@@ -133,7 +133,7 @@ impl OwnBatch {
             // SAFETY: as in `publish`.
             let description = unsafe { &*self.description };
             self.max_timestamp = timestamp;
-            description.latest_record().store(self.size.records(), Relaxed);
+            description.latest_record().store(self.size.records().into(), Relaxed);
             description.head.max_timestamp.store(timestamp as u64, Release);
         }
     }

@@ -32,7 +32,7 @@ impl Intake {
             queue.queues.prefetch(queue.partition);
             self.pool.prefetch_head(shared.front_head());
         }
-        with_open_batch(1).inspect(|partition| partition.queue.prefetch_open_batch(0));
+        with_open_batch(1).inspect(|partition| partition.queue.prefetch_description());
         upcoming(1).and_then(|slot| self.writers_of(slot)).inspect(|writers| writers.prefetch_batches(&self.pool));
     }
 

@@ -28,8 +28,8 @@ pub(crate) mod flag {
 /// One cache line. Every field is atomic because a sender that holds a stale word may read it at any time. What such a
 /// sender reads is garbage, and its exchange then fails.
 ///
-/// Once a batch has outgrown its first extent, senders read one slab's `tail` and count in another's `head`, so a
-/// commit does not take the line from those who read it.
+/// Once a batch has outgrown its first extent, senders that overlap read one slab's `tail` and count in another's `head`,
+/// so a commit does not take the line from those who read it.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(crate) struct Slab {
@@ -38,14 +38,15 @@ pub(crate) struct Slab {
     pub serial: AtomicU32,
     /// Of the batch, in its head.
     pub slot: AtomicU32,
-    /// How often the slab has started a shared batch's last extent, and the head of the latest such batch.
+    /// How often the slab has started a shared batch's last extent, and the head of the latest such batch. Senders
+    /// follow that before their exchange, so it is always the index of some slab.
     pub generation: AtomicU32,
     pub batch_head: AtomicU32,
     pub tail: Tail,
     pub head: Head,
 }
 
-/// What it takes to place a record in the last extent of an open batch. Written once, so it stays in every cache.
+/// What it takes to place a record in the last extent of an open batch.
 #[derive(Default)]
 pub(crate) struct Tail {
     /// A batch's head has it too.
@@ -114,7 +115,7 @@ impl Head {
         }
     }
 
-    /// For a sender that holds a claim in the shared batch.
+    /// For a shared batch, before the commits with that timestamp are added.
     #[inline(always)]
     pub fn raise_timestamp(&self, timestamp: i64) {
         if timestamp as u64 > self.max_timestamp.load(Relaxed) {
@@ -135,11 +136,11 @@ impl Slab {
         self.tail.base_timestamp.store(timestamp as u64, Relaxed);
     }
 
-    /// In the head of an exclusive batch, which has no use for `batch_head`: the index of the last record that raised the greatest
-    /// timestamp.
+    /// In the head of an exclusive batch, which describes no tail: the index of the last record that raised the greatest
+    /// timestamp. A sender with a stale word reads that as an extent without room.
     #[inline]
-    pub fn latest_record(&self) -> &AtomicU32 {
-        &self.batch_head
+    pub fn latest_record(&self) -> &AtomicU64 {
+        &self.tail.before_and_slabs
     }
 }
 

@@ -55,7 +55,7 @@ impl ClaimedRange<'_> {
                 queue.pool().slab(self.head()).head.raise_timestamp(max_timestamp);
                 queue.commit(step, max_timestamp, LoneTimestamp::NONE);
             }
-            (None, _) => queue.commit_in_head(self.head(), self.records, max_timestamp),
+            (None, _) => queue.commit_in_head(self.batch.tail, self.records, max_timestamp),
         }
         if self.records == 1 {
             prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes), self.batch.capacity());

@@ -16,27 +16,21 @@ impl PartitionQueue {
     #[inline(always)]
     pub(super) fn commit(&self, Step { from, to }: Step, max_timestamp: i64, lone_timestamp: LoneTimestamp) {
         let records = Word::records_in(to.wrapping_sub(from));
-        match self.lone.caught_up_with(from) {
+        match self.lone.caught_up_with(from).map(|count| count.plus(records, lone_timestamp)) {
             Some(count) if self.word() == to => {
                 // A shard that seals the batch just now gets no wake-up, and looks again by itself.
                 preemption::may_happen_here();
-                self.lone.commit(count, records, lone_timestamp);
+                self.lone.commit(count);
             }
-            held => self.commit_beside_others(Step { from, to }, held, max_timestamp),
+            Some(count) => self.lone.free(count, self.pool()),
+            None => self.commit_in_head(self.pool().index_of(Word::slab_id_in(to)), records, max_timestamp),
         }
     }
 
+    /// `extent` is any that has been the batch's last.
     #[inline(never)]
-    fn commit_beside_others(&self, Step { from, to }: Step, held: Option<LoneCount>, max_timestamp: i64) {
-        if let Some(count) = held {
-            self.lone.free(count, self.pool());
-        }
-        let head = self.head_of(self.pool().index_of(Word::slab_id_in(to)));
-        self.commit_in_head(head, Word::records_in(to - from), max_timestamp);
-    }
-
-    pub(super) fn commit_in_head(&self, head: u32, records: u32, max_timestamp: i64) {
-        let head = &self.pool().slab(head).head;
+    pub(super) fn commit_in_head(&self, extent: u32, records: u32, max_timestamp: i64) {
+        let head = &self.pool().slab(self.head_of(extent)).head;
         head.raise_timestamp(max_timestamp);
         head.add_commits(records, &self.pool().doorbell);
     }

@@ -14,11 +14,12 @@
 //! | A holder that has | Does this |
 //! |---|---|
 //! | written its records, and finds no later exchange | Adds them: a *lone commit* |
-//! | written its records, and finds one | Moves the count to the batch's head, and leaves the lone word free |
+//! | written its records, and finds one | Moves the count, with those, to the batch's head, and leaves the lone word free |
 //! | installed an extent | Moves the count, and starts anew. Whoever installs one can take a free lone word, too |
 //! | sealed the batch | Moves the count, and leaves it free |
 //!
-//! An exchange can slip in just before a lone commit, and then nobody holds it. The shard frees it as it takes that batch.
+//! Whoever made that exchange may look for the lone word too soon: just before a lone commit, or before it has been started.
+//! Then nobody holds it, and senders do without until the shard frees it as it takes that batch.
 
 use super::word::{RECORD_BITS, USED_BITS, Word};
 use crate::accumulator::Pool;
@@ -26,8 +27,9 @@ use crate::accumulator::memory::Tail;
 use crate::runtime::sync::primitives::AtomicU64;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed, Release};
 
-/// No extent has so many records.
+/// Neither of these catches up with any word, since no extent has so many records.
 const FREE: u64 = u64::MAX;
+/// Its holder is writing the copy of the description.
 const STARTING: u64 = FREE - 1;
 
 const TIMESTAMP_MASK: u64 = ((1 << USED_BITS) - 1) << RECORD_BITS;
@@ -55,6 +57,12 @@ pub(super) struct LoneCount(u64);
 impl LoneCount {
     pub fn records(self) -> u32 {
         Word::records_in(self.0)
+    }
+
+    /// With the slab id and the records alike, the greater word is the one with the greater timestamp.
+    #[inline(always)]
+    pub fn plus(self, records: u32, LoneTimestamp(timestamp): LoneTimestamp) -> Self {
+        Self(self.0.max(self.0 & !TIMESTAMP_MASK | timestamp) + u64::from(records))
     }
 
     /// The head of the batch that it counts for, which must not have been freed.
@@ -106,11 +114,12 @@ impl LoneWord {
 
     /// For the holder.
     #[inline(always)]
-    pub fn commit(&self, LoneCount(bits): LoneCount, records: u32, LoneTimestamp(timestamp): LoneTimestamp) {
-        self.bits.store(bits.max(bits & !TIMESTAMP_MASK | timestamp) + u64::from(records), Release);
+    pub fn commit(&self, LoneCount(bits): LoneCount) {
+        self.bits.store(bits, Release);
     }
 
     /// For the holder, or for the shard once all of the batch is committed.
+    #[inline(never)]
     pub fn free(&self, count: LoneCount, pool: &Pool) {
         self.bits.store(FREE, Release);
         count.move_to_head(pool);

@@ -87,7 +87,6 @@ impl NextPlace {
         let room = self.room.checked_sub(bytes)?;
         let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(queue.head_of(tail), index)?) };
 
-        // Right even if the exchange fails: the word decides the place, whoever's record has left it at `ours`.
         let ours = Word::add(word, 1, bytes);
         (self.word, self.index, self.start, self.room) = (ours, index + 1, start.wrapping_add(bytes), room);
         self.placements.advance();
@@ -96,6 +95,8 @@ impl NextPlace {
             None => prefetch::far_ahead(self.start, bytes, room),
         }
         if !queue.exchange(word, ours) {
+            // What was read for the place may have been garbage.
+            self.placements.end = 0;
             return None;
         }
 

@@ -8,6 +8,7 @@ use super::preemption;
 use super::stall::Stall;
 use super::word::{OpenBatch, Word};
 use crate::accumulator::announcements::{Announcement, Event};
+use crate::accumulator::memory::Tail;
 use crate::accumulator::{Account, ClaimError, Pool, ReservedSlabs};
 use crate::prefetch;
 use crate::runtime::sync::primitives::Ordering::{AcqRel, Acquire, Relaxed};
@@ -168,36 +169,45 @@ impl PartitionQueue {
         // A load alone would fetch the line as shared, and the exchange would have to ask for it again.
         prefetch::value(self);
         let bits = self.word();
-        matches!(Word::unpack(bits), Word::Open { .. }).then(|| (bits, self.read(bits)))
+        let Word::Open { slab_id, .. } = Word::unpack(bits) else { return None };
+        // A forked child must find no room. The pool's descriptions are wiped there, but the copy is not.
+        let copy = self.lone.tail_of(bits).filter(|_| !self.pool.process.is_left_behind());
+        Some((bits, self.described_by(copy.unwrap_or_else(|| &self.pool.slab(self.pool.index_of(slab_id)).tail), bits)))
     }
 
-    /// Asks for the open batch's next `bytes`, and for its description if a send will need that. It waits for the word's
-    /// line.
+    /// Asks for what a send of so many `bytes` needs beyond the word's line, and waits for that one.
     #[inline(always)]
-    pub fn prefetch_open_batch(&self, bytes: usize) {
+    pub fn prefetch_place(&self, bytes: usize) {
         let bits = self.word();
         if let Word::Open { slab_id, used, .. } = Word::unpack(bits) {
-            let tail = self.pool.index_of(slab_id);
-            if bytes == 0 || self.lone.tail_of(bits).is_none() {
-                prefetch::line_to_read(std::ptr::from_ref(self.pool.slab(tail)).cast());
+            prefetch::start_of(self.pool.bytes(self.pool.index_of(slab_id)).wrapping_add(used), bytes);
+            if self.lone.tail_of(bits).is_none() {
+                self.prefetch_description();
             }
-            prefetch::start_of(self.pool.bytes(tail).wrapping_add(used), bytes);
+        }
+    }
+
+    /// Of the open batch's last extent. It waits for the word's line.
+    #[inline(always)]
+    pub(in crate::accumulator) fn prefetch_description(&self) {
+        if let Word::Open { slab_id, .. } = Word::unpack(self.word()) {
+            prefetch::line_to_read(std::ptr::from_ref(self.pool.slab(self.pool.index_of(slab_id))).cast());
         }
     }
 
     /// The batch of an open word.
-    #[inline(always)]
     pub(super) fn read(&self, bits: u64) -> OpenBatch {
-        let (tail, used) = (self.pool.index_of(Word::slab_id_in(bits)), Word::used_in(bits));
-        // A forked child must find no room. The pool's descriptions are wiped there, but the copy is not.
-        let copy = self.lone.tail_of(bits).filter(|_| !self.pool.process.is_left_behind());
-        let description = copy.unwrap_or_else(|| &self.pool.slab(tail).tail);
-        let (before, capacity) = description.before_and_capacity();
+        self.described_by(&self.pool.slab(self.pool.index_of(Word::slab_id_in(bits))).tail, bits)
+    }
+
+    #[inline(always)]
+    fn described_by(&self, description: &Tail, bits: u64) -> OpenBatch {
+        let ((before, capacity), used) = (description.before_and_capacity(), Word::used_in(bits));
         OpenBatch {
             base_timestamp: description.base_timestamp(),
             records: before.records() + Word::records_in(bits),
             bytes: before.bytes() + used,
-            tail,
+            tail: self.pool.index_of(Word::slab_id_in(bits)),
             used,
             room: capacity.saturating_sub(used),
         }

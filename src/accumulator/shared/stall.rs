@@ -2,7 +2,7 @@
 //!
 //! Batches leave in order, so all those behind one with an uncommitted claim wait for that sender. Senders watch for
 //! this themselves, because they can fill the pool before the shard has looked. All of it is a hint: a lost or stale
-//! update only moves the point at which a record is refused.
+//! update, or a count that is still in the lone word, only moves the point at which a record is refused.
 
 use crate::accumulator::memory::{Head, Size, flag};
 use crate::accumulator::{Pool, SLAB_BYTES};

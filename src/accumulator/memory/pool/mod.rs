@@ -107,7 +107,7 @@ impl Pool {
         let memory = MmapRaw::from(MmapOptions::new().len(count * SLAB_BYTES).map_anon()?);
         // Huge pages spare the TLB, but the pool works without them.
         let _ = memory.advise(Advice::HugePage);
-        // SAFETY: a child finds no room in the wiped tables, and so never comes to the bytes.
+        // SAFETY: a child finds no room in the wiped tables and trusts no copy of them, and so never comes to the bytes.
         unsafe { wipe_on_fork(&memory) };
         Ok(Self {
             process: Process::current(),

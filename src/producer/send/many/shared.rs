@@ -147,7 +147,7 @@ fn append_scattered(
     }
     for choice in &choices[..records.len()] {
         if let Some(Choice::Partition(partition)) = *choice {
-            queues.get(partition).inspect(|queue| queue.prefetch_open_batch(PREFETCHED_BYTES));
+            queues.get(partition).inspect(|queue| queue.prefetch_place(PREFETCHED_BYTES));
         }
     }
     for (nth, (record, choice)) in records.iter().zip(choices).enumerate() {
