@@ -1,12 +1,13 @@
 //! Values whose length is known only once they are written: `Record::bounded` and `Json`.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use kafring::{Error, IoDriver, Json, Record, Serializer, Writer};
+use kafring::{Error, Header, IoDriver, Json, Record, Serializer, Writer};
 
-use super::support::Rig;
+use super::support::{Rig, TOPIC};
 
 fn send(
     writer: &mut Writer<'_>,
@@ -83,5 +84,40 @@ fn json_is_serialized_once_whatever_its_length() {
         }
         producer.flush().wait().unwrap();
         assert!(rig.values(0) == lists.map(|list| serde_json::to_vec(&list).unwrap()) && calls.get() == 6);
+    }
+}
+
+#[test]
+fn json_keeps_the_rest_of_its_record_whether_that_is_sent_or_refused() {
+    let rig = Rig::new(IoDriver::Auto, 1, 2);
+    let (producer, topic) = rig.open(|b| b.transactional_id("one").abort_on_refusal(true));
+    let headers = [Header::new("name", "value")];
+    fn record<'a, V: serde::Serialize>(value: V, headers: &'a [Header<'a>]) -> Record<'a, u16, Json<V>> {
+        Record::new(Json(value)).key(7u16).headers(headers).timestamp(1_700_000_000_000).partition(1)
+    }
+
+    let refused = topic.try_send(record("outside", &headers)).unwrap_err().into_failed_record().unwrap();
+    assert_eq!((refused.value.unwrap(), refused.partition), (br#""outside""#.to_vec(), Some(1)));
+
+    // serde_json takes only text for a map's keys.
+    let (unwritable, too_long) = (BTreeMap::from([((1, 2), 3)]), "x".repeat(2 << 20));
+    let transaction = producer.begin().wait().unwrap();
+    let error = transaction.try_send(&topic, record(&unwritable, &headers)).unwrap_err().error;
+    assert!(error.to_string().contains("key must be a string"), "{error}");
+    assert!(transaction.commit().wait().is_err());
+
+    let transaction = producer.begin().wait().unwrap();
+    let error = transaction.try_send(&topic, record(&too_long, &headers)).unwrap_err().error;
+    assert!(matches!(error, Error::RecordTooLarge { size, .. } if size == too_long.len() + 2 + 4 + 3 + 12), "{error}");
+    transaction.abort().wait().unwrap();
+
+    let transaction = producer.begin().wait().unwrap();
+    (0..2).for_each(|_| transaction.try_send(&topic, record("inside", &headers)).unwrap());
+    transaction.commit().wait().unwrap();
+    let stored = rig.broker.records(TOPIC, 1);
+    assert_eq!(stored.len(), 2);
+    for it in stored {
+        assert_eq!((it.key.as_deref(), it.value.as_deref()), (Some(&[0, 7][..]), Some(&br#""inside""#[..])));
+        assert_eq!((it.timestamp, it.headers.len()), (1_700_000_000_000, 1));
     }
 }

@@ -13,7 +13,7 @@ use crate::producer::error::Error;
 use crate::producer::message::{Promise, ToShard};
 use crate::producer::send::{
     Acceptance, Delivery, Record, Refused, Router, SendAllError, SendError, Serializer, append_all_shared, out_of_line,
-    sticky, try_append,
+    sticky, try_append, try_append_buffered,
 };
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::batch::FailedRecord;
@@ -60,6 +60,24 @@ impl Topic {
 
     #[inline(always)]
     pub(super) fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
+        &self,
+        transaction: Option<&Transaction>,
+        record: Record<'a, K, V>,
+    ) -> Result<T, SendError<Record<'a, K, V>>> {
+        if !record.needs_buffer() {
+            return self.try_append_as_it_is(transaction, record);
+        }
+        try_append_buffered(
+            &self.shared,
+            record,
+            #[inline(always)]
+            |record| self.try_append_as_it_is(transaction, record).map_err(|refused| refused.error),
+            |error| note_refusal(transaction, error),
+        )
+    }
+
+    #[inline(always)]
+    fn try_append_as_it_is<'a, K: Serializer, V: Serializer, T: Acceptance>(
         &self,
         transaction: Option<&Transaction>,
         record: Record<'a, K, V>,

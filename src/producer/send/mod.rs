@@ -1,6 +1,7 @@
 //! What runs on the user's thread: a record is measured, given a partition, and written into the accumulator.
 
 mod append;
+mod buffered;
 mod delivery;
 #[cfg(feature = "json")]
 mod json;
@@ -16,6 +17,7 @@ mod unassigned;
 pub(crate) mod unmeasured;
 
 pub(super) use append::{Acceptance, Settled, append};
+pub(super) use buffered::try_append_buffered;
 pub use delivery::Delivery;
 #[cfg(feature = "json")]
 pub use json::Json;

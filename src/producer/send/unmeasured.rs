@@ -39,11 +39,13 @@ pub(super) fn with_bytes<T>(
 ) -> io::Result<T> {
     let mut buffer = ValueBuffer { stack: ArrayVec::new(), heap: Vec::new(), spilled: 0, limit };
     let length = value.write_to_buffer(&mut buffer)?;
-    if buffer.spilled == 0 {
-        return Ok(then(Ok(&buffer.stack[..length])));
-    }
-    buffer.spill(&[])?;
-    Ok(then(buffer.heap.get(..length).ok_or(length)))
+    let bytes = if buffer.spilled == 0 {
+        Ok(&buffer.stack[..length])
+    } else {
+        buffer.spill(&[])?;
+        buffer.heap.get(..length).ok_or(length)
+    };
+    Ok(then(bytes))
 }
 
 pub(crate) fn length_of(value: &dyn Unmeasured) -> io::Result<usize> {
