@@ -183,7 +183,7 @@ impl Machine for Shard {
             self.partitions.intake.plan_look_for_commits(now),
             self.closing.map(|(_, deadline)| deadline).filter(|&deadline| now < deadline || spool_due.is_none()),
         ]);
-        Some(self.timers.sleep(due, self.short_accounts(), self.may_leave_full_batches(now), now))
+        Some(self.plan_sleep(due, now))
     }
 
     fn count_io(&mut self, wakeups: u64, short_sends: u64) {
@@ -223,7 +223,7 @@ impl Shard {
             transaction: ShardTransaction::new(control),
             connections: BrokerConnections::new(connector, handle.clone(), &settings, rng.fork()),
             partitions: Partitions::new(handle.clone(), &settings, clock, rng),
-            timers: Timers::new(settings.shortest_delivery_timeout()),
+            timers: Timers::new(settings.shortest_delivery_timeout(), handle.pool.capacity_bytes()),
             deadlines: Deadlines::default(),
             compressions: CompressionQueue::default(),
             replies: ReplyMatcher::new(&settings.client),
@@ -369,12 +369,15 @@ impl Shard {
         }
     }
 
-    /// Whether batches that fill can wait for the next reply, which saves a wake-up for each. A deadline ends only once
-    /// its record is in flight, and a spool has work for the batch meanwhile.
-    fn may_leave_full_batches(&self, now: Instant) -> bool {
-        self.connections.are_all_busy(now)
-            && self.deadlines.due_at().is_none()
-            && self.settings.spool.directory.is_none()
+    /// To save a wake-up for each, batches that fill wait for the next reply if the brokers are busy, and otherwise for each
+    /// other if they come fast.
+    fn plan_sleep(&mut self, due: Option<Instant>, now: Instant) -> Sleep {
+        // A deadline ends only once its record is in flight, and a spool has work for the batch meanwhile.
+        let may_wait = self.deadlines.due_at().is_none() && self.settings.spool.directory.is_none();
+        let is_busy = may_wait && self.connections.are_all_busy(now);
+        let full = std::mem::take(&mut self.partitions.full_batches);
+        let gathered_at = self.timers.gather_until(full, now).filter(|_| may_wait && !is_busy);
+        self.timers.sleep(earliest([due, gathered_at]), self.short_accounts(), is_busy || gathered_at.is_some(), now)
     }
 
     fn is_short_of_memory(&self) -> bool {

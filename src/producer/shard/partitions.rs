@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::batch::{Batch, Scratch};
 use super::partition::{Completed, Contents, Context, Partition};
+use super::timers::FullBatches;
 use super::topics::{ShardTopic, ShardTopics};
 use crate::accumulator::{Intake, QueueRef, Watermark};
 use crate::prefetch;
@@ -32,6 +33,8 @@ const UNFINISHED: Error = Error::Misuse("a sender or its serializer had not fini
 pub(super) struct Partitions {
     pub intake: Intake,
     pub topics: ShardTopics,
+    /// Those that have been taken in this turn.
+    pub full_batches: FullBatches,
     by_slot: Vec<Partition>,
     /// The slots of partitions with a sealed batch in which someone still writes.
     stalled: VecDeque<usize>,
@@ -59,9 +62,9 @@ impl Partitions {
             scratch: Scratch::default(),
             completed: Vec::new(),
         };
-        let (topics, by_slot, stalled) = Default::default();
+        let (topics, full_batches, by_slot, stalled) = Default::default();
         let intake = Intake::new(handle.pool.clone());
-        Self { intake, topics, by_slot, stalled, count: 0, context, handle }
+        Self { intake, topics, full_batches, by_slot, stalled, count: 0, context, handle }
     }
 
     /// The topic must be among `topics`. Returns the partition's slot.
@@ -172,7 +175,9 @@ impl Partitions {
                 self.intake.seal_due(slot, |opened_at| opened_at < sealed.opened_at, now);
             }
             if let Some(mut batch) = Batch::new(serial, sealed, now, &mut self.context.scratch) {
-                if batch.has_tags() && self.topics[partition.topic].shared.has_deadlines.load(Relaxed) {
+                let topic = &self.topics[partition.topic].shared;
+                self.full_batches.note(batch.records, batch.plain_bytes, topic.limits.batch);
+                if batch.has_tags() && topic.has_deadlines.load(Relaxed) {
                     batch.find_deadline();
                 }
                 partition.push(batch, &mut self.context);

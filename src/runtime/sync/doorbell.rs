@@ -21,7 +21,7 @@ pub(crate) enum WakeOn {
     AnyWork = 4,
     /// For a loop whose timer is so near that other work can wait for it.
     UrgentWork = 8,
-    /// For such a loop whose peers are all busy, and will wake it as they finish.
+    /// For such a loop that is about to wake anyway: its peers are all busy and will answer, or it gathers work for them.
     UrgentWorkWhileBusy = 16,
 }
 
@@ -45,7 +45,7 @@ impl Doorbell {
         );
     }
 
-    /// Call after publishing work that should go to a peer at once, unless it would only queue there.
+    /// Call after publishing work that should go to a peer at once, unless it would only queue there or more is on its way.
     pub fn ring_unless_busy(&self) {
         self.announce(URGENT_WORK, WakeOn::AnyWork as u64 | WakeOn::UrgentWork as u64);
     }

@@ -7,6 +7,7 @@
 
 mod budget;
 mod deadlines;
+mod gathering;
 mod linger;
 
 use std::collections::VecDeque;
@@ -14,6 +15,8 @@ use std::time::{Duration, Instant};
 
 pub(super) use budget::Budget;
 pub(super) use deadlines::Deadlines;
+pub(super) use gathering::FullBatches;
+use gathering::Gathering;
 use linger::LingerGroup;
 
 use super::partitions::Partitions;
@@ -50,12 +53,13 @@ pub(super) struct Timers {
     sweep_at: Option<Instant>,
     /// When the shard began a sleep that a new batch does not end.
     asleep_since: Option<Instant>,
+    gathering: Gathering,
 }
 
 impl Timers {
-    pub fn new(shortest_delivery_timeout: Duration) -> Self {
+    pub fn new(shortest_delivery_timeout: Duration, pool_bytes: usize) -> Self {
         let idle_sweep_interval = growing_max(shortest_delivery_timeout).max(IDLE_SWEEP_INTERVAL_MIN);
-        Self { idle_sweep_interval, ..Self::default() }
+        Self { idle_sweep_interval, gathering: Gathering::new(pool_bytes), ..Self::default() }
     }
 
     /// Returns the topic's linger group.
@@ -147,16 +151,19 @@ impl Timers {
         self.sweep_at = self.sweep_at.map(|at| at.max(now + SWEEP_INTERVAL_MIN));
     }
 
+    /// As [`Gathering::until`], by the shortest linger.
+    pub fn gather_until(&mut self, full: FullBatches, now: Instant) -> Option<Instant> {
+        self.gathering.until(full, self.unnoticed_max(), now)
+    }
+
     /// If a timer is due within the shortest linger anyway, a batch that opens meanwhile need not wake the shard. Nor
-    /// need one that fills, if it `may_leave_full` ones for the next reply.
+    /// need one that fills, if it `may_leave_full` ones until it wakes anyway.
     pub fn sleep(&mut self, other: Option<Instant>, short_accounts: u64, may_leave_full: bool, now: Instant) -> Sleep {
         self.sweep_by(Some(now + self.idle_sweep_interval));
         let newly_short = (short_accounts & !self.short_accounts != 0).then_some(now);
-        let (mut until, mut unnoticed) = (earliest([other, self.sweep_at, newly_short]), UNNOTICED_MAX);
-        for group in self.groups.iter().filter(|group| group.topics > 0) {
-            (until, unnoticed) = (earliest([until, group.until]), unnoticed.min(group.linger()));
-        }
-        let is_brief = short_accounts == 0 && until.is_some_and(|until| until <= now + unnoticed);
+        let linger_ends = self.groups_in_use().filter_map(|group| group.until).min();
+        let until = earliest([other, self.sweep_at, newly_short, linger_ends]);
+        let is_brief = short_accounts == 0 && until.is_some_and(|until| until <= now + self.unnoticed_max());
         self.asleep_since = is_brief.then_some(now);
         let wake_on = match (is_brief, may_leave_full) {
             (false, _) => WakeOn::AnyWork,
@@ -164,6 +171,15 @@ impl Timers {
             (true, true) => WakeOn::UrgentWorkWhileBusy,
         };
         Sleep { until, wake_on }
+    }
+
+    /// The shortest linger, or less.
+    fn unnoticed_max(&self) -> Duration {
+        self.groups_in_use().map(LingerGroup::linger).fold(UNNOTICED_MAX, Duration::min)
+    }
+
+    fn groups_in_use(&self) -> impl Iterator<Item = &LingerGroup> {
+        self.groups.iter().filter(|group| group.topics > 0)
     }
 
     /// The earliest that a batch which the shard hears of now can have opened.
