@@ -108,7 +108,8 @@ fn json_keeps_the_rest_of_its_record_whether_that_is_sent_or_refused() {
 
     let transaction = producer.begin().wait().unwrap();
     let error = transaction.try_send(&topic, record(&too_long, &headers)).unwrap_err().error;
-    assert!(matches!(error, Error::RecordTooLarge { size, .. } if size == too_long.len() + 2 + 4 + 3 + 12), "{error}");
+    // The quotes and the length, the key, and the header.
+    assert!(error.to_string().contains(&format!("takes {} bytes", too_long.len() + 6 + 3 + 12)), "{error}");
     transaction.abort().wait().unwrap();
 
     let transaction = producer.begin().wait().unwrap();
