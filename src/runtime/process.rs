@@ -7,9 +7,6 @@ use memmap2::MmapRaw;
 /// How many forks lie between the process that began to count and this one.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
-#[cfg(test)]
-thread_local!(pub static SIMULATED_FORKS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
-
 /// The process in which something was made. Unlike a process id, it is checked without a system call.
 #[derive(Clone, Copy)]
 pub(crate) struct Process(u32);
@@ -32,10 +29,6 @@ impl Process {
 
     #[inline]
     pub fn current() -> Self {
-        #[cfg(test)]
-        if SIMULATED_FORKS.get() > 0 {
-            return Self(FORKS.load(Ordering::Relaxed) + SIMULATED_FORKS.get());
-        }
         Self(FORKS.load(Ordering::Relaxed))
     }
 

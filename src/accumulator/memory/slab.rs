@@ -69,6 +69,11 @@ impl Tail {
         (Size(bits & ((1 << Self::SLABS_SHIFT) - 1)), (bits >> Self::SLABS_SHIFT) as usize * SLAB_BYTES)
     }
 
+    #[inline(always)]
+    pub fn is_blank(&self) -> bool {
+        self.before_and_slabs.load(Relaxed) == 0
+    }
+
     pub fn set(&self, base_timestamp: i64, before: Size, capacity: usize) {
         self.base_timestamp.store(base_timestamp as u64, Relaxed);
         self.set_before_and_capacity(before, capacity);

@@ -1,7 +1,7 @@
 //! How senders claim room in a partition's open batch, add extents to it, and open the next.
 
 use super::claim::{ClaimedRange, SharedClaim};
-use super::commits::Step;
+use super::commits::Words;
 use super::next_place::NextPlace;
 use super::word::{OpenBatch, Word};
 use super::{PartitionQueue, preemption};
@@ -26,8 +26,8 @@ impl Appender for &Queues {
         record: impl PutShort,
     ) -> Option<Result<Appended, ClaimError>> {
         let queue = self.get(partition)?;
-        let (word, batch) = queue.open_batch()?;
-        let mut place = NextPlace::find(queue, (word, batch), request.timestamp)?;
+        let (words, batch) = queue.open_batch()?;
+        let mut place = NextPlace::find(queue, (words, batch), request.timestamp)?;
         // SAFETY: it has just been found.
         unsafe { place.append(request, is_tracked, record, Some(batch.capacity())) }.map(Ok)
     }
@@ -35,14 +35,14 @@ impl Appender for &Queues {
     #[inline(always)]
     fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<SharedClaim<'_>> {
         let queue = self.get(partition)?;
-        let (bits, batch) = queue.open_batch()?;
+        let (before, batch) = queue.open_batch()?;
         let room = batch.room.min(queue.batch_bytes_max());
         let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= room)?;
         if !request.tag.is_empty() {
             queue.pool().tag_page(queue.head_of(batch.tail), batch.records)?;
         }
-        let step = queue.try_step(bits, 1, placement.record_bytes())?;
-        Some(queue.claimed(batch, placement, request, Some(step)))
+        let words = queue.try_add(before, 1, placement.record_bytes())?;
+        Some(queue.claimed(batch, placement, request, Some(words)))
     }
 
     fn claim<'a>(
@@ -92,10 +92,10 @@ impl PartitionQueue {
         batch: OpenBatch,
         placement: Placement,
         request: ClaimRequest,
-        step: Option<Step>,
+        words: Option<Words>,
     ) -> SharedClaim<'_> {
         let (bytes, max_timestamp) = (placement.record_bytes(), request.timestamp);
-        let range = ClaimedRange { queue: self, batch, records: 1, bytes, max_timestamp, step };
+        let range = ClaimedRange { queue: self, batch, records: 1, bytes, max_timestamp, words };
         SharedClaim { range, placement, checksum_to: None }
     }
 
@@ -116,9 +116,11 @@ impl PartitionQueue {
         let next_serial = || self.serial_of(batch).wrapping_add(1);
         match self.place(request, batch) {
             Some(placement) if placement.record_bytes() <= batch.room => {
-                let Some(step) = self.try_step(bits, 1, placement.record_bytes()) else { return Ok(None) };
-                self.seal_if_filled(step.to, batch, placement.record_bytes());
-                Ok(Some(self.claimed(batch, placement, request, Some(step))))
+                let Some(words) = self.try_add(self.with_lone(bits), 1, placement.record_bytes()) else {
+                    return Ok(None);
+                };
+                self.seal_if_filled(words.word, batch, placement.record_bytes());
+                Ok(Some(self.claimed(batch, placement, request, Some(words))))
             }
             Some(placement) => self.try_grow(request, bits, batch, placement, reserved),
             None if request.may_open => self.try_open(request, bits, next_serial(), Some(batch), reserved),

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::PartitionQueue;
-use super::commits::Step;
+use super::commits::Words;
 use super::lone::LoneTimestamp;
 use super::word::OpenBatch;
 use crate::accumulator::memory::flag;
@@ -22,8 +22,8 @@ pub(super) struct ClaimedRange<'a> {
     pub records: u32,
     pub bytes: usize,
     pub max_timestamp: i64,
-    /// `None` if the claim has installed an extent.
-    pub step: Option<Step>,
+    /// As the claim has left them, unless it has installed an extent.
+    pub words: Option<Words>,
 }
 
 impl ClaimedRange<'_> {
@@ -49,13 +49,15 @@ impl ClaimedRange<'_> {
     pub fn commit(self) {
         let Self { queue, max_timestamp, .. } = self;
         let end = self.start().wrapping_add(self.bytes);
-        match (self.step, LoneTimestamp::new(max_timestamp - self.batch.base_timestamp)) {
-            (Some(step), Some(timestamp)) => queue.commit(step, max_timestamp, timestamp),
-            (Some(step), None) => {
-                queue.pool().slab(self.head()).head.raise_timestamp(max_timestamp);
-                queue.commit(step, max_timestamp, LoneTimestamp::NONE);
+        match self.words {
+            Some(Words { word, lone: Some(mut count) }) => {
+                match LoneTimestamp::new(max_timestamp - self.batch.base_timestamp) {
+                    Some(timestamp) => count = count.raised_to(timestamp),
+                    None => queue.pool().slab(self.head()).head.raise_timestamp(max_timestamp),
+                }
+                queue.commit_held(count.plus(self.records), word);
             }
-            (None, _) => queue.commit_in_head(self.batch.tail, self.records, max_timestamp),
+            _ => queue.commit_in_head(self.batch.tail, self.records, max_timestamp),
         }
         if self.records == 1 {
             prefetch::after_record(end, self.bytes, self.batch.room.saturating_sub(self.bytes), self.batch.capacity());

@@ -1,33 +1,35 @@
 //! How a shared batch's written records are counted: in the partition's [lone word](super::lone), or else in its head.
 
-use super::lone::{LoneCount, LoneTimestamp};
-use super::word::Word;
+use super::lone::LoneCount;
 use super::{PartitionQueue, preemption};
 
-/// The exchange that made a claim within the last extent: the word before it, and after.
+/// One reading of an open word, and of the lone word if that had caught up. An exchange of the first confirms both.
 #[derive(Clone, Copy)]
-pub(super) struct Step {
-    pub from: u64,
-    pub to: u64,
+pub(super) struct Words {
+    pub word: u64,
+    pub lone: Option<LoneCount>,
 }
 
 impl PartitionQueue {
-    /// Counts the step's records, which must have been written. `max_timestamp` is the greatest of theirs.
     #[inline(always)]
-    pub(super) fn commit(&self, Step { from, to }: Step, max_timestamp: i64, lone_timestamp: LoneTimestamp) {
-        let records = Word::records_in(to.wrapping_sub(from));
-        match self.lone.caught_up_with(from).map(|count| count.plus(records, lone_timestamp)) {
-            Some(count) if self.word() == to => {
-                // A shard that seals the batch just now gets no wake-up, and looks again by itself.
-                preemption::may_happen_here();
-                self.lone.commit(count);
-            }
-            Some(count) => self.lone.free(count, self.pool()),
-            None => self.commit_in_head(self.pool().index_of(Word::slab_id_in(to)), records, max_timestamp),
+    pub(super) fn with_lone(&self, word: u64) -> Words {
+        Words { word, lone: self.lone.caught_up_with(word) }
+    }
+
+    /// For the holder of the lone word, whose claim has left the word `ours`. `count` includes its records, which must
+    /// have been written.
+    #[inline(always)]
+    pub(super) fn commit_held(&self, count: LoneCount, ours: u64) {
+        if self.word() == ours {
+            // A shard that seals the batch just now gets no wake-up, and looks again by itself.
+            preemption::may_happen_here();
+            self.lone.commit(count);
+        } else {
+            self.lone.free(count, self.pool());
         }
     }
 
-    /// `extent` is any that has been the batch's last.
+    /// For any other sender. `extent` is any that has been the batch's last.
     #[inline(never)]
     pub(super) fn commit_in_head(&self, extent: u32, records: u32, max_timestamp: i64) {
         let head = &self.pool().slab(self.head_of(extent)).head;
@@ -41,7 +43,7 @@ impl PartitionQueue {
         self.pool().slab(head).head.committed() == records_before && self.word() == ours
     }
 
-    /// For the shard: how many records are committed in a batch that it has not taken.
+    /// How many records are committed in a batch. Only the shard can trust it, and only until it takes the batch.
     pub(super) fn committed(&self, head: u32) -> u32 {
         self.counts(head).0
     }

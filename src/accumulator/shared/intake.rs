@@ -195,7 +195,7 @@ impl SharedIntake {
         let sealed = unsafe { self.front.take_if_committed(queue, pool) };
         match sealed {
             Some(_) => _ = self.pop(),
-            None if self.front.has_size && !self.behind.is_empty() => queue.stall.suspect(self.front.head, pool),
+            None if self.front.has_size && !self.behind.is_empty() => queue.stall.suspect(self.front.head, queue),
             None => {}
         }
         sealed

@@ -6,6 +6,7 @@ use std::cell::{RefCell, RefMut};
 use std::ptr;
 
 use super::next_place::NextPlace;
+use crate::accumulator::memory::Tail;
 use crate::accumulator::{Appended, ClaimRequest, Queues};
 use crate::protocol::batch::PutShort;
 
@@ -16,13 +17,16 @@ pub(crate) struct KeptPlace {
     queues_id: u64,
     timestamp: i64,
     next: NextPlace,
+    /// The description of the place's extent. A forked child still has the word, but finds this wiped.
+    tail: *const Tail,
     pub partition: u32,
     /// For the sender: the number of the sticky choice that led to the partition.
     pub choice: usize,
 }
 
 impl KeptPlace {
-    pub const NONE: Self = Self { queues_id: 0, timestamp: 0, next: NextPlace::NONE, partition: 0, choice: 0 };
+    pub const NONE: Self =
+        Self { queues_id: 0, timestamp: 0, next: NextPlace::NONE, tail: ptr::null(), partition: 0, choice: 0 };
 
     /// `None` while it is borrowed.
     #[inline(always)]
@@ -48,12 +52,14 @@ impl KeptPlace {
         record: impl PutShort,
     ) -> Option<Appended> {
         let is_for_record = is_wanted && self.queues_id == queues.id() && self.timestamp == request.timestamp;
-        // SAFETY: it was found in one of `queues`, and those never drop one.
-        if !(is_for_record && unsafe { self.next.is_current() }) {
+        // SAFETY: it was found in one of `queues`, and those never drop one, nor does that its pool.
+        if !(is_for_record && unsafe { self.next.is_current() && !(*self.tail).is_blank() }) {
             let (partition, choice) = choose()?;
             let queue = queues.get(partition)?;
-            let next = NextPlace::find(queue, queue.open_batch()?, request.timestamp)?;
-            *self = Self { queues_id: queues.id(), timestamp: request.timestamp, next, partition, choice };
+            let (words, batch) = queue.open_batch()?;
+            let (next, tail) =
+                (NextPlace::find(queue, (words, batch), request.timestamp)?, &queue.pool().slab(batch.tail).tail);
+            *self = Self { queues_id: queues.id(), timestamp: request.timestamp, next, tail, partition, choice };
         }
         // SAFETY: as above, and it is for this timestamp.
         unsafe { self.next.append(request, is_tracked, record, None) }

@@ -18,7 +18,7 @@
 //! | installed an extent | Moves the count, and starts anew. Whoever installs one can take a free lone word, too |
 //! | sealed the batch | Moves the count, and leaves it free |
 //!
-//! Whoever made that exchange may look for the lone word too soon: just before a lone commit, or before it has been started.
+//! Whoever made that exchange may have looked at the lone word too soon: just before a lone commit, or before its start.
 //! Then nobody holds it, and senders do without until the shard frees it as it takes that batch.
 
 use super::word::{RECORD_BITS, USED_BITS, Word};
@@ -41,8 +41,6 @@ const DELTA_BIAS: i64 = 1 << (USED_BITS - 1);
 pub(super) struct LoneTimestamp(u64);
 
 impl LoneTimestamp {
-    pub const NONE: Self = Self(0);
-
     /// `None` if it is over a minute from the batch's base timestamp.
     #[inline(always)]
     pub fn new(delta: i64) -> Option<Self> {
@@ -61,8 +59,13 @@ impl LoneCount {
 
     /// With the slab id and the records alike, the greater word is the one with the greater timestamp.
     #[inline(always)]
-    pub fn plus(self, records: u32, LoneTimestamp(timestamp): LoneTimestamp) -> Self {
-        Self(self.0.max(self.0 & !TIMESTAMP_MASK | timestamp) + u64::from(records))
+    pub fn raised_to(self, LoneTimestamp(timestamp): LoneTimestamp) -> Self {
+        Self(self.0.max(self.0 & !TIMESTAMP_MASK | timestamp))
+    }
+
+    #[inline(always)]
+    pub fn plus(self, records: u32) -> Self {
+        Self(self.0 + u64::from(records))
     }
 
     /// The head of the batch that it counts for, which must not have been freed.
@@ -101,10 +104,10 @@ impl LoneWord {
         ((bits ^ word) & !TIMESTAMP_MASK == 0).then_some(LoneCount(bits))
     }
 
-    /// The description of an open word's last extent, if it is here. It holds for as long as that word does.
+    /// It holds for as long as the word does that this has caught up with.
     #[inline(always)]
-    pub fn tail_of(&self, word: u64) -> Option<&Tail> {
-        self.caught_up_with(word).map(|_| &self.tail)
+    pub fn tail(&self) -> &Tail {
+        &self.tail
     }
 
     /// Acquire makes the counted records' bytes visible.

@@ -3,8 +3,8 @@
 use std::ptr;
 
 use super::PartitionQueue;
-use super::commits::Step;
-use super::lone::LoneTimestamp;
+use super::commits::Words;
+use super::lone::{LoneCount, LoneTimestamp};
 use super::word::{OpenBatch, Word};
 use crate::accumulator::{Appended, ClaimRequest};
 use crate::prefetch;
@@ -15,7 +15,8 @@ pub(super) struct NextPlace {
     queue: *const PartitionQueue,
     word: u64,
     tail: u32,
-    timestamp: LoneTimestamp,
+    /// The lone word, if a claim here would hold it; with the records' timestamp already.
+    lone: Option<LoneCount>,
     index: u32,
     start: *mut u8,
     room: usize,
@@ -28,7 +29,7 @@ impl NextPlace {
         queue: ptr::null(),
         word: 0,
         tail: 0,
-        timestamp: LoneTimestamp::NONE,
+        lone: None,
         index: 0,
         start: ptr::null_mut(),
         room: 0,
@@ -37,16 +38,22 @@ impl NextPlace {
 
     /// For records with this timestamp, given the queue's [open batch](PartitionQueue::open_batch).
     #[inline(always)]
-    pub fn find(queue: &PartitionQueue, (word, batch): (u64, OpenBatch), timestamp: i64) -> Option<Self> {
+    pub fn find(
+        queue: &PartitionQueue,
+        (Words { word, lone }, batch): (Words, OpenBatch),
+        timestamp: i64,
+    ) -> Option<Self> {
+        let delta = timestamp - batch.base_timestamp;
+        let (placements, lone_timestamp) = (ShortRun::starting_at(batch.records, delta)?, LoneTimestamp::new(delta)?);
         Some(Self {
             queue,
             word,
             tail: batch.tail,
-            timestamp: LoneTimestamp::new(timestamp - batch.base_timestamp)?,
+            lone: lone.map(|count| count.raised_to(lone_timestamp)),
             index: batch.records,
             start: queue.pool().bytes(batch.tail).wrapping_add(batch.used),
             room: batch.room.min(queue.batch_bytes_max().checked_sub(batch.bytes)?),
-            placements: ShortRun::starting_at(batch.records, timestamp - batch.base_timestamp)?,
+            placements,
         })
     }
 
@@ -59,9 +66,9 @@ impl NextPlace {
     pub unsafe fn is_current(&self) -> bool {
         // SAFETY: the caller's promise.
         let queue = unsafe { &*self.queue };
-        // As in `open_batch`, for the exchange that follows and for a forked child.
+        // As in `open_batch`, for the exchange that follows.
         prefetch::value(queue);
-        queue.word() == self.word && self.index < self.placements.end && !queue.pool().process.is_left_behind()
+        queue.word() == self.word && self.index < self.placements.end
     }
 
     /// Claims the place, writes the record and commits, and so becomes the place behind that. A sender that does not
@@ -81,7 +88,7 @@ impl NextPlace {
     ) -> Option<Appended> {
         // SAFETY: the caller's promise.
         let queue = unsafe { &*self.queue };
-        let Self { word, tail, index, start, timestamp, .. } = *self;
+        let Self { word, tail, index, start, .. } = *self;
         let placement = self.placements.place(record.content_bytes());
         let bytes = placement.record_bytes;
         let room = self.room.checked_sub(bytes)?;
@@ -108,7 +115,13 @@ impl NextPlace {
         }
         // SAFETY: we hold a claim in the batch.
         let signal = is_tracked.then(|| unsafe { queue.pool().track(queue.head_of(tail)) });
-        queue.commit(Step { from: word, to: ours }, request.timestamp, timestamp);
+        match &mut self.lone {
+            Some(count) => {
+                *count = count.plus(1);
+                queue.commit_held(*count, ours);
+            }
+            None => queue.commit_in_head(self.tail, 1, request.timestamp),
+        }
         Some(Appended { index, bytes, signal })
     }
 }

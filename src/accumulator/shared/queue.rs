@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::commits::Step;
+use super::commits::Words;
 use super::lone::LoneWord;
 use super::preemption;
 use super::stall::Stall;
@@ -114,7 +114,7 @@ impl PartitionQueue {
 
     /// Whether shared batches get no more memory until one of its senders has finished a record.
     pub fn is_blocked(&self) -> bool {
-        self.stall.has_used_its_share(self.slot, &self.pool)
+        self.stall.has_used_its_share(self)
     }
 
     pub fn allow_batches_of(&self, bytes: usize) {
@@ -165,14 +165,18 @@ impl PartitionQueue {
     }
 
     #[inline(always)]
-    pub(super) fn open_batch(&self) -> Option<(u64, OpenBatch)> {
+    pub(super) fn open_batch(&self) -> Option<(Words, OpenBatch)> {
         // A load alone would fetch the line as shared, and the exchange would have to ask for it again.
         prefetch::value(self);
         let bits = self.word();
         let Word::Open { slab_id, .. } = Word::unpack(bits) else { return None };
         // A forked child must find no room. The pool's descriptions are wiped there, but the copy is not.
-        let copy = self.lone.tail_of(bits).filter(|_| !self.pool.process.is_left_behind());
-        Some((bits, self.described_by(copy.unwrap_or_else(|| &self.pool.slab(self.pool.index_of(slab_id)).tail), bits)))
+        let words = self.with_lone(bits);
+        let copy = words.lone.filter(|_| !self.pool.process.is_left_behind()).map(|_| self.lone.tail());
+        Some((
+            words,
+            self.described_by(copy.unwrap_or_else(|| &self.pool.slab(self.pool.index_of(slab_id)).tail), bits),
+        ))
     }
 
     /// Asks for what a send of so many `bytes` needs beyond the word's line, and waits for that one.
@@ -181,7 +185,7 @@ impl PartitionQueue {
         let bits = self.word();
         if let Word::Open { slab_id, used, .. } = Word::unpack(bits) {
             prefetch::start_of(self.pool.bytes(self.pool.index_of(slab_id)).wrapping_add(used), bytes);
-            if self.lone.tail_of(bits).is_none() {
+            if self.lone.caught_up_with(bits).is_none() {
                 self.prefetch_description();
             }
         }
@@ -248,7 +252,7 @@ impl PartitionQueue {
         if batch.records > 0 {
             self.last_batch_bytes.store(batch.bytes as u32, Relaxed);
         }
-        self.stall.note_sealed(head, batch.size(), self.slot, &self.pool);
+        self.stall.note_sealed(head, batch.size(), self);
         head
     }
 
@@ -258,11 +262,11 @@ impl PartitionQueue {
         self.word.compare_exchange(bits, new, AcqRel, Relaxed).is_ok()
     }
 
-    /// An exchange that claims for records which fit the last extent.
+    /// An exchange that claims for records which fit the last extent. Returns the words with the new one in place.
     #[inline(always)]
-    pub(super) fn try_step(&self, from: u64, records: u32, bytes: usize) -> Option<Step> {
-        let to = Word::add(from, records, bytes);
-        self.exchange(from, to).then_some(Step { from, to })
+    pub(super) fn try_add(&self, before: Words, records: u32, bytes: usize) -> Option<Words> {
+        let word = Word::add(before.word, records, bytes);
+        self.exchange(before.word, word).then_some(Words { word, ..before })
     }
 
     /// An exchange for a word with a new last extent.

@@ -38,11 +38,11 @@ impl PartitionQueue {
         let (_, first_timestamp) = records.clone().next()?;
         // Lock-free: an attempt is repeated only because another thread's succeeded.
         loop {
-            let (bits, batch) = self.open_batch()?;
+            let (before, batch) = self.open_batch()?;
             let room = batch.room.min(self.batch_bytes_max().saturating_sub(batch.bytes));
             let first = ShortRun::starting_at(batch.records, first_timestamp - batch.base_timestamp)?;
             let mut range =
-                ClaimedRange { queue: self, batch, records: 0, bytes: 0, max_timestamp: first_timestamp, step: None };
+                ClaimedRange { queue: self, batch, records: 0, bytes: 0, max_timestamp: first_timestamp, words: None };
             // Only sizes matter here, so the run need not advance.
             let mut run = first;
             for (index, (record, timestamp)) in (batch.records..run.end).zip(records.clone()) {
@@ -56,8 +56,8 @@ impl PartitionQueue {
             }
             if range.records == 0 {
                 return None;
-            } else if let step @ Some(_) = self.try_step(bits, range.records, range.bytes) {
-                return Some((ClaimedRange { step, ..range }, first));
+            } else if let words @ Some(_) = self.try_add(before, range.records, range.bytes) {
+                return Some((ClaimedRange { words, ..range }, first));
             }
         }
     }

@@ -4,7 +4,6 @@ use super::small_rig::*;
 use super::{Rig, bytes_of, decode, with_header};
 use crate::accumulator::*;
 use crate::protocol::batch::{Codec, FailedRecord, PutShort, ShortLimit, ShortRecord};
-use crate::runtime::process::SIMULATED_FORKS;
 
 fn short(value: &[u8]) -> ShortRecord<'_> {
     ShortRecord::new(None, Some(value), &[], ShortLimit::MAX).unwrap()
@@ -53,9 +52,9 @@ fn it_ends_where_the_offset_delta_grows_by_a_byte() {
 }
 
 #[test]
-fn it_is_not_used_in_a_forked_child() {
+fn it_is_not_used_once_a_fork_has_wiped_the_descriptions() {
     let (rig, mut kept) = with_kept_place(POOL_BYTES);
-    SIMULATED_FORKS.set(1);
+    rig.pool.slab(0).tail.set(0, memory::Size::default(), 0);
     assert_eq!(append(&mut kept, &rig, 0), None);
 }
 
