@@ -56,9 +56,10 @@ impl KeptPlace {
         if !(is_for_record && unsafe { self.next.is_current() && !(*self.tail).is_blank() }) {
             let (partition, choice) = choose()?;
             let queue = queues.get(partition)?;
-            let (words, batch) = queue.open_batch()?;
-            let (next, tail) =
-                (NextPlace::find(queue, (words, batch), request.timestamp)?, &queue.pool().slab(batch.tail).tail);
+            // Not from the copy of the description: later records look at the original, and a check for a fork would be cold.
+            let words = queue.open_words()?;
+            let next = NextPlace::find(queue, (words, queue.read(words.word)), request.timestamp)?;
+            let tail = queue.description(words.word);
             *self = Self { queues_id: queues.id(), timestamp: request.timestamp, next, tail, partition, choice };
         }
         // SAFETY: as above, and it is for this timestamp.

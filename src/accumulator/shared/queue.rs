@@ -165,18 +165,21 @@ impl PartitionQueue {
     }
 
     #[inline(always)]
-    pub(super) fn open_batch(&self) -> Option<(Words, OpenBatch)> {
+    pub(super) fn open_words(&self) -> Option<Words> {
         // A load alone would fetch the line as shared, and the exchange would have to ask for it again.
         prefetch::value(self);
         let bits = self.word();
-        let Word::Open { slab_id, .. } = Word::unpack(bits) else { return None };
+        matches!(Word::unpack(bits), Word::Open { .. }).then(|| self.with_lone(bits))
+    }
+
+    /// From this cache line alone, if the lone word has caught up.
+    #[inline(always)]
+    pub(super) fn open_batch(&self) -> Option<(Words, OpenBatch)> {
+        let words = self.open_words()?;
         // A forked child must find no room. The pool's descriptions are wiped there, but the copy is not.
-        let words = self.with_lone(bits);
-        let copy = words.lone.filter(|_| !self.pool.process.is_left_behind()).map(|_| self.lone.tail());
-        Some((
-            words,
-            self.described_by(copy.unwrap_or_else(|| &self.pool.slab(self.pool.index_of(slab_id)).tail), bits),
-        ))
+        let has_copy = words.lone.is_some() && !self.pool.process.is_left_behind();
+        let description = if has_copy { self.lone.tail() } else { self.description(words.word) };
+        Some((words, self.described_by(description, words.word)))
     }
 
     /// Asks for what a send of so many `bytes` needs beyond the word's line, and waits for that one.
@@ -199,9 +202,16 @@ impl PartitionQueue {
         }
     }
 
+    /// Of an open word's last extent.
+    #[inline(always)]
+    pub(super) fn description(&self, bits: u64) -> &Tail {
+        &self.pool.slab(self.pool.index_of(Word::slab_id_in(bits))).tail
+    }
+
     /// The batch of an open word.
+    #[inline(always)]
     pub(super) fn read(&self, bits: u64) -> OpenBatch {
-        self.described_by(&self.pool.slab(self.pool.index_of(Word::slab_id_in(bits))).tail, bits)
+        self.described_by(self.description(bits), bits)
     }
 
     #[inline(always)]
