@@ -40,7 +40,8 @@ fn a_flood_stays_in_a_small_part_of_the_pool_and_loses_no_speed() {
     let delivered = |plan: Plan, held_max: usize| {
         let mut records = 0;
         plan.play(|scene| {
-            let (_, most) = scene.flood(0, ms(100));
+            // Over a tenth of a second, the network's random delays would move the count by a tenth.
+            let (_, most) = scene.flood(0, ms(3000));
             assert!(most <= held_max, "{most}");
             records = scene.numbers_in(0).len();
         });
