@@ -116,9 +116,9 @@ fn a_sender_that_is_stopped_at_the_doorbell_keeps_nobody_else_from_ringing() {
         (WakeOn::AnyWork, ring_lazily, ring),
         (WakeOn::AnyWork, ring_lazily, ring_lazily),
         (WakeOn::UrgentWork, ring, ring),
-        (WakeOn::AnyWork, ring_lazily, Doorbell::ring_unless_busy),
-        (WakeOn::UrgentWork, Doorbell::ring_unless_busy, ring),
-        (WakeOn::UrgentWorkWhileBusy, ring, ring),
+        (WakeOn::AnyWork, ring_lazily, Doorbell::ring_unless_about_to_wake),
+        (WakeOn::UrgentWork, Doorbell::ring_unless_about_to_wake, ring),
+        (WakeOn::WorkThatCannotWait, ring, ring),
     ] {
         model(3, move || {
             let (woken, may_go_on) = (Arc::new(Notify::new()), Arc::new(Mutex::new(())));

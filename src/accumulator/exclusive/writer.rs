@@ -52,7 +52,7 @@ impl ExclusiveWriter {
             // SAFETY: we are in the batch, and end it next.
             unsafe { checksum::finish(queue.pool(), batch.head) };
         }
-        self.end(partition, Doorbell::ring_unless_busy)
+        self.end(partition, Doorbell::ring_unless_about_to_wake)
     }
 
     /// Opens a batch in the first extent of `reserved`, once that has room for a whole first record, and enters it.

@@ -39,7 +39,7 @@ impl Appender for &Queues {
         let room = batch.room.min(queue.batch_bytes_max());
         let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= room)?;
         if !request.tag.is_empty() {
-            queue.pool().tag_page(queue.head_of(batch.tail), batch.records)?;
+            queue.pool().tag_page(queue.pool().head_of(batch.tail), batch.records)?;
         }
         let words = queue.try_add(before, 1, placement.record_bytes())?;
         Some(queue.claimed(batch, placement, request, Some(words)))
@@ -154,7 +154,7 @@ impl PartitionQueue {
         // Only our own claim crosses this link before our commit publishes it.
         self.pool().link(batch.tail, first);
         let mut claim = self.claimed(batch, placement, request, None);
-        let is_only_claim = || self.is_only_claim(self.head_of(batch.tail), batch.records, grown);
+        let is_only_claim = || self.is_only_claim(self.pool().head_of(batch.tail), batch.records, grown);
         claim.checksum_to =
             (self.wants_checksum(held + needed, last_batch_bytes) && is_only_claim()).then_some(last.index);
         self.seal_if_filled(grown, batch, placement.record_bytes());
@@ -230,7 +230,7 @@ impl PartitionQueue {
         let slab = self.pool().slab(last.index);
         slab.serial.store(self.serial_of(batch), Relaxed);
         slab.generation.store(slab.generation.load(Relaxed).wrapping_add(1), Relaxed);
-        slab.batch_head.store(self.head_of(batch.tail), Relaxed);
+        slab.batch_head.store(self.pool().head_of(batch.tail), Relaxed);
         let before = Size::new(batch.records + claimed.records(), held + last.start);
         slab.tail.set(batch.base_timestamp, before, last.capacity);
         Word::Open { slab_id: self.pool().slab_id(last.index), used: claimed.bytes() - last.start, records: 0 }.pack()

@@ -22,7 +22,8 @@ pub(super) struct ClaimedRange<'a> {
     pub records: u32,
     pub bytes: usize,
     pub max_timestamp: i64,
-    /// As the claim has left them, unless it has installed an extent.
+    /// As the claim has left them, unless it has installed an extent. Its record then counts as one before that extent, which
+    /// the lone word knows nothing of, so it commits in the head.
     pub words: Option<Words>,
 }
 
@@ -41,7 +42,7 @@ impl ClaimedRange<'_> {
 
     #[inline(always)]
     fn head(&self) -> u32 {
-        self.queue.head_of(self.batch.tail)
+        self.queue.pool().head_of(self.batch.tail)
     }
 
     /// The whole range must have been written.

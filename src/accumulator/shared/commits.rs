@@ -32,7 +32,7 @@ impl PartitionQueue {
     /// For any other sender. `extent` is any that has been the batch's last.
     #[inline(never)]
     pub(super) fn commit_in_head(&self, extent: u32, records: u32, max_timestamp: i64) {
-        let head = &self.pool().slab(self.head_of(extent)).head;
+        let head = &self.pool().slab(self.pool().head_of(extent)).head;
         head.raise_timestamp(max_timestamp);
         head.add_commits(records, &self.pool().doorbell);
     }

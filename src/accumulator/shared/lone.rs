@@ -70,7 +70,7 @@ impl LoneCount {
 
     /// The head of the batch that it counts for, which must not have been freed.
     pub fn head(self, pool: &Pool) -> u32 {
-        pool.slab(pool.index_of(Word::slab_id_in(self.0))).batch_head.load(Relaxed)
+        pool.head_of(Word::tail_in(self.0, pool))
     }
 
     /// Counts its records in their batch's head. The lone word must have changed first, or the shard could see them twice.
@@ -136,7 +136,7 @@ impl LoneWord {
         } else if self.bits.compare_exchange(FREE, STARTING, Acquire, Relaxed).is_err() {
             return;
         }
-        self.tail.copy_from(&pool.slab(pool.index_of(Word::slab_id_in(new))).tail);
+        self.tail.copy_from(&pool.slab(Word::tail_in(new, pool)).tail);
         self.bits.store(new & !TIMESTAMP_MASK, Release);
     }
 

@@ -92,7 +92,8 @@ impl NextPlace {
         let placement = self.placements.place(record.content_bytes());
         let bytes = placement.record_bytes;
         let room = self.room.checked_sub(bytes)?;
-        let page = if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(queue.head_of(tail), index)?) };
+        let page =
+            if request.tag.is_empty() { None } else { Some(queue.pool().tag_page(queue.pool().head_of(tail), index)?) };
 
         let ours = Word::add(word, 1, bytes);
         (self.word, self.index, self.start, self.room) = (ours, index + 1, start.wrapping_add(bytes), room);
@@ -114,7 +115,7 @@ impl NextPlace {
             unsafe { queue.pool().put_tag(page, index, request.tag) };
         }
         // SAFETY: we hold a claim in the batch.
-        let signal = is_tracked.then(|| unsafe { queue.pool().track(queue.head_of(tail)) });
+        let signal = is_tracked.then(|| unsafe { queue.pool().track(queue.pool().head_of(tail)) });
         match &mut self.lone {
             Some(count) => {
                 *count = count.plus(1);

@@ -186,10 +186,10 @@ impl PartitionQueue {
     #[inline(always)]
     pub fn prefetch_place(&self, bytes: usize) {
         let bits = self.word();
-        if let Word::Open { slab_id, used, .. } = Word::unpack(bits) {
-            prefetch::start_of(self.pool.bytes(self.pool.index_of(slab_id)).wrapping_add(used), bytes);
+        if let Word::Open { used, .. } = Word::unpack(bits) {
+            prefetch::start_of(self.pool.bytes(Word::tail_in(bits, &self.pool)).wrapping_add(used), bytes);
             if self.lone.caught_up_with(bits).is_none() {
-                self.prefetch_description();
+                prefetch::line_to_read(std::ptr::from_ref(self.description(bits)).cast());
             }
         }
     }
@@ -197,15 +197,16 @@ impl PartitionQueue {
     /// Of the open batch's last extent. It waits for the word's line.
     #[inline(always)]
     pub(in crate::accumulator) fn prefetch_description(&self) {
-        if let Word::Open { slab_id, .. } = Word::unpack(self.word()) {
-            prefetch::line_to_read(std::ptr::from_ref(self.pool.slab(self.pool.index_of(slab_id))).cast());
+        let bits = self.word();
+        if let Word::Open { .. } = Word::unpack(bits) {
+            prefetch::line_to_read(std::ptr::from_ref(self.description(bits)).cast());
         }
     }
 
     /// Of an open word's last extent.
     #[inline(always)]
     pub(super) fn description(&self, bits: u64) -> &Tail {
-        &self.pool.slab(self.pool.index_of(Word::slab_id_in(bits))).tail
+        &self.pool.slab(Word::tail_in(bits, &self.pool)).tail
     }
 
     /// The batch of an open word.
@@ -221,16 +222,10 @@ impl PartitionQueue {
             base_timestamp: description.base_timestamp(),
             records: before.records() + Word::records_in(bits),
             bytes: before.bytes() + used,
-            tail: self.pool.index_of(Word::slab_id_in(bits)),
+            tail: Word::tail_in(bits, &self.pool),
             used,
             room: capacity.saturating_sub(used),
         }
-    }
-
-    /// The head of the batch that has the extent `tail`.
-    #[inline(always)]
-    pub(super) fn head_of(&self, tail: u32) -> u32 {
-        self.pool.slab(tail).batch_head.load(Relaxed)
     }
 
     pub(super) fn serial_of(&self, batch: OpenBatch) -> u32 {
@@ -239,11 +234,10 @@ impl PartitionQueue {
 
     /// The serial of the next batch to open. Only the shard can trust it, since it alone frees the slab that is read.
     pub(super) fn next_serial(&self) -> u32 {
-        match Word::unpack(self.word()) {
+        let bits = self.word();
+        match Word::unpack(bits) {
             Word::Vacant { serial } | Word::Closed { serial } => serial,
-            Word::Open { slab_id, .. } => {
-                self.pool.slab(self.pool.index_of(slab_id)).serial.load(Relaxed).wrapping_add(1)
-            }
+            Word::Open { .. } => self.serial_of(self.read(bits)).wrapping_add(1),
         }
     }
 
@@ -252,12 +246,12 @@ impl PartitionQueue {
         let head = self.record_size(batch);
         Announcement { head, event: Event::Sealed }.push(&self.pool);
         preemption::may_happen_here();
-        self.pool.doorbell.ring_unless_busy();
+        self.pool.doorbell.ring_unless_about_to_wake();
     }
 
     /// Returns the batch's head.
     fn record_size(&self, batch: OpenBatch) -> u32 {
-        let head = self.head_of(batch.tail);
+        let head = self.pool.head_of(batch.tail);
         self.pool.slab(head).head.size.store(batch.size().0, Relaxed);
         if batch.records > 0 {
             self.last_batch_bytes.store(batch.bytes as u32, Relaxed);

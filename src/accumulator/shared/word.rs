@@ -12,7 +12,7 @@
 //! generation, which has all the bits that the slab's index leaves over, 18 with the default `buffer.memory`.
 
 use crate::accumulator::memory::Size;
-use crate::accumulator::{EXTENT_SLABS_MAX, SLAB_BYTES};
+use crate::accumulator::{EXTENT_SLABS_MAX, Pool, SLAB_BYTES};
 
 pub(super) const RECORD_BITS: u32 = 14;
 pub(super) const USED_BITS: u32 = 17;
@@ -35,7 +35,7 @@ pub(super) enum Word {
 impl Word {
     #[inline]
     pub fn unpack(bits: u64) -> Self {
-        let top = Self::slab_id_in(bits);
+        let top = bits >> SLAB_ID_SHIFT;
         match (Self::used_in(bits), Self::records_in(bits)) {
             (NO_BATCH, 0) => Self::Vacant { serial: top as u32 },
             (NO_BATCH, _) => Self::Closed { serial: top as u32 },
@@ -53,9 +53,10 @@ impl Word {
         top << SLAB_ID_SHIFT | (used as u64) << RECORD_BITS | u64::from(records)
     }
 
-    #[inline]
-    pub fn slab_id_in(bits: u64) -> u64 {
-        bits >> SLAB_ID_SHIFT
+    /// The last extent that an open word, or a lone word, names.
+    #[inline(always)]
+    pub fn tail_in(bits: u64, pool: &Pool) -> u32 {
+        pool.index_of(bits >> SLAB_ID_SHIFT)
     }
 
     #[inline]

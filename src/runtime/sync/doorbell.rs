@@ -22,7 +22,7 @@ pub(crate) enum WakeOn {
     /// For a loop whose timer is so near that other work can wait for it.
     UrgentWork = 8,
     /// For such a loop that is about to wake anyway: its peers are all busy and will answer, or it gathers work for them.
-    UrgentWorkWhileBusy = 16,
+    WorkThatCannotWait = 16,
 }
 
 #[repr(align(128))]
@@ -41,12 +41,12 @@ impl Doorbell {
     pub fn ring(&self) {
         self.announce(
             URGENT_WORK,
-            WakeOn::AnyWork as u64 | WakeOn::UrgentWork as u64 | WakeOn::UrgentWorkWhileBusy as u64,
+            WakeOn::AnyWork as u64 | WakeOn::UrgentWork as u64 | WakeOn::WorkThatCannotWait as u64,
         );
     }
 
     /// Call after publishing work that should go to a peer at once, unless it would only queue there or more is on its way.
-    pub fn ring_unless_busy(&self) {
+    pub fn ring_unless_about_to_wake(&self) {
         self.announce(URGENT_WORK, WakeOn::AnyWork as u64 | WakeOn::UrgentWork as u64);
     }
 

@@ -238,6 +238,12 @@ impl Pool {
         &self.slabs[index as usize]
     }
 
+    /// The head of the shared batch that has, or has had, this last extent.
+    #[inline(always)]
+    pub(in crate::accumulator) fn head_of(&self, tail: u32) -> u32 {
+        self.slab(tail).batch_head.load(Relaxed)
+    }
+
     /// For a batch that the shard is about to take or free.
     #[inline]
     pub(in crate::accumulator) fn prefetch_head(&self, head: u32) {

@@ -168,7 +168,7 @@ impl Timers {
         let wake_on = match (is_brief, may_leave_full) {
             (false, _) => WakeOn::AnyWork,
             (true, false) => WakeOn::UrgentWork,
-            (true, true) => WakeOn::UrgentWorkWhileBusy,
+            (true, true) => WakeOn::WorkThatCannotWait,
         };
         Sleep { until, wake_on }
     }
