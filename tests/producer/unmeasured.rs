@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use kafring::{Error, Header, IoDriver, Json, Record, Serializer, Writer};
+use kafring::{Error, Header, IoDriver, Json, Record, Serializer, Transaction, Writer};
 
 use super::support::{Rig, TOPIC};
 
@@ -89,36 +89,54 @@ fn json_is_serialized_once_whatever_its_length() {
 
 #[test]
 fn json_keeps_the_rest_of_its_record_whether_that_is_sent_or_refused() {
-    let rig = Rig::new(IoDriver::Auto, 1, 2);
-    let (producer, topic) = rig.open(|b| b.transactional_id("one").abort_on_refusal(true));
-    let headers = [Header::new("name", "value")];
+    #[derive(Debug, serde::Serialize)]
+    #[serde(untagged)]
+    enum Value {
+        Text(String),
+        Map(BTreeMap<(u8, u8), u8>),
+    }
+
     fn record<'a, V: serde::Serialize>(value: V, headers: &'a [Header<'a>]) -> Record<'a, u16, Json<V>> {
         Record::new(Json(value)).key(7u16).headers(headers).timestamp(1_700_000_000_000).partition(1)
     }
 
-    let refused = topic.try_send(record("outside", &headers)).unwrap_err().into_failed_record().unwrap();
-    assert_eq!((refused.value.unwrap(), refused.partition), (br#""outside""#.to_vec(), Some(1)));
+    for is_exclusive in [false, true] {
+        let rig = Rig::new(IoDriver::Auto, 1, 2);
+        let (producer, topic) = rig.open(|b| b.transactional_id("one").abort_on_refusal(true));
+        let headers = [Header::new("name", "value")];
+        let send_in = |transaction: &Transaction, value| match is_exclusive {
+            true => transaction.writer(&topic).try_send(record(value, &headers)),
+            false => transaction.try_send(&topic, record(value, &headers)),
+        };
 
-    // serde_json takes only text for a map's keys.
-    let (unwritable, too_long) = (BTreeMap::from([((1, 2), 3)]), "x".repeat(2 << 20));
-    let transaction = producer.begin().wait().unwrap();
-    let error = transaction.try_send(&topic, record(&unwritable, &headers)).unwrap_err().error;
-    assert!(error.to_string().contains("key must be a string"), "{error}");
-    assert!(transaction.commit().wait().is_err());
+        let sent = if is_exclusive {
+            topic.writer().try_send(record("outside", &headers))
+        } else {
+            topic.try_send(record("outside", &headers))
+        };
+        let refused = sent.unwrap_err().into_failed_record().unwrap();
+        assert_eq!((refused.value.unwrap(), refused.partition), (br#""outside""#.to_vec(), Some(1)));
 
-    let transaction = producer.begin().wait().unwrap();
-    let error = transaction.try_send(&topic, record(&too_long, &headers)).unwrap_err().error;
-    // The quotes and the length, the key, and the header.
-    assert!(error.to_string().contains(&format!("takes {} bytes", too_long.len() + 6 + 3 + 12)), "{error}");
-    transaction.abort().wait().unwrap();
+        // serde_json takes only text for a map's keys.
+        let transaction = producer.begin().wait().unwrap();
+        let error = send_in(&transaction, Value::Map(BTreeMap::from([((1, 2), 3)]))).unwrap_err().error;
+        assert!(error.to_string().contains("key must be a string"), "{error}");
+        assert!(transaction.commit().wait().is_err());
 
-    let transaction = producer.begin().wait().unwrap();
-    (0..2).for_each(|_| transaction.try_send(&topic, record("inside", &headers)).unwrap());
-    transaction.commit().wait().unwrap();
-    let stored = rig.broker.records(TOPIC, 1);
-    assert_eq!(stored.len(), 2);
-    for it in stored {
-        assert_eq!((it.key.as_deref(), it.value.as_deref()), (Some(&[0, 7][..]), Some(&br#""inside""#[..])));
-        assert_eq!((it.timestamp, it.headers.len()), (1_700_000_000_000, 1));
+        let transaction = producer.begin().wait().unwrap();
+        let error = send_in(&transaction, Value::Text("x".repeat(2 << 20))).unwrap_err().error;
+        // The quotes and the length, the key, and the header.
+        assert!(error.to_string().contains(&format!("takes {} bytes", (2 << 20) + 6 + 3 + 12)), "{error}");
+        assert!(transaction.commit().wait().is_err());
+
+        let transaction = producer.begin().wait().unwrap();
+        (0..2).for_each(|_| send_in(&transaction, Value::Text("inside".into())).unwrap());
+        transaction.commit().wait().unwrap();
+        let stored = rig.broker.records(TOPIC, 1);
+        assert_eq!(stored.len(), 2);
+        for it in stored {
+            assert_eq!((it.key.as_deref(), it.value.as_deref()), (Some(&[0, 7][..]), Some(&br#""inside""#[..])));
+            assert_eq!((it.timestamp, it.headers.len()), (1_700_000_000_000, 1));
+        }
     }
 }

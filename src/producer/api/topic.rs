@@ -68,12 +68,12 @@ impl Topic {
             return self.try_append_as_it_is(transaction, record);
         }
         try_append_buffered(
-            &self.shared,
-            record,
+            &record,
+            self.shared.limits.content,
             #[inline(always)]
             |record| self.try_append_as_it_is(transaction, record).map_err(|refused| refused.error),
-            |error| note_refusal(transaction, error),
         )
+        .map_err(|cause| cause.noted(&self.shared, record, |error| note_refusal(transaction, error)))
     }
 
     #[inline(always)]

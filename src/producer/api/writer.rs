@@ -5,14 +5,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::sending::WaitingRecord;
-use super::transaction::noting_refusal;
+use super::transaction::{note_refusal, noting_refusal};
 use super::{Pending, Topic, Transaction};
 use crate::accumulator::ExclusiveWriter;
 use crate::producer::error::Error;
 use crate::producer::partitioner::StickyChoice;
 use crate::producer::send::{
     Acceptance, Delivery, Record, Router, SendAllError, SendError, Serializer, append, append_all_exclusive,
-    out_of_line, sticky,
+    out_of_line, sticky, try_append_buffered,
 };
 use crate::runtime::{clock, context};
 
@@ -106,6 +106,23 @@ impl<'t> Writer<'t> {
 
     #[inline(always)]
     fn try_append<'a, K: Serializer, V: Serializer, T: Acceptance>(
+        &mut self,
+        record: Record<'a, K, V>,
+    ) -> Result<T, SendError<Record<'a, K, V>>> {
+        if !record.needs_buffer() {
+            return self.try_append_as_it_is(record);
+        }
+        try_append_buffered(
+            &record,
+            self.topic.shared.limits.content,
+            #[inline(always)]
+            |record| self.try_append_as_it_is(record).map_err(|refused| refused.error),
+        )
+        .map_err(|cause| cause.noted(&self.topic.shared, record, |error| note_refusal(self.transaction, error)))
+    }
+
+    #[inline(always)]
+    fn try_append_as_it_is<'a, K: Serializer, V: Serializer, T: Acceptance>(
         &mut self,
         record: Record<'a, K, V>,
     ) -> Result<T, SendError<Record<'a, K, V>>> {

@@ -143,7 +143,12 @@ pub(super) fn check_size(topic: &SharedTopic, size: usize) -> Result<(), Error> 
     if size <= topic.limits.content { Ok(()) } else { Err(too_large(topic, size)) }
 }
 
-pub(super) fn too_large(topic: &SharedTopic, size: usize) -> Error {
+/// For a value that turned out to have `value_bytes`.
+pub(super) fn value_too_large(topic: &SharedTopic, fields: RecordFields<'_>, value_bytes: usize) -> Refused {
+    too_large(topic, RecordFields { value_bytes: Some(value_bytes), ..fields }.content_bytes()).into()
+}
+
+fn too_large(topic: &SharedTopic, size: usize) -> Error {
     Error::RecordTooLarge { size, limit: topic.limits.content, setting: topic.limits.content_setting }
 }
 

@@ -1,9 +1,11 @@
 //! A value of unknown length, such as `Json`, is written to a buffer first. From there on its record is a usual one, and
 //! so can take the short ways.
 
-use super::append::too_large;
+use std::io;
+
+use super::append::value_too_large;
 use super::unmeasured::with_bytes;
-use super::{Record, Refused, SendError, Serializer, out_of_line};
+use super::{Record, Refused, SendError, Serializer};
 use crate::producer::error::Error;
 use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::RecordFields;
@@ -17,38 +19,53 @@ impl<K: Serializer, V: Serializer> Record<'_, K, V> {
     }
 }
 
-/// Gives `send` the same record with its value's bytes. `on_refusal` may change an error that comes before that.
+/// Gives `send` the same record with its value's bytes, unless those are far beyond `limit`.
 #[inline(always)]
-pub(crate) fn try_append_buffered<'a, K: Serializer, V: Serializer, T>(
-    topic: &SharedTopic,
-    record: Record<'a, K, V>,
+pub(crate) fn try_append_buffered<K: Serializer, V: Serializer, T>(
+    record: &Record<'_, K, V>,
+    limit: usize,
     send: impl FnOnce(Record<'_, &K, &[u8]>) -> Result<T, Error>,
-    on_refusal: impl FnOnce(&mut Error),
-) -> Result<T, SendError<Record<'a, K, V>>> {
-    let Record { ref key, ref value, headers, timestamp, partition, token, deadline_nanos } = record;
-    let value = value.as_unmeasured().expect("the record needs a buffer");
-    let sent = with_bytes(
-        value,
-        topic.limits.content,
+) -> Result<T, NotAccepted> {
+    let Record { ref key, ref value, headers, timestamp, partition, token, deadline_nanos } = *record;
+    with_bytes(
+        value.as_unmeasured().expect("the record needs a buffer"),
+        limit,
         #[inline(always)]
         |bytes| {
-            bytes.map(
-                #[inline(always)]
-                |value| send(Record { key, value, headers, timestamp, partition, token, deadline_nanos }),
-            )
+            let value = bytes.map_err(NotAccepted::ValueTooLarge)?;
+            let record = Record { key, value, headers, timestamp, partition, token, deadline_nanos };
+            send(record).map_err(NotAccepted::Refused)
         },
-    );
-    if let Ok(Ok(Ok(accepted))) = sent {
-        return Ok(accepted);
+    )
+    .map_err(NotAccepted::Unserializable)?
+}
+
+pub(crate) enum NotAccepted {
+    Unserializable(io::Error),
+    /// With its length.
+    ValueTooLarge(usize),
+    /// By the send, which has noted that already.
+    Refused(Error),
+}
+
+impl NotAccepted {
+    /// As [`Refused::noted`].
+    #[inline(never)]
+    pub fn noted<'a, K: Serializer, V>(
+        self,
+        topic: &SharedTopic,
+        record: Record<'a, K, V>,
+        note: impl FnOnce(&mut Error),
+    ) -> SendError<Record<'a, K, V>> {
+        let refused = match self {
+            Self::Unserializable(cause) => Refused::from(cause),
+            Self::ValueTooLarge(length) => {
+                let mut for_key = [0; 8];
+                let key = record.key.as_ready(Some(&mut for_key)).flatten();
+                value_too_large(topic, RecordFields { key, value_bytes: None, headers: record.headers }, length)
+            }
+            Self::Refused(error) => return SendError { error, topic: topic.name.clone(), record },
+        };
+        refused.noted(topic, record, note)
     }
-    out_of_line(move || match sent {
-        Ok(Ok(sent)) => sent.map_err(|error| SendError { error, topic: topic.name.clone(), record }),
-        Ok(Err(length)) => {
-            let mut for_key = [0; 8];
-            let key = record.key.as_ready(Some(&mut for_key)).flatten();
-            let size = RecordFields { key, value_bytes: Some(length), headers }.content_bytes();
-            Err(Refused::from(too_large(topic, size)).noted(topic, record, on_refusal))
-        }
-        Err(cause) => Err(Refused::from(cause).noted(topic, record, on_refusal)),
-    })
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::BufMut;
 
-use super::append::{check_size, serialize, too_large};
+use super::append::{check_size, serialize, value_too_large};
 use super::route::Choice;
 use super::short::{Closed, Prepared};
 use super::unmeasured::{self, Unmeasured};
@@ -88,10 +88,7 @@ impl Routed<'_> {
         check_size(self.router.topic, value.bound().unwrap_or(0))?;
         unmeasured::with_bytes(value, self.router.topic.limits.content, |bytes| match bytes {
             Ok(bytes) => self.append_bytes(appender, bytes),
-            Err(length) => {
-                let size = RecordFields { value_bytes: Some(length), ..self.fields }.content_bytes();
-                Err(too_large(self.router.topic, size).into())
-            }
+            Err(length) => Err(value_too_large(self.router.topic, self.fields, length)),
         })?
     }
 
