@@ -302,38 +302,3 @@ fn another_thread_wakes_the_future_that_a_shard_runs_until() {
         assert!(start.elapsed() < PATIENCE);
     }
 }
-
-#[test]
-fn batches_that_fill_fast_wait_for_a_near_deadline_instead_of_waking_the_loop() {
-    for driver in DRIVERS {
-        let (broker, builder) = cluster(driver, 1);
-        let (producer, mut shard, topic) = start_here(builder.linger(10 * PATIENCE).batch_size(1000));
-        // No reply can wake it.
-        broker.pause_node(0).unwrap();
-        let mut sent = 0u64;
-        let mut wakes_after_flood = |value_bytes: usize| {
-            let mut send = |records| {
-                for number in sent..sent + records {
-                    topic.try_send(Record::new([&number.to_be_bytes()[..], &vec![0; value_bytes]].concat())).unwrap();
-                }
-                sent += records;
-            };
-            settle(&mut shard);
-            for records in [10, 500] {
-                send(records);
-                assert!(shard.turn().unwrap());
-            }
-            let is_near = shard.deadline() < Instant::now() + Duration::from_millis(2);
-            send(10);
-            assert!(is_readable(&shard) || is_near, "nothing would send the full batches");
-            is_readable(&shard)
-        };
-        assert!(wakes_after_flood(1000), "a record that fills a batch alone has to leave at once");
-        // A thread that is held up makes a flood look slow.
-        assert!((0..20).any(|_| !wakes_after_flood(300)));
-
-        broker.resume_node(0).unwrap();
-        shard.run_until(producer.flush()).unwrap().unwrap();
-        assert_eq!(numbers(&broker, 0), Vec::from_iter(0..sent));
-    }
-}

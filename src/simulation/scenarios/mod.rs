@@ -8,6 +8,7 @@ mod deadlines;
 mod errors;
 mod flushing;
 mod gapless;
+mod gathering;
 mod health;
 mod idempotence;
 mod memory;
