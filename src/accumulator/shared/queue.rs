@@ -189,7 +189,7 @@ impl PartitionQueue {
         if let Word::Open { used, .. } = Word::unpack(bits) {
             prefetch::start_of(self.pool.bytes(Word::tail_in(bits, &self.pool)).wrapping_add(used), bytes);
             if self.lone.caught_up_with(bits).is_none() {
-                prefetch::line_to_read(std::ptr::from_ref(self.description(bits)).cast());
+                self.prefetch_description_of(bits);
             }
         }
     }
@@ -199,8 +199,13 @@ impl PartitionQueue {
     pub(in crate::accumulator) fn prefetch_description(&self) {
         let bits = self.word();
         if let Word::Open { .. } = Word::unpack(bits) {
-            prefetch::line_to_read(std::ptr::from_ref(self.description(bits)).cast());
+            self.prefetch_description_of(bits);
         }
+    }
+
+    #[inline(always)]
+    fn prefetch_description_of(&self, bits: u64) {
+        prefetch::line_to_read(std::ptr::from_ref(self.description(bits)).cast());
     }
 
     /// Of an open word's last extent.
@@ -237,7 +242,7 @@ impl PartitionQueue {
         let bits = self.word();
         match Word::unpack(bits) {
             Word::Vacant { serial } | Word::Closed { serial } => serial,
-            Word::Open { .. } => self.serial_of(self.read(bits)).wrapping_add(1),
+            Word::Open { .. } => self.pool.slab(Word::tail_in(bits, &self.pool)).serial.load(Relaxed).wrapping_add(1),
         }
     }
 
