@@ -15,15 +15,15 @@ mod protocol;
 
 #[path = "../../src/runtime"]
 mod runtime {
-    mod earliest;
     mod frame;
+    mod instant;
     pub mod pages;
     pub mod process;
     pub mod sync;
     pub mod table;
 
-    pub(crate) use earliest::earliest;
     pub(crate) use frame::{Frame, Spans};
+    pub(crate) use instant::{Instant, earliest};
 }
 
 mod partition;

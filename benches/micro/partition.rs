@@ -1,12 +1,12 @@
 //! One partition's accumulator, with no shard behind it.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::accumulator::{
     Appender, Claim, ClaimRequest, Intake, PartitionQueue, Pool, QueueRef, Queues, ReservedSlabs, SealedBatch,
 };
 use crate::protocol::batch::RecordFields;
+use crate::runtime::Instant;
 use crate::runtime::sync::Doorbell;
 
 pub const BATCH_BYTES: usize = 256 << 10;

@@ -1,10 +1,10 @@
 //! What the shard gets from its intake.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::{OutcomeSignal, Payload};
 use crate::protocol::batch::Timestamps;
+use crate::runtime::Instant;
 
 /// A batch's number among its partition's batches of that kind, from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

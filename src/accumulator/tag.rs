@@ -1,28 +1,21 @@
 //! What a record carries for its producer alone, and not for the wire: a token and a deadline.
 
-use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use crate::runtime::Instant;
 
 pub(super) const HAS_TOKEN: u64 = 1;
-
-/// Deadlines count from here. No record's can be as early.
-static EPOCH: LazyLock<Instant> = LazyLock::new(|| Instant::now() - Duration::from_secs(86_400));
 
 /// Zeros are the tag of a record that has neither.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tag {
     pub(super) token: u64,
-    /// The deadline in nanoseconds, or 0, above [`HAS_TOKEN`].
+    /// The deadline's bits, above [`HAS_TOKEN`].
     pub(super) bits: u64,
 }
 
 impl Tag {
     #[inline(always)]
     pub fn new(token: Option<u64>, deadline: Option<Instant>) -> Self {
-        let nanos = deadline
-            .map_or(0, |at| at.saturating_duration_since(*EPOCH).as_nanos() as u64)
-            .max(deadline.is_some().into());
-        Self { token: token.unwrap_or(0), bits: nanos << 1 | u64::from(token.is_some()) }
+        Self { token: token.unwrap_or(0), bits: Instant::to_bits(deadline) << 1 | u64::from(token.is_some()) }
     }
 
     #[inline(always)]
@@ -37,7 +30,7 @@ impl Tag {
 
     #[inline]
     pub fn deadline(self) -> Option<Instant> {
-        self.has_deadline().then(|| *EPOCH + Duration::from_nanos(self.bits >> 1))
+        Instant::from_bits(self.bits >> 1)
     }
 
     #[inline(always)]

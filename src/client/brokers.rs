@@ -4,13 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
 use super::{Cause, Connection, ConnectionError, Connector};
 use crate::protocol::Address;
-use crate::runtime::{Io, earliest};
+use crate::runtime::{Instant, Io, earliest};
 
 /// How long one broker may keep a request waiting before another is asked as well.
 pub(crate) const FAILOVER_TIMEOUT: Duration = Duration::from_secs(1);

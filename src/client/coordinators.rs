@@ -1,14 +1,14 @@
 //! Finds the coordinators of the transaction and of a consumer group, and keeps a connection to each.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::FindCoordinatorRequest;
 
 use super::settings::Backoff;
 use super::{Brokers, ClientError, ConnectionError, FAILOVER_TIMEOUT};
 use crate::protocol::{Address, ErrorCode, Malformed, Reply};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 /// A coordinator is busy while it writes the last transaction's markers, which takes milliseconds.
 const WHILE_BUSY: Backoff = Backoff { first: Duration::from_millis(2), max: Duration::from_millis(20) };

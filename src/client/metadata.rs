@@ -1,7 +1,7 @@
 //! When to ask for metadata, and which answer to believe.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{ApiKey, MetadataRequest};
@@ -9,7 +9,7 @@ use kafka_protocol::messages::{ApiKey, MetadataRequest};
 use super::settings::{Backoff, ClientSettings};
 use super::{Brokers, Cause, ConnectionError, FAILOVER_TIMEOUT};
 use crate::protocol::{ClusterMetadata, ErrorCode, Reply, topic_name};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 /// After this many refreshes in quick succession, another broker is asked.
 const STREAK_PER_BROKER: u32 = 3;

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::producer::error::Error;
 use crate::producer::metrics::SpoolMetrics;
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::Address;
+use crate::runtime::Instant;
 
 /// How long a refusal counts, since nothing else would clear it in a producer that has gone idle.
 pub(crate) const FAULT_MEMORY: Duration = Duration::from_secs(10);

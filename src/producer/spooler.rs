@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::client::Connector;
 use crate::producer::health::{FAULT_MEMORY, Fault, SharedStatus, lasting_at};
@@ -13,7 +12,7 @@ use crate::producer::metrics::SpoolMetrics;
 use crate::producer::topic::UNASSIGNED;
 use crate::runtime::clock::WallClock;
 use crate::runtime::sync::{Mailbox, WakeOn};
-use crate::runtime::{Event, Io, Machine, Sleep, SocketId};
+use crate::runtime::{Event, Instant, Io, Machine, Sleep, SocketId};
 use crate::spool::{Entries, PartitionId, SpoolError, Store};
 
 /// Each loaded entry costs more memory than its bytes.

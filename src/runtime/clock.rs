@@ -5,7 +5,9 @@
 //! has not ended. The result is exact, and needs no calibration.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
+
+use super::Instant;
 
 /// The processor may read its counter a little ahead of the instructions before that.
 const MARGIN_NANOS: u32 = 1_000;
@@ -42,10 +44,8 @@ impl WallClock {
     }
 
     pub fn unix_millis_at(self, instant: Instant) -> i64 {
-        match instant.checked_duration_since(self.instant) {
-            Some(after) => self.unix_millis + after.as_millis() as i64,
-            None => self.unix_millis - (self.instant - instant).as_millis() as i64,
-        }
+        let millis = |from: Instant, to: Instant| (to.nanos_since(from) / 1_000_000) as i64;
+        self.unix_millis + millis(self.instant, instant) - millis(instant, self.instant)
     }
 
     /// A time that is more than a century off counts as one that is a century off.

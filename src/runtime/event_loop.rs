@@ -3,7 +3,7 @@
 use std::io;
 use std::net::ToSocketAddrs;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::blocking::{BlockingTasks, Completion, Completions};
 use super::cores::Cores;
@@ -11,7 +11,7 @@ use super::driver::{Driver, new_driver, new_socket, progress_of};
 use super::eventfd::EventFd;
 use super::limits::naming_limit;
 use super::sync::Mailbox;
-use super::{Action, Event, Idle, Io, IoDriver, Machine, RuntimeError, RuntimeSettings, Sleep, SocketId};
+use super::{Action, Event, Idle, Instant, Io, IoDriver, Machine, RuntimeError, RuntimeSettings, Sleep, SocketId};
 
 /// What an event loop is made from. It can cross threads, which the loop cannot.
 #[derive(Clone)]
@@ -70,7 +70,7 @@ impl EventLoop {
     /// Submits what is queued, and waits in the kernel if there is nothing else to do. Returns whether it slept.
     pub fn wait(&mut self, sleep: Sleep) -> io::Result<bool> {
         let now = Instant::now();
-        let timeout = sleep.until.map(|until| until.saturating_duration_since(now));
+        let timeout = sleep.until.map(|until| until - now);
         let spins = match self.setup.settings.idle {
             Idle::Park => false,
             Idle::SpinThenPark(spin) => now - self.last_work < spin,

@@ -11,7 +11,7 @@ use std::os::fd::{FromRawFd, IntoRawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_lite::future::{FutureExt, yield_now};
 use glommio::io::BufferedFile;
@@ -26,7 +26,7 @@ use super::driver::probe_ring;
 use super::event_loop::{LoopSetup, log_breakdown};
 use super::shard::RunningShard;
 use super::tasks::Task;
-use super::{RuntimeError, UnstartedShard};
+use super::{Instant, RuntimeError, UnstartedShard};
 
 /// glommio's least. It is locked memory, and we do no file I/O.
 const IO_MEMORY_BYTES: usize = 64 << 10;
@@ -184,7 +184,7 @@ async fn serve(mut shard: RunningShard, tasks: &mut Tasks) -> io::Result<()> {
 /// See [`SLEEP_LIMITS`].
 fn sleep_time(until: Option<Instant>, woken_at: Instant, now: Instant) -> Duration {
     let longest = (now - woken_at).clamp(SLEEP_LIMITS.0, SLEEP_LIMITS.1);
-    until.map_or(longest, |until| until.saturating_duration_since(now).min(longest))
+    until.map_or(longest, |until| (until - now).min(longest))
 }
 
 /// glommio cannot say whether a task has ended, so each holds an `Rc` while it runs.

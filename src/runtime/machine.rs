@@ -7,10 +7,9 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
-use std::time::Instant;
 
 use super::sync::WakeOn;
-use super::{Buffer, Frame, Loan, clock};
+use super::{Buffer, Frame, Instant, Loan, clock};
 
 /// Call `handle` for each event, then `poll`, then perform the actions in [`Io`], then sleep as `poll` said.
 pub(crate) trait Machine {

@@ -10,13 +10,13 @@ pub(crate) mod clock;
 pub(crate) mod context;
 mod cores;
 mod driver;
-mod earliest;
 mod error;
 mod event_loop;
 mod eventfd;
 #[cfg(all(feature = "glommio", target_env = "gnu"))]
 mod executor;
 mod frame;
+mod instant;
 #[cfg(feature = "kerberos")]
 pub(crate) mod kerberos;
 mod limits;
@@ -38,9 +38,9 @@ pub(crate) mod writeback;
 
 pub(crate) use buffers::{Buffer, BufferPool};
 pub(crate) use driver::choose_driver;
-pub(crate) use earliest::earliest;
 pub(crate) use error::RuntimeError;
 pub(crate) use frame::{Frame, Spans};
+pub(crate) use instant::{Instant, earliest};
 pub(crate) use limits::limit_behind;
 pub(crate) use loan::Loan;
 pub(crate) use machine::{Action, BlockingTask, Event, Io, Machine, MakeMachine, Progress, Sleep, SocketId};

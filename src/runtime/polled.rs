@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
@@ -16,7 +16,7 @@ use super::driver::warn_of_epoll;
 use super::process::Process;
 use super::shard::RunningShard;
 use super::sync::Doorbell;
-use super::{IoDriver, RuntimeError, Sleep, UnstartedShard};
+use super::{Instant, IoDriver, RuntimeError, Sleep, UnstartedShard};
 
 /// The deadline of a machine that has none.
 const SLEEP_MAX: Duration = Duration::from_secs(3600);
@@ -106,7 +106,7 @@ impl PolledLoop {
     }
 
     fn sleep(&mut self) -> io::Result<()> {
-        let timeout = self.deadline().saturating_duration_since(Instant::now());
+        let timeout = self.deadline() - Instant::now();
         if timeout.is_zero() {
             return Ok(());
         }

@@ -3,13 +3,12 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::context::{OnShard, ShardId};
 use super::event_loop::{EventLoop, LoopSetup};
 use super::sync::Mailbox;
 use super::tasks::Task;
-use super::{Machine, MakeMachine, RuntimeError, Sleep, Spawner, TaskError};
+use super::{Instant, Machine, MakeMachine, RuntimeError, Sleep, Spawner, TaskError};
 
 pub(crate) struct UnstartedShard {
     pub id: ShardId,

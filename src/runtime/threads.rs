@@ -4,7 +4,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Instant;
 
 use super::blocking::BlockingTasks;
 use super::context::ShardId;
@@ -15,7 +14,7 @@ use super::eventfd::EventFd;
 use super::process::Process;
 use super::shard::RunningShard;
 use super::sync::Doorbell;
-use super::{Idle, IoDriver, Machine, MakeMachine, RuntimeError, RuntimeSettings, TaskError, UnstartedShard};
+use super::{Idle, Instant, IoDriver, Machine, MakeMachine, RuntimeError, RuntimeSettings, TaskError, UnstartedShard};
 
 /// Threads that have not started. Their doorbells exist already, so that the machines' mailboxes can be made first.
 pub(crate) struct Runtime {

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::check::SLACK;
 use super::record::{RecordSpec, number_of};
 use super::transactions::TransactionHistory;
 use crate::broker::StoredRecord;
 use crate::broker::model::Api;
+use crate::runtime::Instant;
 use crate::{DeliveryError, Error, Outcome, Report};
 
 pub(super) type PartitionName = (&'static str, u32);

@@ -280,7 +280,7 @@ fn a_batch_that_is_abandoned_before_its_announcement_comes_back_once() {
             let (sender, mut reader) = rig(2, 20);
             let slow = sender.spawn(move |sender| sender.send(1, length));
             reader.take_ready();
-            reader.intake.seal_unannounced(0, std::time::Instant::now());
+            reader.intake.seal_unannounced(0, reader.now);
             let abandoned = reader.intake.abandon(0).map_or(0, |batch| batch.records);
             reader.take_ready();
             slow.join().unwrap().unwrap();

@@ -46,8 +46,8 @@ mod protocol {
 
 #[path = "../../src/runtime"]
 mod runtime {
-    mod earliest;
     mod frame;
+    mod instant;
     pub mod pages;
     pub mod process;
 
@@ -64,7 +64,7 @@ mod runtime {
         pub(crate) use {crate::stand_ins::AsymmetricFence, doorbell::*, inbox::*, mailbox::*, signal::*};
     }
 
-    pub(crate) use {crate::stand_ins as table, earliest::earliest, frame::Spans};
+    pub(crate) use {crate::stand_ins as table, frame::Spans, instant::*};
 }
 
 mod claims;

@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::BufMut;
 use loom::cell::UnsafeCell;
@@ -7,6 +6,7 @@ use loom::sync::Notify;
 
 use crate::accumulator::*;
 use crate::protocol::batch::{PutShort, RawRecords, RecordFields, ShortLimit, ShortPlacement, ShortRecord};
+use crate::runtime::Instant;
 use crate::runtime::Spans;
 use crate::runtime::sync::{Doorbell, WakeOn};
 

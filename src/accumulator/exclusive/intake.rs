@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::handshake::{Handshake, State};
 use crate::accumulator::announcements::{Announcement, Event};
@@ -12,6 +11,7 @@ use crate::accumulator::payload::{LocalPool, Payload};
 use crate::accumulator::{OutcomeSignal, SealedBatch, Tracking};
 use crate::prefetch;
 use crate::protocol::batch::Timestamps;
+use crate::runtime::Instant;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
 use crate::runtime::sync::{AsymmetricFence, Signal};
 

@@ -1,10 +1,10 @@
 //! When to look again at sealed batches that lack a commit. A lone commit is a plain store, and rings no doorbell.
 //! A sender makes one only if it saw the batch open, but the seal can come before its store.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Intake;
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 /// The store is due within nanoseconds, unless its thread has been preempted. So the wait starts short, and doubles.
 const WAIT_MIN: Duration = Duration::from_micros(100);

@@ -1,13 +1,13 @@
 //! Cuts writers' batches, and follows up on those whose writers have not answered.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Intake, PartitionIntake};
 use crate::accumulator::PartitionQueue;
 use crate::accumulator::exclusive::{ExclusiveIntake, Revocation};
-use crate::runtime::earliest;
 use crate::runtime::sync::AsymmetricFence;
+use crate::runtime::{Instant, earliest};
 
 /// A cut batch is looked at again after this long, for a straggler that neither side noticed.
 const SECOND_LOOK_AFTER: Duration = Duration::from_millis(10);

@@ -7,7 +7,6 @@ mod prefetching;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use commits::AwaitedCommits;
 use cuts::Cuts;
@@ -18,8 +17,8 @@ use super::memory::flag;
 use super::payload::LocalPool;
 use super::shared::{KnownBatch, SharedIntake};
 use super::{AbandonedBatch, PartitionQueue, Pool, QueueRef, Queues, SealedBatch, Serial, Watermark};
-use crate::runtime::earliest;
 use crate::runtime::sync::primitives::Ordering::Relaxed;
+use crate::runtime::{Instant, earliest};
 
 struct PartitionIntake {
     queue: QueueRef,

@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Instant;
 
 use super::PartitionQueue;
 use crate::accumulator::announcements::{Announcement, Event};
@@ -13,6 +12,7 @@ use crate::accumulator::memory::{Size, flag};
 use crate::accumulator::payload::{LocalPool, Payload};
 use crate::accumulator::{Pool, SealedBatch, Tracking};
 use crate::protocol::batch::Timestamps;
+use crate::runtime::Instant;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};
 
 /// A batch that the shard knows of but has not taken.

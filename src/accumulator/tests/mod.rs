@@ -9,7 +9,7 @@ mod small_rig;
 mod writers;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::ProduceRequest;
@@ -23,7 +23,7 @@ use super::*;
 use crate::protocol::batch::*;
 use crate::protocol::produce::{Acks, PRODUCE_VERSIONS, ProduceEncoder, TopicKey};
 use crate::runtime::sync::Doorbell;
-use crate::runtime::{Frame, Spans};
+use crate::runtime::{Frame, Instant, Spans};
 
 const ID: uuid::Uuid = uuid::Uuid::from_u128(0x0102_0304_0506_0708_090a_0b0c_0d0e_0f10);
 

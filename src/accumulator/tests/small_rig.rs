@@ -1,11 +1,12 @@
 //! One partition in a small pool, driven by hand, with a clock that the test moves.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::BufMut;
 
 use crate::accumulator::*;
+use crate::runtime::Instant;
 use crate::runtime::sync::Doorbell;
 
 pub const POOL_BYTES: usize = 64 * SLAB_BYTES;

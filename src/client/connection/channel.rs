@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
@@ -11,7 +11,7 @@ use super::tls::TlsSession;
 use crate::client::Cause;
 use crate::client::settings::ConnectionSettings;
 use crate::protocol::{ApiRequest, Versions};
-use crate::runtime::{Action, Frame, Io, SocketId};
+use crate::runtime::{Action, Frame, Instant, Io, SocketId};
 
 pub(super) struct Channel {
     pub settings: Arc<ConnectionSettings>,

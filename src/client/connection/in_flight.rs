@@ -4,7 +4,7 @@
 //! for as long as its bytes are seen to arrive.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::ApiKey;
@@ -12,7 +12,7 @@ use kafka_protocol::messages::ApiKey;
 use super::large_reply::LargeReply;
 use crate::client::error::Cause;
 use crate::protocol::{Malformed, Reader, Reply};
-use crate::runtime::{Buffer, Frame, Io, Loan, Progress};
+use crate::runtime::{Buffer, Frame, Instant, Io, Loan, Progress};
 
 const LENGTH_BYTES: usize = 4;
 /// Room for the metadata of about 200,000 partitions. Memory is taken as bytes arrive, not as they are announced.

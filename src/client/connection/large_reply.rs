@@ -1,10 +1,8 @@
 //! A reply on its way into a buffer of the connection's owner. Without TLS, the kernel writes most of it there itself.
 
-use std::time::Instant;
-
 use bytes::Bytes;
 
-use crate::runtime::{Buffer, Io};
+use crate::runtime::{Buffer, Instant, Io};
 
 /// Shorter replies come in one burst, whatever the link.
 const TELLING_BYTES_MIN: usize = 256 << 10;

@@ -24,7 +24,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::{ApiKey, MetadataRequest};
 
@@ -38,7 +38,7 @@ use tls::TlsSession;
 
 use super::{Cause, ConnectionError};
 use crate::protocol::{Address, ApiRequest, ClusterMetadata, Negotiation, Reply, Versions};
-use crate::runtime::{Action, Buffer, Event, Frame, Io, SocketId, earliest};
+use crate::runtime::{Action, Buffer, Event, Frame, Instant, Io, SocketId, earliest};
 
 /// A shorter wait for an answer is not worth blaming.
 const SILENCE_MIN: Duration = Duration::from_secs(1);

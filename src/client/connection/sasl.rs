@@ -11,7 +11,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::{ApiKey, SaslAuthenticateRequest, SaslHandshakeRequest};
 use kafka_protocol::protocol::StrBytes;
@@ -21,7 +21,7 @@ use crate::client::Cause;
 use crate::client::security::sasl::{ExpectedReply, Login, SaslMessage, SaslStep};
 use crate::protocol::produce::PRODUCE_VERSIONS;
 use crate::protocol::{ErrorCode, Reader, Reply, printable};
-use crate::runtime::{Action, Io};
+use crate::runtime::{Action, Instant, Io};
 
 /// Brokers refuse a renewal sooner after the last.
 const RENEWAL_GAP_MIN: Duration = Duration::from_millis(1050);

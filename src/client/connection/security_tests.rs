@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Buf;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
@@ -20,7 +20,7 @@ use rustls::{
 use super::{Connection, Connector, Expected};
 use crate::client::security::tls::Verifier;
 use crate::client::settings::{Backoff, ClientSettings, Sasl, Tls};
-use crate::runtime::{Action, Event, Io};
+use crate::runtime::{Action, Event, Instant, Io};
 
 const IDENTITY: &[u8] = include_bytes!("security_tests.pem");
 const SECOND: Duration = Duration::from_secs(1);

@@ -1,6 +1,6 @@
 //! A single visit to every broker, as a state machine: first the bootstrap servers, then the brokers that they name.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::{ApiKey, MetadataRequest};
 
@@ -9,7 +9,7 @@ use super::visit::{Visit, sleep_until};
 use crate::client::{ConnectionError, Connector};
 use crate::protocol::produce::PRODUCE_VERSIONS;
 use crate::protocol::{Address, printable};
-use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
+use crate::runtime::{Event, Instant, Io, Machine, Sleep, SocketId, earliest};
 
 /// What [`Builder::probe`](crate::Builder::probe) found at one address.
 #[derive(Debug)]

@@ -1,7 +1,6 @@
 //! Asks about one topic, as a state machine: Metadata, then DescribeConfigs. The first server to answer counts.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
@@ -11,7 +10,7 @@ use super::ADDRESSES_MAX;
 use super::visit::{Visit, sleep_until};
 use crate::client::{ClientError, Connection, ConnectionError, Connector};
 use crate::protocol::{Address, ApiRequest, ErrorCode, Malformed, Reply, topic_name};
-use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
+use crate::runtime::{Event, Instant, Io, Machine, Sleep, SocketId, earliest};
 
 /// With an older one, to ask about a topic may create it.
 const FIRST_HARMLESS_METADATA_VERSION: i16 = 4;

@@ -1,12 +1,10 @@
 //! One connection of a probe, which asks one question at a time until it has an outcome.
 
-use std::time::Instant;
-
 use crate::client::connection::UNANSWERED_HELLOS_MAX;
 use crate::client::{Cause, Connection, ConnectionError};
 use crate::protocol::Reply;
 use crate::runtime::sync::WakeOn;
-use crate::runtime::{Event, Io, Sleep, SocketId, earliest};
+use crate::runtime::{Event, Instant, Io, Sleep, SocketId, earliest};
 
 pub(super) struct Visit<T> {
     pub connection: Connection,

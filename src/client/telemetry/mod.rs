@@ -7,15 +7,15 @@ mod otlp;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::{ApiKey, GetTelemetrySubscriptionsRequest, PushTelemetryRequest};
 use uuid::Uuid;
 
 use super::{Brokers, ConnectionError};
 use crate::protocol::{ErrorCode, Malformed, Reply};
-use crate::runtime::Io;
 use crate::runtime::clock::WallClock;
+use crate::runtime::{Instant, Io};
 
 /// Until a broker names another.
 const INTERVAL: Duration = Duration::from_secs(300);

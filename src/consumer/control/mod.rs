@@ -7,7 +7,7 @@ mod topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
@@ -20,7 +20,7 @@ use super::settings::ConsumerSettings;
 use crate::client::{Brokers, Cause, ConnectionError, Connector};
 use crate::protocol::{Address, Reply};
 use crate::runtime::sync::{Mailbox, WakeOn};
-use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
+use crate::runtime::{Event, Instant, Io, Machine, Sleep, SocketId, earliest};
 
 /// The least time between two reports of one broker's failures.
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Instant;
 
 use uuid::Uuid;
 
@@ -12,7 +11,7 @@ use crate::consumer::error::Error;
 use crate::consumer::message::{Layout, Notice, Promise, Subscription, UserInbox};
 use crate::consumer::settings::ConsumerSettings;
 use crate::protocol::{ErrorCode, Reply};
-use crate::runtime::{Io, earliest};
+use crate::runtime::{Instant, Io, earliest};
 
 /// Kafka's own, which no pattern matches.
 const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];

@@ -13,7 +13,6 @@ mod tests;
 mod unpacker;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use partition::Partition;
 use partitions::Partitions;
@@ -25,7 +24,7 @@ use super::settings::ConsumerSettings;
 use crate::client::{Cause, ConnectionError, Connector, FAILOVER_TIMEOUT};
 use crate::protocol::{Malformed, Reply};
 use crate::runtime::sync::{Mailbox, WakeOn};
-use crate::runtime::{BufferPool, Event, Io, Machine, Sleep, SocketId, earliest};
+use crate::runtime::{BufferPool, Event, Instant, Io, Machine, Sleep, SocketId, earliest};
 
 pub(super) struct Shard {
     settings: Arc<ConsumerSettings>,

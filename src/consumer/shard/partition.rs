@@ -5,8 +5,6 @@
 //!                 ^------ out of range -----'
 //! ```
 
-use std::time::Instant;
-
 use bytes::Bytes;
 use uuid::Uuid;
 
@@ -15,6 +13,7 @@ use crate::consumer::message::{Delivery, Layout, Reading};
 use crate::consumer::partition::{Position, Start, TopicPartition};
 use crate::consumer::settings::OffsetReset;
 use crate::protocol::{ErrorCode, Leader};
+use crate::runtime::Instant;
 
 /// As ListOffsets names them.
 const LATEST: i64 = -1;

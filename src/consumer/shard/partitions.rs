@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ListOffsetsRequest, OffsetForLeaderEpochRequest};
@@ -19,6 +19,7 @@ use crate::consumer::settings::{ConsumerSettings, Isolation};
 use crate::protocol::batch::fetched::FetchedBatch;
 use crate::protocol::fetch::{FetchReply, PartitionData, TopicKey};
 use crate::protocol::{ErrorCode, Malformed, Reply};
+use crate::runtime::Instant;
 
 /// An error that a partition has had this often in a row is logged, but no more than one in this time.
 const FAILURES_TO_WARN: u32 = 3;

@@ -1,7 +1,7 @@
 //! One broker that a shard reads from: its connection, and the one request at a time that it is asked.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
@@ -18,7 +18,7 @@ use crate::consumer::partition::by_topic;
 use crate::consumer::settings::{ConsumerSettings, Isolation};
 use crate::protocol::fetch::{FETCH_VERSIONS, FIRST_VERSION_WITH_IDS, FIRST_VERSION_WITH_SESSIONS};
 use crate::protocol::{ApiRequest, topic_name};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 /// The replica id of whoever is no broker.
 const CONSUMER: i32 = -1;

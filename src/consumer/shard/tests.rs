@@ -1,7 +1,6 @@
 //! Replies that come at moments, or with contents, that a broker cannot be made to give.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::BytesMut;
 use kafka_protocol::messages::fetch_response::{AbortedTransaction, FetchableTopicResponse, PartitionData};
@@ -18,8 +17,8 @@ use crate::consumer::message::{Delivery, Layout, Reading, UserInbox};
 use crate::consumer::partition::{Position, Start, TopicPartition};
 use crate::consumer::settings::{ConsumerSettings, Isolation};
 use crate::protocol::{Address, Leader, Reply, TopicMetadata, topic_name};
-use crate::runtime::BufferPool;
 use crate::runtime::sync::Doorbell;
+use crate::runtime::{BufferPool, Instant};
 
 const PRODUCER: i64 = 7;
 

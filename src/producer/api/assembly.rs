@@ -64,7 +64,7 @@ impl Assembly {
                 pool: Arc::new(pool),
                 metrics: Default::default(),
                 broker_metrics: Default::default(),
-                backlogs: Backlogs::new(clock.instant),
+                backlogs: Backlogs::default(),
                 spooler: spooler.clone(),
                 outcomes: outcomes.clone(),
                 has_warned_of_memory: Arc::clone(&has_warned_of_memory),

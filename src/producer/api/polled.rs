@@ -106,7 +106,7 @@ impl ShardLoop {
     /// When the next turn is due, which may be now. Ask after the last turn and just before you sleep: only from this
     /// call until the next turn does a send make the descriptor readable, and pay a system call for that.
     pub fn deadline(&mut self) -> Instant {
-        if self.check_process().is_ok() { self.0.deadline() } else { Instant::now() }
+        if self.check_process().is_ok() { self.0.deadline().into() } else { Instant::now() }
     }
 
     /// Blocks this thread until `future` is done, and runs the shard meanwhile: for opening topics before your loop

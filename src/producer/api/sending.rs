@@ -3,7 +3,6 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Instant;
 
 use super::transaction::noting_refusal;
 use super::{Topic, Transaction};
@@ -11,7 +10,7 @@ use crate::producer::error::Error;
 use crate::producer::message::{Granted, MemoryRequest, Promise, ToControl, ToShard};
 use crate::producer::send::{Delivery, Record, Refused, SendError, Serializer, Settled, append};
 use crate::runtime::sync::Listener;
-use crate::runtime::{clock, context};
+use crate::runtime::{Instant, clock, context};
 
 pub(super) type Sent<'a, K, V> = Result<Delivery, SendError<Record<'a, K, V>>>;
 

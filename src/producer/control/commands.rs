@@ -1,13 +1,14 @@
 //! What the control thread does with its messages.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Control;
 use crate::producer::error::Error;
 use crate::producer::message::spool::ToSpooler;
 use crate::producer::message::{Promise, ReleasedTopic, ToControl, ToShard, broadcast};
 use crate::producer::topic::SharedTopic;
+use crate::runtime::Instant;
 
 const HEALTH_CHECK_INTERVAL_MIN: Duration = Duration::from_secs(1);
 

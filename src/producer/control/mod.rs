@@ -13,7 +13,7 @@ mod transaction;
 mod warnings;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
@@ -34,7 +34,7 @@ use crate::producer::topic::RefreshRequest;
 use crate::protocol::Reply;
 use crate::runtime::clock::WallClock;
 use crate::runtime::sync::{Mailbox, Signal, WakeOn};
-use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
+use crate::runtime::{Event, Instant, Io, Machine, Sleep, SocketId, earliest};
 
 /// How long after its deadline a close still waits for the shards to let go of their sockets.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);

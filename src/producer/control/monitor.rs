@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
-use std::time::Instant;
 
 use crate::producer::error::Error;
 use crate::producer::health::{FAULT_MEMORY, Fault, SharedStatus, TopicStatus, lasting_at};
 use crate::producer::message::MetadataUpdate;
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::ErrorCode;
+use crate::runtime::Instant;
 
 #[derive(Clone)]
 pub(super) struct Monitor {

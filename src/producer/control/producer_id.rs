@@ -1,7 +1,5 @@
 //! Gets the producer id that idempotent batches carry. All shards share it.
 
-use std::time::Instant;
-
 use kafka_protocol::messages::InitProducerIdRequest;
 
 use crate::client::settings::Backoff;
@@ -10,7 +8,7 @@ use crate::producer::error::Error;
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::batch::ProducerId;
 use crate::protocol::{ErrorCode, Malformed, Reply};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 #[derive(Default)]
 pub(super) struct ProducerIdFetcher {

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::client::{Cause, ConnectionError};
 use crate::producer::error::{DeliveryError, Error, list_topics};
 use crate::producer::message::FailedBatch;
 use crate::protocol::{Address, ErrorCode};
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 /// The least time between two warnings of one cause, or of one broker.
 const INTERVAL: Duration = Duration::from_secs(10);

@@ -8,7 +8,7 @@ pub(crate) mod transaction;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use failures::{FailedBatch, Failures};
 pub use offsets::GroupOffsets;
@@ -23,6 +23,7 @@ use crate::producer::outcome::{OutcomeQueue, TopicFailure};
 use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::ProducerId;
 use crate::protocol::{Address, TopicMetadata};
+use crate::runtime::Instant;
 use crate::runtime::sync::Mailbox;
 
 /// One that is dropped answers [`Error::Closed`].

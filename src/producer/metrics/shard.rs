@@ -2,11 +2,11 @@
 
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use super::Counter;
 use super::group::group;
 use crate::prefetch;
+use crate::runtime::Instant;
 
 const CHUNK_SLOTS: usize = 32;
 
@@ -87,8 +87,8 @@ impl ShardMetrics {
 }
 
 /// Since when each of a shard's partitions has had records without an outcome, and for which broker. By slot.
+#[derive(Default)]
 pub(crate) struct Backlogs {
-    epoch: Instant,
     /// In chunks, so that a slot's address is known without waiting for its cache line.
     chunks: boxcar::Vec<Box<[Backlog; CHUNK_SLOTS]>>,
 }
@@ -100,10 +100,6 @@ struct Backlog {
 }
 
 impl Backlogs {
-    pub fn new(epoch: Instant) -> Self {
-        Self { epoch, chunks: boxcar::Vec::new() }
-    }
-
     pub fn set_leader(&self, slot: usize, node: Option<i32>) {
         while self.get(slot).is_none() {
             self.chunks.push(Default::default());
@@ -113,7 +109,7 @@ impl Backlogs {
 
     /// The slot must have been given its leader, or none.
     pub fn set_oldest(&self, slot: usize, opened_at: Option<Instant>) {
-        self.get(slot).inspect(|backlog| backlog.oldest.set(opened_at.map_or(0, |at| self.micros_at(at))));
+        self.get(slot).inspect(|backlog| backlog.oldest.set(Instant::to_bits(opened_at)));
     }
 
     #[inline]
@@ -124,15 +120,11 @@ impl Backlogs {
     /// The leader, and the age in microseconds, if any record waits.
     pub fn read(&self, slot: usize, now: Instant) -> Option<(i32, u64)> {
         let (oldest, node) = self.get(slot).map(|backlog| (backlog.oldest.get(), backlog.leader.load(Relaxed)))?;
-        (oldest != 0).then(|| (node, self.micros_at(now).saturating_sub(oldest)))
+        Some((node, (now - Instant::from_bits(oldest)?).as_micros() as u64))
     }
 
     #[inline]
     fn get(&self, slot: usize) -> Option<&Backlog> {
         self.chunks.get(slot / CHUNK_SLOTS).map(|chunk| &chunk[slot % CHUNK_SLOTS])
-    }
-
-    fn micros_at(&self, at: Instant) -> u64 {
-        at.saturating_duration_since(self.epoch).as_micros() as u64 + 1
     }
 }

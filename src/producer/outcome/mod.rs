@@ -3,12 +3,11 @@
 mod queue;
 mod tracking;
 
-use std::time::Instant;
-
 pub(crate) use queue::{OutcomeQueue, OutcomeSender, TokenAt, TokenBatch};
 pub(crate) use tracking::{BatchOutcomes, Found, RecordPlace};
 
 use crate::producer::error::DeliveryError;
+use crate::runtime::Instant;
 
 /// Where a delivered record is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +20,7 @@ pub struct Receipt {
     /// Milliseconds since the Unix epoch: the record's own, or the broker's on a `LogAppendTime` topic.
     pub timestamp: i64,
     /// When the shard read the acknowledgement.
-    pub acknowledged_at: Instant,
+    pub acknowledged_at: std::time::Instant,
 }
 
 /// A leader's acceptance of a batch.
@@ -43,7 +42,7 @@ impl Acknowledgement {
             partition,
             offset: self.offset(position),
             timestamp: self.log_append_time.unwrap_or(timestamp),
-            acknowledged_at: self.at,
+            acknowledged_at: self.at.into(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::route::Choice;
 use super::routed::Routed;
@@ -13,8 +13,8 @@ use crate::producer::message::Granted;
 use crate::producer::outcome::RecordPlace;
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::batch::RecordFields;
-use crate::runtime::clock;
 use crate::runtime::context::NoBlocking;
+use crate::runtime::{Instant, clock};
 
 /// A key that has to be serialized before it can be hashed goes on the stack if it fits this.
 pub(super) const STACK_KEY_BYTES: usize = 128;

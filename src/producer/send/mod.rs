@@ -6,6 +6,7 @@ mod delivery;
 #[cfg(feature = "json")]
 mod json;
 mod many;
+mod new_extent;
 mod record;
 mod refused;
 mod route;

@@ -210,7 +210,11 @@ impl<'a> Router<'a> {
 }
 
 pub(super) fn place_at(partition: u32, request: ClaimRequest, attempt: Attempt<'_>) -> Result<(), Refused> {
-    attempt(partition, request).map_err(|refusal| match refusal {
+    attempt(partition, request).map_err(|refusal| refusal_at(partition, request, refusal))
+}
+
+pub(super) fn refusal_at(partition: u32, request: ClaimRequest, refusal: ClaimError) -> Refused {
+    match refusal {
         ClaimError::Closed => Error::Closed.into(),
         ClaimError::Stopped => Error::PartitionStopped { partition, cause: None }.into(),
         _ => Refused::NoMemory {
@@ -219,5 +223,5 @@ pub(super) fn place_at(partition: u32, request: ClaimRequest, attempt: Attempt<'
             has_tag: !request.tag.is_empty(),
             had_turn: false,
         },
-    })
+    }
 }

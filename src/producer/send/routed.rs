@@ -19,6 +19,8 @@ use crate::protocol::batch::{RecordFields, ShortLimit, ShortRecord};
 
 /// From this size on, a `Bytes` value is cheaper to point to than to copy.
 const BY_REFERENCE_BYTES_MIN: usize = 16 << 10;
+/// Up to this size, a record that lies in two extents is cheaper to put together first than to write field by field.
+const ASSEMBLED_BYTES_MAX: usize = 256;
 
 /// A record of which all is known but its value.
 #[derive(Clone, Copy)]
@@ -190,10 +192,25 @@ impl Routed<'_> {
 }
 
 #[inline(always)]
-fn accept<T: Acceptance>(claim: impl Claim, partition: u32, timestamp: i64) -> Result<T, Refused> {
+pub(super) fn accept<T: Acceptance>(claim: impl Claim, partition: u32, timestamp: i64) -> Result<T, Refused> {
     let (placement, signal) = (claim.placement(), T::IS_TRACKED.then(|| claim.track()));
     let appended = Appended { index: placement.index, bytes: placement.record_bytes(), signal };
     claim.commit().map(|()| T::of(appended, partition, timestamp)).map_err(|_: ClaimError| Error::Closed.into())
+}
+
+#[inline]
+pub(super) fn write_ready(claim: &mut impl Claim, fields: RecordFields<'_>, value: &[u8]) {
+    let placement = claim.placement();
+    let bytes = placement.record_bytes();
+    if claim.first_part().len() == bytes {
+        fields.put_with(value, placement, &mut claim.first_part());
+    } else if bytes <= ASSEMBLED_BYTES_MAX {
+        let mut record = [0; ASSEMBLED_BYTES_MAX];
+        fields.put_with(value, placement, &mut &mut record[..]);
+        claim.cursor().put_slice(&record[..bytes]);
+    } else {
+        fields.put_with(value, placement, &mut claim.cursor());
+    }
 }
 
 /// `ready` are the bytes that the value was measured by, if it has them.
@@ -205,10 +222,8 @@ fn write_across_extents(
 ) -> io::Result<()> {
     let placement = claim.placement();
     let shared = fields.value_bytes.filter(|&length| length >= BY_REFERENCE_BYTES_MIN).and_then(|_| value.as_shared());
-    if let (Some(ready), None) = (ready, shared)
-        && claim.first_part().len() == placement.record_bytes()
-    {
-        fields.put_with(ready, placement, &mut claim.first_part());
+    if let (Some(ready), None) = (ready, shared) {
+        write_ready(claim, fields, ready);
         return Ok(());
     }
     let mut out = claim.cursor();

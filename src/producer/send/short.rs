@@ -1,11 +1,12 @@
 //! The usual send, which is compiled into its caller: a small record whose bytes exist already joins an open batch.
-//! Everything else is one call away, in `append.rs`, so that it takes neither registers nor instructions from this.
-//! `sticky.rs` is shorter still, for records without a key.
+//! Everything else is one call away, in `new_extent.rs` and `append.rs`, so that it takes neither registers nor
+//! instructions from this. `sticky.rs` is shorter still, for records without a key.
 
 use std::borrow::BorrowMut;
 
+use super::new_extent::append_otherwise;
 use super::route::Choice;
-use super::{Acceptance, Record, Refused, Router, SendError, Serializer, Settled, append};
+use super::{Acceptance, Record, Refused, Router, SendError, Serializer};
 use crate::accumulator::{Appender, ClaimRequest, Tag};
 use crate::producer::error::Error;
 use crate::protocol::batch::{PutShort, ShortRecord};
@@ -59,11 +60,6 @@ impl<'a> Prepared<'a> {
         }
     }
 
-    #[inline(always)]
-    pub fn settled(&self) -> Settled<'static> {
-        Settled { now: Some(self.timestamp), choice: Some(self.choice), ..Settled::default() }
-    }
-
     /// `None` if the record does not simply join an open batch.
     #[inline(always)]
     pub fn append<T: Acceptance>(&self, router: Router<'_>, appender: &mut impl Appender) -> Option<Result<T, Closed>> {
@@ -101,9 +97,8 @@ pub(crate) fn try_append<'a, 'r, A: Appender, K: Serializer, V: Serializer, T: A
         },
     };
     out_of_line(move || {
-        let settled = choice.map(|choice| Settled { now: Some(now), choice, ..Settled::default() });
-        let settled = settled.map_err(|Closed| Refused::Error(Error::Closed));
-        let sent = settled.and_then(|settled| append(router(), appender.borrow_mut(), &record, settled));
+        let choice = choice.map_err(|Closed| Refused::Error(Error::Closed));
+        let sent = choice.and_then(|choice| append_otherwise(router(), appender.borrow_mut(), &record, now, choice));
         sent.map_err(|refused| refused.noted(router().topic, record, on_refusal))
     })
 }

@@ -1,7 +1,6 @@
 //! Records for a topic whose partitions are not known yet: into its unassigned partition, and later out of it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Instant;
 
 use arrayvec::ArrayVec;
 
@@ -14,6 +13,7 @@ use crate::producer::error::Error;
 use crate::producer::outcome::RecordPlace;
 use crate::producer::topic::{Admission, SharedTopic, UNASSIGNED, Unassigned};
 use crate::protocol::batch::{FailedRecord, unassigned_prefix};
+use crate::runtime::Instant;
 
 /// `None` if the topic has its partitions by now. `named` is the one that the record asks for.
 #[inline(never)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Shard;
 use super::batch::Batch;
@@ -13,6 +13,7 @@ use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::ToControl;
 use crate::producer::send::{Assigner, Partitioning, Refused};
 use crate::producer::topic::{Admission, SharedTopic, UNASSIGNED, Unassigned};
+use crate::runtime::Instant;
 
 /// What a move waits for, or what waits for a move, may be on another shard, which does not say when it is ready.
 pub(super) const RETRY_AFTER: Duration = Duration::from_millis(2);

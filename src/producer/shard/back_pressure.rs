@@ -3,12 +3,13 @@
 //! Such a *backlog* makes nothing arrive sooner, and pushes the pool's busy part out of the cache. A queue that has
 //! stopped is another matter: outlasting that is what `buffer.memory` is for.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::connections::{BrokerConnection, BrokerConnections};
 use super::partition::Partition;
 use super::partitions::Partitions;
 use crate::accumulator::{Account, Pool, Serial};
+use crate::runtime::Instant;
 
 /// A queue that has not moved for so long has stopped. It outlasts a broker's usual pauses.
 const STOPPED_AFTER: Duration = Duration::from_secs(1);

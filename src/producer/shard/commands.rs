@@ -1,7 +1,6 @@
 //! What a shard does with its messages, and how it finishes those that take a while.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::assignment::{Assignment, RETRY_AFTER};
 use super::flush::Watermarks;
@@ -10,7 +9,7 @@ use crate::producer::error::Error;
 use crate::producer::message::transaction::TransactionCommand;
 use crate::producer::message::{ReleasedTopic, ToControl, ToShard};
 use crate::producer::topic::{SharedTopic, UNASSIGNED};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 impl Shard {
     pub(super) fn handle_message(&mut self, message: ToShard, now: Instant, io: &mut Io) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Index, IndexMut, Range, RangeInclusive};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
@@ -17,7 +17,7 @@ use crate::producer::metrics::LiveBrokerMetrics;
 use crate::producer::settings::{Priority, ProducerSettings};
 use crate::protocol::Address;
 use crate::protocol::produce::TopicKey;
-use crate::runtime::{Io, earliest};
+use crate::runtime::{Instant, Io, earliest};
 
 pub(super) struct BrokerConnections {
     connector: Connector,

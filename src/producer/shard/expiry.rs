@@ -1,12 +1,13 @@
 //! What a shard does as time passes: it ends lingers and backoffs, and fails what is overdue.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::partitions::Unfinished;
 use super::timers::growing_max;
 use super::{Shard, routing};
 use crate::producer::error::Error;
+use crate::runtime::Instant;
 
 impl Shard {
     /// `urgent` is a deadline for which open batches must stop lingering.

@@ -47,7 +47,7 @@ mod waiters;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use assignment::Assignment;
 use back_pressure::BackPressure;
@@ -78,7 +78,7 @@ use crate::producer::settings::ProducerSettings;
 use crate::producer::topic::SharedTopic;
 use crate::runtime::clock::WallClock;
 use crate::runtime::sync::Mailbox;
-use crate::runtime::{Event, Io, Machine, Sleep, SocketId, earliest};
+use crate::runtime::{Event, Instant, Io, Machine, Sleep, SocketId, earliest};
 
 /// What of the user's runs on a shard's thread.
 pub(crate) struct UserCode {

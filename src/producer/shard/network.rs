@@ -1,7 +1,6 @@
 //! A shard's traffic: making requests for its connections, and acting on their replies and failures.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::request::RequestBuilder;
 use super::{Shard, routing};
@@ -12,7 +11,7 @@ use crate::producer::message::ToControl;
 use crate::producer::settings::Priority;
 use crate::protocol::produce::{Acks, ErrorDetail, ProduceReply};
 use crate::protocol::{Address, ErrorCode, Remedy};
-use crate::runtime::{Io, earliest};
+use crate::runtime::{Instant, Io, earliest};
 
 /// While the kernel copies a request, the shard cannot turn to one of a higher priority. A larger batch goes alone.
 const YIELDING_REQUEST_BYTES_MAX: usize = 128 << 10;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::batch::{Batch, Scratch};
 use super::partition::{Completed, Contents, Context, Partition};
@@ -19,7 +19,7 @@ use crate::producer::topic::{SharedTopic, UNASSIGNED};
 use crate::protocol::produce::{ErrorDetail, PartitionReply};
 use crate::protocol::{ErrorCode, Remedy};
 use crate::runtime::clock::WallClock;
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 /// How long batches stay small after one was refused for its size. The topic's limit may have been raised since.
 const BATCH_LIMIT_MEMORY: Duration = Duration::from_secs(30);

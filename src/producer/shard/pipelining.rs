@@ -4,7 +4,9 @@
 //! short, further small requests just queue at the broker. Their records are answered sooner if they wait here, in
 //! batches that still grow, and go in one request.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::runtime::Instant;
 
 /// In a larger request the bytes cost the broker more than the request does, so there is little to save.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;

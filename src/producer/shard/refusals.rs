@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::partition::Partition;
 use crate::producer::error::Error;
 use crate::producer::health::FAULT_MEMORY;
 use crate::producer::topic::SharedTopic;
+use crate::runtime::Instant;
 
 #[derive(Default)]
 pub(super) struct Refusals {

@@ -72,7 +72,7 @@ impl Report<'_> {
 
     /// When the last attempt began, if there was one.
     #[cfg(all(test, feature = "broker"))]
-    pub(crate) fn sent_at(&self) -> Option<std::time::Instant> {
+    pub(crate) fn sent_at(&self) -> Option<crate::runtime::Instant> {
         self.batch.filter(|batch| batch.attempts > 0).map(|batch| batch.opened_at + batch.sent_after())
     }
 

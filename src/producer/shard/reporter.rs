@@ -2,7 +2,6 @@
 //! that order.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::batch::Batch;
 use super::flush::Flushes;
@@ -14,6 +13,7 @@ use crate::producer::error::{DeliveryError, Error};
 use crate::producer::message::{FailedBatch, ShardHandle};
 use crate::producer::outcome::{BatchOutcome, BatchOutcomes, OutcomeSender, TokenAt};
 use crate::producer::topic::SharedTopic;
+use crate::runtime::Instant;
 
 pub(super) struct Reporter {
     pub flushes: Flushes,

@@ -1,7 +1,5 @@
 //! Makes a Produce request from one batch of each of several partitions.
 
-use std::time::Instant;
-
 use kafka_protocol::messages::ApiKey;
 use uuid::Uuid;
 
@@ -13,7 +11,7 @@ use crate::client::{Connection, Expected};
 use crate::prefetch;
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::produce::{Acks, ProduceEncoder, TopicKey};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 #[derive(Default)]
 pub(super) struct Request {

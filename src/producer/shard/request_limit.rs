@@ -3,7 +3,9 @@
 //! The limit starts modest and grows with each quick answer. It falls only after a request that took too long, because
 //! smaller requests would just starve a broker that is slow for other reasons.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::runtime::Instant;
 
 /// One batch of the default size.
 const FIRST_BYTES: usize = 256 << 10;
@@ -34,7 +36,7 @@ impl RequestLimit {
     }
 
     pub fn note_reply(&mut self, bytes: usize, sent_at: Instant, timeout: Duration, now: Instant) {
-        let took = now.saturating_duration_since(self.free_since.map_or(sent_at, |since| since.max(sent_at)));
+        let took = now - self.free_since.map_or(sent_at, |since| since.max(sent_at));
         self.free_since = self.free_since.max(Some(now));
         // What would take three quarters of the timeout.
         let suitable = (bytes as f64 * (timeout * 3 / 4).div_duration_f64(took)) as usize;

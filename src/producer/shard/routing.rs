@@ -1,6 +1,6 @@
 //! Keeps each partition pointed at its leader, by metadata that may be stale.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::connections::BrokerConnections;
 use super::control_client::ControlClient;
@@ -12,6 +12,7 @@ use crate::producer::settings::SpoolMode;
 use crate::producer::topic::UNASSIGNED;
 use crate::protocol::batch::Compression;
 use crate::protocol::{ErrorCode, Leader, TopicMetadata};
+use crate::runtime::Instant;
 
 pub(super) fn apply_metadata(
     topics: &[(usize, TopicMetadata)],

@@ -1,12 +1,12 @@
 //! Senders that wait for memory. Those that wait for one broker's share are served first in, first out.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::accumulator::{Account, Grant, Intake, Pool, SLAB_BYTES};
 use crate::producer::error::Error;
 use crate::producer::message::{Granted, MemoryRequest, ShardHandle};
 use crate::producer::topic::Admission;
+use crate::runtime::Instant;
 
 struct Waiter {
     request: MemoryRequest,

@@ -54,6 +54,13 @@ impl<'a> ShortRecord<'a> {
         (CONTENT_BYTES_MIN..=limit.0.into()).contains(&record.content_bytes).then_some(record)
     }
 
+    /// Its fields, and the bytes of its value.
+    #[inline(always)]
+    pub fn parts(&self) -> (RecordFields<'a>, &'a [u8]) {
+        let Self { key, value, headers, .. } = *self;
+        (RecordFields { key, value_bytes: value.map(<[u8]>::len), headers }, value.unwrap_or_default())
+    }
+
     #[inline(always)]
     fn of(key: Option<&'a [u8]>, value: Option<&'a [u8]>, headers: &'a [Header<'a>]) -> Self {
         let field_bytes = |field: Option<&[u8]>| field.map_or(1, |it| it.len() + count_varint(it.len()).1);

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::time::Instant;
 
 use crate::protocol::Remedy;
-use crate::runtime::clock;
+use crate::runtime::{Instant, clock};
 use crate::simulation::history::PartitionName;
 use crate::simulation::plan::{Plan, Severity};
 use crate::simulation::record::{RecordSpec, number_of, timestamp_of};

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 use std::sync::{LazyLock, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -36,6 +36,7 @@ use super::transactions::{INPUT, INPUT_PARTITIONS};
 use crate::broker::model::{Api, Cluster, TopicConfig, millis};
 use crate::producer::api::Assembly;
 use crate::producer::settings::ProducerSettings;
+use crate::runtime::Instant;
 use crate::runtime::clock::{SIMULATED_NOW, WallClock};
 use crate::{Outcomes, Producer, Transaction};
 

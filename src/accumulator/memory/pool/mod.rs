@@ -4,7 +4,6 @@ mod allocation;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
@@ -15,6 +14,7 @@ use super::side_data::{Attachment, OutcomeSignal, SideData};
 use super::slab::{Holders, Link, Slab, flag};
 use crate::accumulator::{SLAB_BYTES, Tag};
 use crate::prefetch;
+use crate::runtime::Instant;
 use crate::runtime::process::{Process, wipe_on_fork};
 use crate::runtime::sync::Doorbell;
 use crate::runtime::sync::primitives::Ordering::{Acquire, Relaxed};

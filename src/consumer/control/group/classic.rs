@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
@@ -24,7 +24,7 @@ use crate::consumer::partition::{TopicPartition, by_topic};
 use crate::consumer::settings::{Assignor, ConsumerSettings};
 use crate::protocol::group::{Assignment, Subscription};
 use crate::protocol::{ErrorCode, Malformed, Reply, is_topic_name};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 const PROTOCOL_TYPE: &str = "consumer";
 const FIRST_VERSION_WITH_INSTANCES: i16 = 5;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::OffsetCommitRequest;
 use kafka_protocol::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
@@ -14,7 +14,7 @@ use crate::consumer::message::{Commit, CommitPurpose, Notice, UserInbox};
 use crate::consumer::partition::by_topic;
 use crate::consumer::settings::ConsumerSettings;
 use crate::protocol::{ErrorCode, Malformed, Reply, topic_name};
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 /// With less, the user's thread and this one would do little else.
 const INTERVAL_MIN: Duration = Duration::from_millis(10);

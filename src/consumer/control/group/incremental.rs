@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use kafka_protocol::messages::{ApiKey, ConsumerGroupHeartbeatRequest};
@@ -15,7 +15,7 @@ use crate::client::{Connection, ConnectionError};
 use crate::consumer::partition::{TopicPartition, by_topic};
 use crate::consumer::settings::ConsumerSettings;
 use crate::protocol::{ApiRequest, ErrorCode, Malformed, Reply, topic_name};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 const JOIN_EPOCH: i32 = 0;
 const LEAVE_EPOCH: i32 = -1;

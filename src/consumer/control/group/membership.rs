@@ -1,7 +1,7 @@
 //! One stay in the group, from the first request to the leave, and what that needs of either protocol.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use uuid::Uuid;
 
@@ -13,7 +13,7 @@ use crate::consumer::control::topics::Topics;
 use crate::consumer::error::Error;
 use crate::consumer::settings::{ConsumerSettings, GroupProtocol};
 use crate::protocol::{ErrorCode, Malformed, Reply};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 /// What a member works with.
 pub(super) struct Context<'a> {

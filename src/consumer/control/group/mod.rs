@@ -12,7 +12,6 @@ mod requests;
 mod watchdog;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use kafka_protocol::messages::GroupId;
 use kafka_protocol::protocol::StrBytes;
@@ -30,7 +29,7 @@ use crate::client::{Brokers, ConnectionError, Coordinators};
 use crate::consumer::error::Error;
 use crate::consumer::message::{Commit, Notice, Subscription, UserInbox};
 use crate::consumer::settings::{ConsumerSettings, GroupProtocol};
-use crate::runtime::{Io, earliest};
+use crate::runtime::{Instant, Io, earliest};
 
 pub(super) struct Group {
     settings: Arc<ConsumerSettings>,
@@ -188,7 +187,7 @@ impl Group {
         // A request that is held cannot be told from one that is lost. So with half of the time left it is given up,
         // for a heartbeat and another try.
         let share = if request == Request::HeldMembership { 2 } else { 1 };
-        let give_up_at = expires_at.map(|at| sent_at + at.saturating_duration_since(sent_at) / share);
+        let give_up_at = expires_at.map(|at| sent_at + (at - sent_at) / share);
         if give_up_at.is_some_and(|at| now < at) {
             return give_up_at;
         }

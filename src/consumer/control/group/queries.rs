@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{ApiKey, OffsetFetchRequest};
@@ -13,7 +13,7 @@ use crate::consumer::error::Error;
 use crate::consumer::message::{Layout, Notice, Promise, Reading, UserInbox};
 use crate::consumer::partition::{Position, TopicPartition, by_topic};
 use crate::protocol::{ErrorCode, Malformed, Reply, topic_name};
-use crate::runtime::{Io, earliest};
+use crate::runtime::{Instant, Io, earliest};
 
 /// All of these have one layout. Only the last, from Kafka 2.5, can wait for a transaction's verdict.
 const FETCH_VERSIONS: std::ops::RangeInclusive<i16> = 5..=7;

@@ -1,7 +1,5 @@
 //! Which request the coordinator gets next, and who gets its reply.
 
-use std::time::Instant;
-
 use kafka_protocol::messages::ApiKey;
 
 use super::membership::{Membership, Verdict};
@@ -10,7 +8,7 @@ use crate::client::{Brokers, Connection, ConnectionError, CoordinatorKind, Looku
 use crate::consumer::control::topics::Topics;
 use crate::consumer::error::Error;
 use crate::protocol::{ErrorCode, Malformed, Reply};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 const KIND: CoordinatorKind = CoordinatorKind::Group;
 

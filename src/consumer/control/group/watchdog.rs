@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::consumer::message::UserInbox;
+use crate::runtime::Instant;
 
 const CHECKS_PER_INTERVAL: u32 = 8;
 const CHECK_PERIOD_MAX: Duration = Duration::from_secs(1);

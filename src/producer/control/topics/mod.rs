@@ -7,7 +7,7 @@ mod topic;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use dealer::Dealer;
 use requests::TopicRequests;
@@ -19,6 +19,7 @@ use crate::producer::message::{MetadataUpdate, OpeningTopic, Promise, ReleasedTo
 use crate::producer::settings::ProducerSettings;
 use crate::producer::topic::{Admission, RefreshRequest, SharedTopic};
 use crate::protocol::{ClusterMetadata, TopicMetadata};
+use crate::runtime::Instant;
 
 /// A topic is handed to its user after this long even if a leader has not answered, since the others are usable.
 const WARM_UP_MAX: Duration = Duration::from_secs(1);

@@ -1,12 +1,12 @@
 //! The users who wait for one topic. Each is answered from metadata that was asked for after its call.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::producer::error::Error;
 use crate::producer::message::Promise;
 use crate::producer::topic::SharedTopic;
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 /// How long a call about a topic that is open already waits for a broker, before what is known has to do.
 const FRESHNESS_WAIT_MAX: Duration = Duration::from_secs(2);

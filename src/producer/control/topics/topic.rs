@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use uuid::Uuid;
 
@@ -11,6 +11,7 @@ use crate::producer::error::Error;
 use crate::producer::message::Promise;
 use crate::producer::outcome::TopicFailure;
 use crate::producer::topic::SharedTopic;
+use crate::runtime::Instant;
 
 /// Without topic ids, a broker that lags cannot be told from a topic that was made again with fewer partitions. The
 /// smaller count is believed once no broker has contradicted it for this long.

@@ -10,7 +10,6 @@ mod open;
 mod requests;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use kafka_protocol::messages::ApiKey;
 
@@ -28,7 +27,7 @@ use crate::producer::message::{Shards, ToControl, ToShard, broadcast};
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::{ErrorCode, Malformed, Reply};
 use crate::runtime::sync::Mailbox;
-use crate::runtime::{Io, earliest};
+use crate::runtime::{Instant, Io, earliest};
 
 const FENCED: [ErrorCode; 2] = [ErrorCode::PRODUCER_FENCED, ErrorCode::INVALID_PRODUCER_EPOCH];
 /// Besides those, no abort mends these.

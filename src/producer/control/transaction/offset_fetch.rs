@@ -5,7 +5,6 @@
 //! an offset before, so the request always names them.
 
 use std::collections::VecDeque;
-use std::time::Instant;
 
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse};
@@ -15,7 +14,7 @@ use crate::client::{Brokers, CoordinatorKind, Coordinators, Lookup};
 use crate::producer::error::Error;
 use crate::producer::message::{GroupOffsets, Promise};
 use crate::protocol::{ErrorCode, Malformed, Reply, topic_name};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 struct Call {
     /// Only its group and partitions count.

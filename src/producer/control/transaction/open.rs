@@ -1,7 +1,7 @@
 //! One transaction, from `begin` until both its handle and the coordinator have finished with it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::requests::Request;
 use crate::producer::error::{Error, Recovery};
@@ -10,7 +10,7 @@ use crate::producer::message::transaction::{
 };
 use crate::producer::message::{GroupOffsets, Promise};
 use crate::protocol::batch::ProducerId;
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 /// A coordinator that aborts for a timeout also fences the producer. So we abort first: by a tenth, and at most this.
 const HEAD_START_MAX: Duration = Duration::from_secs(1);

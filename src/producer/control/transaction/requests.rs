@@ -1,7 +1,6 @@
 //! The requests to the coordinators, and what their replies come to. A request's version is what chooses the protocol.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::txn_offset_commit_request::{
@@ -19,7 +18,7 @@ use crate::producer::message::transaction::{TopicPartition, TransactionEpoch, Tr
 use crate::producer::settings::ProducerSettings;
 use crate::protocol::batch::ProducerId;
 use crate::protocol::{ErrorCode, Malformed, Reply, topic_name};
-use crate::runtime::Io;
+use crate::runtime::{Instant, Io};
 
 /// Of EndTxn and TxnOffsetCommit.
 const FIRST_VERSION_OF_V2: i16 = 5;

@@ -6,9 +6,10 @@ use arrayvec::ArrayVec;
 use super::{RunCriteria, SendAllError};
 use crate::accumulator::Queues;
 use crate::producer::error::Error;
+use crate::producer::send::new_extent::append_otherwise;
 use crate::producer::send::route::Choice;
 use crate::producer::send::short::{Closed, Prepared};
-use crate::producer::send::{Record, Refused, Router, SendError, Serializer, Settled, append, out_of_line, try_append};
+use crate::producer::send::{Record, Refused, Router, SendError, Serializer, out_of_line, try_append};
 use crate::runtime::clock;
 
 /// Three cache lines hold a small record, wherever it starts.
@@ -153,15 +154,15 @@ fn append_scattered(
     for (nth, (record, choice)) in records.iter().zip(choices).enumerate() {
         let (mut for_key, mut for_value) = ([0; 8], [0; 8]);
         let prepared = Prepared::new(router, record, [Some(&mut for_key), Some(&mut for_value)], now, choice);
-        let settled = match prepared {
-            None => Settled { now: Some(now), choice, ..Settled::default() },
+        let choice = match prepared {
+            None => choice,
             Some(prepared) => match prepared.append::<()>(router, &mut queues) {
                 Some(Ok(())) => continue,
                 Some(Err(Closed)) => return Err((nth, Error::Closed.into())),
-                None => prepared.settled(),
+                None => Some(prepared.choice),
             },
         };
-        out_of_line(|| append::<()>(router, &mut { queues }, record, settled)).map_err(|it| (nth, it))?;
+        out_of_line(|| append_otherwise::<()>(router, &mut { queues }, record, now, choice)).map_err(|it| (nth, it))?;
     }
     Ok(())
 }

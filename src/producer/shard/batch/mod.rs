@@ -12,7 +12,7 @@ mod tracker;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(super) use records::Charge;
 use records::Records;
@@ -29,7 +29,7 @@ use crate::protocol::batch::{
     rewrite, timestamp_delta,
 };
 use crate::protocol::produce::{PartitionReply, ProduceEncoder};
-use crate::runtime::{Frame, Spans, earliest};
+use crate::runtime::{Frame, Instant, Spans, earliest};
 
 /// How far from its first record a batch's base timestamp may lie. Some brokers judge the records by the base.
 pub(super) const FIRST_DELTA_MILLIS_MAX: i64 = 8000;

@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::records::{Charge, LoadedRecords, Records};
 use super::tracker::Tracker;
@@ -13,8 +12,8 @@ use crate::accumulator::{OutcomeSignal, Serial, Tag, Tracking};
 use crate::crc;
 use crate::producer::outcome::BatchOutcome;
 use crate::protocol::batch::{Codec, Compression, rewrite};
-use crate::runtime::Spans;
 use crate::runtime::clock::WallClock;
+use crate::runtime::{Instant, Spans};
 use crate::spool::{Entries, Entry, Head, Part, PartitionId, StoredTag};
 
 /// A leader forgets a producer this long after the timestamps in its last batch, unless it is set otherwise.

@@ -1,6 +1,6 @@
 //! What a leader's answer, or the lack of one, means for a partition's batches.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Contents, Context, Partition};
 use crate::producer::error::Error;
@@ -10,6 +10,7 @@ use crate::producer::shard::batch::Batch;
 use crate::protocol::batch::{BatchSequence, HEADER_BYTES};
 use crate::protocol::produce::ErrorDetail;
 use crate::protocol::{ErrorCode, Remedy};
+use crate::runtime::Instant;
 
 /// A leader forgets an idle producer after a day by default. Kafka advises against setting that below the clients'
 /// delivery timeout, whose default this is.

@@ -1,10 +1,9 @@
 //! Divides a partition's batches: because one is too large, or to leave out records that are invalid or have expired.
 
-use std::time::Instant;
-
 use super::{Context, Partition};
 use crate::producer::error::Error;
 use crate::producer::shard::batch::Scratch;
+use crate::runtime::Instant;
 
 impl Partition {
     /// Divides a batch that no leader has, so that its first part has about `bytes`.

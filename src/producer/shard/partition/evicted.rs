@@ -5,7 +5,6 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::Instant;
 
 use super::{Contents, Context, Partition, Spooled};
 use crate::accumulator::Serial;
@@ -13,6 +12,7 @@ use crate::producer::error::{DeliveryError, Error};
 use crate::producer::outcome::BatchOutcome;
 use crate::producer::settings::IDEMPOTENT_WINDOW;
 use crate::producer::shard::batch::{Batch, Stub};
+use crate::runtime::Instant;
 use crate::runtime::clock::WallClock;
 use crate::spool::{Loaded, Part, SpoolError, Waiting};
 

@@ -23,7 +23,6 @@ mod spooled;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
 
 #[cfg(all(test, feature = "broker"))]
 pub(crate) use sequence::FIRST_SEQUENCE;
@@ -37,6 +36,7 @@ use crate::producer::error::{DeliveryError, Error};
 use crate::producer::outcome::BatchOutcome;
 use crate::protocol::ErrorCode;
 use crate::protocol::batch::{BatchSequence, ProducerId};
+use crate::runtime::Instant;
 use crate::runtime::clock::WallClock;
 
 /// A leader forgets a producer a day after the timestamps in its last batch. So after records as old as this, as in a

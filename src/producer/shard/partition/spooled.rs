@@ -8,8 +8,6 @@
 //! checkpoint, with its sequence. The next producer sends those again, and a leader recognises its last five. For the
 //! same reason, a batch that is not stored is sent only while the saved checkpoint has no parts.
 
-use std::time::Instant;
-
 use super::evicted::{Evicted, Stubs};
 use super::{Context, Partition};
 use crate::accumulator::{Serial, Watermark};
@@ -18,6 +16,7 @@ use crate::producer::settings::IDEMPOTENT_WINDOW;
 use crate::producer::shard::batch::{Batch, Charge};
 use crate::producer::shard::spool::Moving;
 use crate::protocol::batch::{Compression, ProducerId};
+use crate::runtime::Instant;
 use crate::runtime::clock::WallClock;
 use crate::spool::{Checkpoint, Entries, Part, PartitionId};
 

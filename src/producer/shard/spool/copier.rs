@@ -1,7 +1,6 @@
 //! Makes entries for a topic's partitions out of single records.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use crate::accumulator::OutcomeSignal;
 use crate::crc;
@@ -10,6 +9,7 @@ use crate::producer::outcome::RecordPlace;
 use crate::producer::shard::batch::Batch;
 use crate::producer::topic::SharedTopic;
 use crate::protocol::batch::{Codec, Compressor, FailedRecord, Placement, RecordFields, Timestamps};
+use crate::runtime::Instant;
 use crate::runtime::clock::WallClock;
 use crate::spool::{Entries, Head, PartitionId, StoredTag};
 

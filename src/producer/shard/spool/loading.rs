@@ -2,7 +2,6 @@
 //! take as much as the pool at most.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use super::RETRY_AFTER;
 use crate::producer::message::spool::{Load, SpoolRequest};
@@ -10,6 +9,7 @@ use crate::producer::settings::IDEMPOTENT_WINDOW;
 use crate::producer::shard::Shard;
 use crate::producer::shard::batch::{Batch, Charge};
 use crate::producer::shard::partition::Spooled;
+use crate::runtime::Instant;
 use crate::spool::{Loaded, SpoolError};
 
 /// A partition loads more when its front has fewer batches than this, and less than half of its share of the memory.

@@ -14,7 +14,7 @@ mod writing;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(super) use moving::Moving;
 use writing::Writes;
@@ -26,6 +26,7 @@ use crate::producer::error::Error;
 use crate::producer::message::spool::{SPOOL_CLOSE_MAX, SpoolReply, SpoolRequest, ToSpooler};
 use crate::producer::settings::{ProducerSettings, SpoolMode};
 use crate::producer::topic::UNASSIGNED;
+use crate::runtime::Instant;
 use crate::runtime::clock::WallClock;
 use crate::spool::PartitionId;
 

@@ -2,7 +2,6 @@
 //! in one step, since a move through memory could be cut short by a crash, and repeat or lose them.
 
 use std::sync::atomic::Ordering::Acquire;
-use std::time::Instant;
 
 use super::RETRY_AFTER;
 use super::copier::Copier;
@@ -14,6 +13,7 @@ use crate::producer::shard::assignment::Misplaced;
 use crate::producer::shard::batch::Batch;
 use crate::producer::shard::partition::Spooled;
 use crate::producer::topic::UNASSIGNED;
+use crate::runtime::Instant;
 use crate::spool::{Checkpoint, SpoolError};
 
 /// The shard copies each record of a move by itself, and does nothing else meanwhile.

@@ -1,7 +1,7 @@
 //! Which batches must be stored, and the write that carries them and the checkpoints of all partitions.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::RETRY_AFTER;
 use crate::accumulator::Watermark;
@@ -13,6 +13,7 @@ use crate::producer::shard::Shard;
 use crate::producer::shard::partition::Partition;
 use crate::producer::topic::UNASSIGNED;
 use crate::protocol::batch::Compression;
+use crate::runtime::Instant;
 use crate::spool::{Entries, SpoolError};
 
 /// The shard copies a write in one go, so it is no larger than this, unless a single batch is.

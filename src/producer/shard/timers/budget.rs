@@ -3,7 +3,9 @@
 //! A record's latency is its part of the linger, plus an *overhead*: the timer's lateness, the queue, the round trip.
 //! The overheads of recent batches say how many records any linger would have made late.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::runtime::Instant;
 
 /// Lingers and overheads are counted in these parts of the budget.
 const STEPS: usize = 32;

@@ -6,11 +6,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::accumulator::Pool;
 use crate::producer::shard::partition::Partition;
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 /// A linger may take this part of the time until a deadline. The rest is for waiting behind other batches.
 const LINGER_DIVISOR: u32 = 4;
@@ -42,7 +42,7 @@ impl Deadlines {
     /// those include its batch.
     #[inline]
     pub fn take_urgent(&mut self, pool: &Pool, now: Instant) -> Option<Instant> {
-        let left = pool.earliest_deadline()?.saturating_duration_since(now);
+        let left = pool.earliest_deadline()? - now;
         self.lingers_end_at = earliest([self.lingers_end_at, Some(now + left / LINGER_DIVISOR)]);
         self.lingers_end_at.take_if(|at| *at <= now).and_then(|_| pool.take_earliest_deadline())
     }

@@ -2,7 +2,9 @@
 //!
 //! A shard that keeps up would be woken for each of them, and again for its reply. That is nearly half of its time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::runtime::Instant;
 
 /// A full batch waits for at most this part of the linger.
 const LINGER_DIVISOR: u32 = 8;

@@ -1,11 +1,11 @@
 //! The topics whose batches linger alike, and so leave together.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Budget, UNNOTICED_MAX};
 use crate::producer::settings::{Linger, Priority, TopicPolicy};
 use crate::producer::shard::partitions::Partitions;
-use crate::runtime::earliest;
+use crate::runtime::{Instant, earliest};
 
 pub(super) struct LingerGroup {
     rule: Linger,

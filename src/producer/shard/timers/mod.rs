@@ -11,7 +11,7 @@ mod gathering;
 mod linger;
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(super) use budget::Budget;
 pub(super) use deadlines::Deadlines;
@@ -23,7 +23,7 @@ use super::partitions::Partitions;
 use super::topics::ShardTopic;
 use crate::producer::settings::TopicPolicy;
 use crate::runtime::sync::WakeOn;
-use crate::runtime::{Sleep, earliest};
+use crate::runtime::{Instant, Sleep, earliest};
 
 const SWEEP_INTERVAL_MIN: Duration = Duration::from_millis(5);
 /// A batch's records share the timeout of its first. So it takes records for only this part of `delivery.timeout.ms`,
