@@ -106,19 +106,19 @@ impl PartitionQueue {
         reserved: &mut ReservedSlabs<'_>,
     ) -> Result<Option<SharedClaim<'_>>, ClaimError> {
         let bits = self.word();
-        let batch = match Word::unpack(bits) {
+        let words = match Word::unpack(bits) {
             Word::Closed { .. } => return Err(ClaimError::Closed),
             _ if self.is_stopped() => return Err(ClaimError::Stopped),
             Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
             Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
-            Word::Open { .. } => self.read(bits),
+            Word::Open { .. } => self.with_lone(bits),
         };
+        let batch = self.batch_of(words);
+        self.pool().prefetch_end(batch.tail, batch.used);
         let next_serial = || self.serial_of(batch).wrapping_add(1);
         match self.place(request, batch) {
             Some(placement) if placement.record_bytes() <= batch.room => {
-                let Some(words) = self.try_add(self.with_lone(bits), 1, placement.record_bytes()) else {
-                    return Ok(None);
-                };
+                let Some(words) = self.try_add(words, 1, placement.record_bytes()) else { return Ok(None) };
                 self.seal_if_filled(words.word, batch, placement.record_bytes());
                 Ok(Some(self.claimed(batch, placement, request, Some(words))))
             }

@@ -175,11 +175,15 @@ impl PartitionQueue {
     /// From this cache line alone, if the lone word has caught up.
     #[inline(always)]
     pub(super) fn open_batch(&self) -> Option<(Words, OpenBatch)> {
-        let words = self.open_words()?;
+        self.open_words().map(|words| (words, self.batch_of(words)))
+    }
+
+    #[inline(always)]
+    pub(super) fn batch_of(&self, words: Words) -> OpenBatch {
         // A forked child must find no room. The pool's descriptions are wiped there, but the copy is not.
         let has_copy = words.lone.is_some() && !self.pool.process.is_left_behind();
         let description = if has_copy { self.lone.tail() } else { self.description(words.word) };
-        Some((words, self.described_by(description, words.word)))
+        self.described_by(description, words.word)
     }
 
     /// Asks for what a send of so many `bytes` needs beyond the word's line, and waits for that one.

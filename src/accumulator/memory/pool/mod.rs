@@ -252,6 +252,15 @@ impl Pool {
         prefetch::line_to_read(std::ptr::from_ref(&self.links[head as usize]).cast());
     }
 
+    /// For a sender that is about to fill an extent from `used` on, and link another to it. Among thousands of
+    /// partitions none of these lines is near, and they come while it takes the slabs.
+    #[inline]
+    pub(in crate::accumulator) fn prefetch_end(&self, extent: u32, used: usize) {
+        prefetch::value(self.slab(extent));
+        prefetch::value(&self.links[extent as usize]);
+        prefetch::start_of(self.bytes(extent).wrapping_add(used), 128);
+    }
+
     /// For a writer's batch that the shard is about to hear of.
     pub(in crate::accumulator) fn prefetch_writers_head(&self, head: u32) {
         self.prefetch_head(head);
