@@ -28,9 +28,9 @@ impl BacklogLimit {
     }
 
     /// Whether a sender may add to the `held` bytes of `account`. While the shard wakes, it may pass the threshold by
-    /// the limit, so that it is seldom refused where there is no backlog.
+    /// half the limit, so that it is seldom refused where there is no backlog.
     pub(super) fn admits(&self, account: Account, held: usize) -> bool {
-        !self.holds_back(account) && held.saturating_sub(self.threshold(account)) < self.bytes
+        !self.holds_back(account) && held.saturating_sub(self.threshold(account)) < self.bytes / 2
     }
 
     /// Call after a sender has taken slabs, or has been refused: the one that passed the threshold may have stopped.

@@ -190,6 +190,12 @@ impl BrokerConnection {
         Ok(Some(Request { number: self.requests_sent, version, ..self.unused_requests.pop().unwrap_or_default() }))
     }
 
+    /// Whether the requests in flight are a backlog of `bytes` themselves. More would hide from `max.backlog.bytes`.
+    pub fn has_backlog_in_flight(&self, bytes: usize, now: Instant) -> bool {
+        self.pipelining.has_enough(self.requests.len(), now)
+            && self.requests.iter().map(|request| request.bytes).sum::<usize>() >= bytes
+    }
+
     /// A request without batches was not sent.
     pub fn await_reply(&mut self, request: Request) {
         if request.batches.is_empty() {

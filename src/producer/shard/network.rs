@@ -64,6 +64,10 @@ impl Shard {
 
     /// Takes a batch from each partition, in the order in which they became ready, until the request is full.
     fn send_request(&mut self, index: usize, now: Instant, io: &mut Io) -> Result<(), ConnectionError> {
+        let limit = self.handle.pool.backlog_limit.as_ref();
+        if limit.is_some_and(|limit| self.connections[index].has_backlog_in_flight(limit.bytes, now)) {
+            return Ok(());
+        }
         let (versions, has_ids) = (self.transaction.produce_versions(), self.partitions.topics.have_ids());
         let Some(request) = self.connections[index].new_request(versions, has_ids, now, io)? else { return Ok(()) };
         let must_yield = self.connections.have_priorities() && self.connections[index].priority == Priority::Normal;

@@ -7,8 +7,8 @@ use crate::simulation::plan::EVENTS;
 
 const LIMIT: usize = 32 << 10;
 const BUFFER: usize = 2 << 20;
-/// The limit, as much again while the shard wakes, and five requests in flight.
-const HELD_MAX: usize = 2 * LIMIT + 6 * 9000;
+/// The limit, half as much again while the shard wakes, and five requests in flight.
+const HELD_MAX: usize = LIMIT * 3 / 2 + 6 * 9000;
 
 fn limited() -> Plan {
     Plan::default().with(|producer| producer.buffer_memory(BUFFER).batch_size(8000).max_backlog(LIMIT))
@@ -50,6 +50,37 @@ fn a_flood_stays_in_a_small_part_of_the_pool_and_loses_no_speed() {
     let unlimited = delivered(limited().with(|producer| producer.max_backlog(0)), BUFFER);
     let with_limit = delivered(limited(), HELD_MAX);
     assert!(unlimited > 1000 && with_limit >= unlimited * 95 / 100, "{with_limit} against {unlimited}");
+}
+
+#[test]
+fn senders_pass_the_limit_by_half_before_the_shard_has_looked() {
+    limited().play(|scene| {
+        scene.fill(0);
+        assert!((LIMIT * 3 / 2..LIMIT * 3 / 2 + 9000).contains(&scene.bytes_in_use()), "{}", scene.bytes_in_use());
+    });
+}
+
+#[test]
+fn a_very_near_broker_gets_three_requests_if_those_hold_the_limit_and_stays_as_busy() {
+    let first_requests_and_delivered = |latency, limit| {
+        let (plan, mut result) = (Plan { latency, bytes_per_second: None, nodes: 1, ..limited() }, (0, 0));
+        plan.with(|producer| producer.max_backlog(limit)).play(|scene| {
+            scene.deliver(0, 1);
+            scene.inject(ClusterFault::Slow(0, ms(2), 5 * SECOND));
+            let before = scene.producer.metrics().total().requests;
+            scene.flood(0, ms(2));
+            let requests = scene.producer.metrics().total().requests - before;
+            scene.flood(0, SECOND);
+            result = (requests, scene.numbers_in(0).len());
+        });
+        result
+    };
+    let (very_near, near) = (ms(1) / 20, ms(1));
+    let ((requests, with_limit), (_, without)) =
+        (first_requests_and_delivered(very_near, LIMIT / 2), first_requests_and_delivered(very_near, 0));
+    assert!(requests == 3 && with_limit >= without * 99 / 100, "{requests}, {with_limit} against {without}");
+    assert_eq!(first_requests_and_delivered(very_near, 2 * LIMIT).0, 5);
+    assert_eq!(first_requests_and_delivered(near, LIMIT / 2).0, 5);
 }
 
 #[test]

@@ -63,7 +63,7 @@ struct Nanos(u64);
 
 impl Nanos {
     fn between(start: Instant, end: Instant) -> Self {
-        Self((end - start).as_nanos() as u64)
+        Self(end.nanos_since(start))
     }
 }
 
