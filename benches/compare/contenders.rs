@@ -164,6 +164,16 @@ impl Contender {
         }
     }
 
+    /// How a row of kafring sends, as its driver's argument.
+    pub fn call(self) -> &'static str {
+        match self {
+            Self::Writer => "call=writer",
+            Self::TopicBatch => "call=topic-batch",
+            Self::WriterBatch => "call=writer-batch",
+            _ => "call=topic",
+        }
+    }
+
     /// Its linger, if it is one of [`FIXED_LINGERS`].
     pub fn linger(self) -> Option<Duration> {
         Some(Duration::from_micros(match self {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use clap::ValueEnum;
@@ -10,6 +11,9 @@ use crate::contenders::{BACKLOG_LIMIT, Contender, POOL_FOLLOWS_USE};
 use crate::harness::java::{cache, compile, in_repository};
 use crate::harness::process::run;
 use crate::workloads::Workload;
+
+/// Built by itself, so that kafring has only the features that it names.
+static PRODUCER_DRIVER: LazyLock<Vec<OsString>> = LazyLock::new(|| build_rust("benches/producer", "producer-driver"));
 
 /// A driver that is ready to run.
 #[derive(Debug)]
@@ -33,9 +37,9 @@ impl Program {
             (command_line, Some(String::from_utf8(version).unwrap().trim().to_owned()))
         };
         let (command_line, version) = match contender {
-            Contender::Librdkafka => with_version(build_rust("librdkafka-driver")),
+            Contender::Librdkafka => with_version(build_rust("benches/peers", "librdkafka-driver")),
             Contender::Barnabas => (
-                build_rust("barnabas-driver"),
+                build_rust("benches/peers", "barnabas-driver"),
                 pinned_version("Cargo.lock", "name = \"barnabas-glommio\"\nversion = \""),
             ),
             Contender::Kcat => {
@@ -68,8 +72,11 @@ impl Program {
     }
 
     pub fn command(&self, workload: &Workload) -> Command {
-        let mut command = command(&self.command_line);
-        if !self.contender.is_peer() && !self.contender.is_floor() {
+        let is_kafring = !self.contender.is_peer() && !self.contender.is_floor();
+        let only_sends = is_kafring && self.contender != Contender::OnShard && workload.is_plain_flood();
+        let mut command = command(if only_sends { &PRODUCER_DRIVER } else { &self.command_line });
+        if is_kafring {
+            command.arg(self.contender.call());
             let pool = [Some(POOL_FOLLOWS_USE), workload.limits_backlog().then_some(BACKLOG_LIMIT)];
             let pool = pool.into_iter().flatten().filter(|_| self.contender != Contender::DefaultPool);
             let settings = pool.chain(self.settings.iter().map(String::as_str)).chain(self.contender.setting());
@@ -87,11 +94,11 @@ fn command(command_line: &[OsString]) -> Command {
     command
 }
 
-fn build_rust(package: &str) -> Vec<OsString> {
+fn build_rust(directory: &str, package: &str) -> Vec<OsString> {
     let target = cache().join("peers/rust");
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--release", "--locked", "--package", package, "--target-dir"]).arg(&target);
-    run(cargo.current_dir(in_repository("benches/peers")));
+    run(cargo.current_dir(in_repository(directory)));
     vec![target.join("release").join(package).into()]
 }
 

@@ -85,6 +85,9 @@ pub fn method(results: &[WorkloadResult]) -> String {
 - After a warm-up, the clients take turns, round after round. A round ends with a flush, and the broker's
   count of records must equal the client's. CPU and memory are the whole process's, with the 4 MiB file of values and,
   for keyed records, another of keys.
+- That memory includes the program's code. So in floods beside the peers, kafring has a program of its own as they do,
+  with the features `tls` and `zstd`. With a spool or tokens, on the shard, over the long link and in all other tables,
+  it runs in the comparison's program, which is about 5 MiB larger.
 - A queue that fills the buffer makes a client slower. So in floods librdkafka queues up to 100,000 records, franz-go up
   to 50,000 where buffers are set, and kafring has `{BACKLOG_LIMIT}`, unless it has a spool or the long link.
   The memory column shows kafring with `{POOL_FOLLOWS_USE}`, a pool whose untouched part costs nothing.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use kafring::consumer::{Builder, Event, Start, TopicPartition};
 use kafring::{Consumer, ExactlyOnce, PolledShard, Producer, Record, Topic, Transacted};
 
-use super::given_settings;
+use super::producer::sending::given_settings;
 use crate::driver::{self, FETCH_WAIT_MS, Job};
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -11,7 +11,6 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use clap::ValueEnum;
-use kafring::Properties;
 use kafring::broker::Broker;
 
 use crate::contenders::Contender;
@@ -56,16 +55,6 @@ fn own_directory(contender: Contender) -> PathBuf {
     let directory = values.with_file_name(format!("{contender:?}"));
     fs::create_dir_all(&directory).unwrap();
     directory
-}
-
-/// What kafring's driver was given with `-X`.
-fn given_settings() -> Properties {
-    let mut settings = Properties::new();
-    for setting in env::args().filter_map(|argument| Some(argument.strip_prefix("-X")?.to_owned())) {
-        let (name, value) = setting.split_once('=').expect("-X takes NAME=VALUE");
-        settings.set(name, value);
-    }
-    settings
 }
 
 /// Each of `topics` is a name, `=` and a number of partitions. Records are discarded, unless some are to be read.

@@ -99,6 +99,11 @@ impl Workload {
             && !self.variants.contains(&Contender::Durable)
     }
 
+    /// Whether a producer floods beside its peers, and does nothing else. kafring then has a program of its own.
+    pub fn is_plain_flood(&self) -> bool {
+        self.limits_backlog() && self.has_peers && self.feature.is_none()
+    }
+
     /// The columns of its table. The chart shows the first.
     pub fn metrics(&self) -> &'static [Metric] {
         match (self.pace, self.destination) {
