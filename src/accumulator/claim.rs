@@ -50,6 +50,9 @@ pub(crate) trait Appender {
     /// Whether [`Claim::shorten`] may be called.
     const CAN_SHORTEN: bool = false;
 
+    /// Asks for the line that a record for the partition reads first. The partition need not exist.
+    fn prefetch(&self, partition: u32);
+
     /// Claims, writes and commits, if the record has a short placement in the last extent of the open batch. The
     /// partition need not exist. Fails as a commit does.
     fn append_short(

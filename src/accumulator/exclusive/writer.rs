@@ -98,6 +98,11 @@ impl Appender for ExclusiveWriter {
     const CAN_SHORTEN: bool = true;
 
     #[inline(always)]
+    fn prefetch(&self, partition: u32) {
+        prefetch::value(self.batches.as_ptr().wrapping_add(partition as usize));
+    }
+
+    #[inline(always)]
     fn append_short(
         &mut self,
         partition: u32,

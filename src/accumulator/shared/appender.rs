@@ -18,6 +18,11 @@ impl Appender for &Queues {
         Self: 'a;
 
     #[inline(always)]
+    fn prefetch(&self, partition: u32) {
+        Queues::prefetch(self, partition);
+    }
+
+    #[inline(always)]
     fn append_short(
         &mut self,
         partition: u32,

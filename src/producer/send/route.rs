@@ -73,11 +73,22 @@ impl<'a> Router<'a> {
         match (named, key) {
             (None, None) if self.is_sticky() => Choice::Sticky,
             (None, Some(key)) if self.rules.is_murmur2 => {
-                java_hash(key).checked_rem(self.topic.partition_count()).map_or(Choice::Unassigned, Choice::Partition)
+                self.by_murmur2(key).map_or(Choice::Unassigned, Choice::Partition)
             }
             (Some(partition), _) if partition < self.topic.partition_count() => Choice::Partition(partition),
             _ => out_of_line(move || self.choose_among(self.topic.partition_count(), named, key)),
         }
+    }
+
+    /// What [`Self::choose`] would give, if the record has a key that goes by the usual hash.
+    #[inline(always)]
+    pub(super) fn hashed_partition(self, named: Option<u32>, key: Option<&[u8]>) -> Option<u32> {
+        self.by_murmur2(key.filter(|_| named.is_none() && self.rules.is_murmur2)?)
+    }
+
+    #[inline(always)]
+    fn by_murmur2(self, key: &[u8]) -> Option<u32> {
+        java_hash(key).checked_rem(self.topic.partition_count())
     }
 
     /// Whether all records without a key or a partition go by a sticky choice.

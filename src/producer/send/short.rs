@@ -85,10 +85,30 @@ pub(crate) fn try_append<'a, 'r, A: Appender, K: Serializer, V: Serializer, T: A
     now: Option<i64>,
     on_refusal: impl FnOnce(&mut Error),
 ) -> Result<T, SendError<Record<'a, K, V>>> {
-    // First, while there is little else to keep in registers.
+    // A key's partition is found first, so that its cache line comes while the clock is read.
+    let key = record.key.as_ready(None).flatten().filter(|_| now.is_none());
+    let Some(partition) = router().hashed_partition(record.partition, key) else {
+        return append_chosen(router, appender, record, now, None, on_refusal);
+    };
+    appender.borrow_mut().prefetch(partition);
+    append_chosen(router, appender, record, now, Some(Choice::Partition(partition)), on_refusal)
+}
+
+/// It is compiled twice, so that records without a key need not carry a `choice` past the clock.
+#[inline(always)]
+fn append_chosen<'a, 'r, A: Appender, K: Serializer, V: Serializer, T: Acceptance>(
+    router: impl Fn() -> Router<'r>,
+    mut appender: impl BorrowMut<A>,
+    record: Record<'a, K, V>,
+    now: Option<i64>,
+    choice: Option<Choice>,
+    on_refusal: impl FnOnce(&mut Error),
+) -> Result<T, SendError<Record<'a, K, V>>> {
+    // Early, while there is little else to keep in registers.
     let now = now.or(record.timestamp).unwrap_or_else(clock::unix_millis);
     let (mut for_key, mut for_value) = ([0; 8], [0; 8]);
-    let choice = match Prepared::new(router(), &record, [Some(&mut for_key), Some(&mut for_value)], now, None) {
+    let buffers = [Some(&mut for_key), Some(&mut for_value)];
+    let choice = match Prepared::new(router(), &record, buffers, now, choice) {
         None => Ok(None),
         Some(prepared) => match prepared.append(router(), appender.borrow_mut()) {
             Some(Ok(accepted)) => return Ok(accepted),
