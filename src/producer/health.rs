@@ -69,7 +69,7 @@ impl fmt::Display for Health {
 #[non_exhaustive]
 pub struct Fault {
     /// When it was first noticed.
-    pub since: Instant,
+    pub since: std::time::Instant,
     /// The newest reason.
     pub cause: Error,
 }
@@ -77,7 +77,7 @@ pub struct Fault {
 impl Fault {
     /// Gives `fault` this `cause`, and keeps its start if it has one.
     pub(crate) fn update(fault: &mut Option<Self>, cause: Option<Error>, now: Instant) {
-        *fault = cause.map(|cause| Self { since: fault.as_ref().map_or(now, |fault| fault.since), cause });
+        *fault = cause.map(|cause| Self { since: fault.as_ref().map_or(now.into(), |fault| fault.since), cause });
     }
 
     /// As [`Self::update`], for one of many.

@@ -168,7 +168,7 @@ impl Spooler {
         result.inspect_err(|error| {
             let mut status = self.status.lock();
             let since = status.spool_fault.as_ref().and_then(|fault| lasting_at(fault, now)).map(|fault| fault.since);
-            let fault = Fault { since: since.unwrap_or(now), cause: error.clone().into() };
+            let fault = Fault { since: since.unwrap_or(now.into()), cause: error.clone().into() };
             status.spool_fault = Some((fault, Some(now + FAULT_MEMORY)));
             drop(status);
             if since.is_none() {

@@ -52,7 +52,7 @@ impl Producer {
     pub fn health(&self) -> Health {
         let now = clock::now();
         if self.shared.process.is_left_behind() {
-            return Health { cluster: Some(Fault { since: now, cause: Error::Forked }), ..Health::default() };
+            return Health { cluster: Some(Fault { since: now.into(), cause: Error::Forked }), ..Health::default() };
         }
         self.shared.control.post(ToControl::CheckHealth);
         self.shared.status.lock().health(now)

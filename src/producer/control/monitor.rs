@@ -49,7 +49,7 @@ impl Monitor {
             }
             let without_leader = (0..).zip(&*leaders).filter(|(_, leader)| leader.is_none()).map(|(it, _)| it);
             for partition in without_leader.chain(leaders.is_empty().then_some(UNASSIGNED)) {
-                let since = before.remove(&partition).map_or(now, |fault| fault.since);
+                let since = before.remove(&partition).map_or(now.into(), |fault| fault.since);
                 leaderless
                     .insert(partition, Fault { since, cause: code.unwrap_or(ErrorCode::LEADER_NOT_AVAILABLE).into() });
             }
@@ -83,7 +83,7 @@ impl Monitor {
         for (name, partition, cause) in refusals {
             let Some(TopicStatus { refusing, .. }) = status.topics.get_mut(&name) else { continue };
             let before = refusing.remove(&partition).filter(|fault| lasting_at(fault, now).is_some());
-            let (since, Some(cause)) = (before.map_or(now, |(fault, _)| fault.since), cause) else { continue };
+            let (since, Some(cause)) = (before.map_or(now.into(), |(fault, _)| fault.since), cause) else { continue };
             let until = (!matches!(cause, Error::PartitionStopped { .. })).then(|| now + FAULT_MEMORY);
             refusing.insert(partition, (Fault { since, cause }, until));
         }
