@@ -76,6 +76,7 @@ fn two_senders_race_to_add_slabs() {
 }
 
 #[test]
+#[ignore = "it is slow, and `scripts/test loom` runs it"]
 fn two_senders_race_to_open_the_next_batch() {
     two_senders(10, 20);
 }
