@@ -88,6 +88,8 @@ pub(crate) struct Progress {
     /// How many the other side's kernel has acknowledged.
     pub bytes_arrived: u64,
     pub has_bytes_left: bool,
+    /// How many it has not even sent, for want of room on the link or at the other side.
+    pub unsent_bytes: usize,
 }
 
 /// The actions that a machine has asked for, and the frames that it can reuse.

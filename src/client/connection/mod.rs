@@ -242,6 +242,11 @@ impl Connection {
         self.channel.in_flight.drop_loans();
     }
 
+    /// An [`Event::Progress`] follows, if the kernel will say.
+    pub fn ask_for_progress(&self, io: &mut Io) {
+        io.push(self.channel.socket, Action::AskProgress);
+    }
+
     /// The broker will not read from this connection for `pause` (KIP-219).
     pub fn throttle(&mut self, pause: Duration, now: Instant) {
         self.channel.throttle(pause, now);
@@ -312,7 +317,7 @@ impl Connection {
         self.sasl.handle_time(&self.channel, now, io);
         self.sasl.advance(&mut self.channel, &mut self.rng, now, io).map_err(|cause| self.fail(cause, now, io))?;
         if self.channel.in_flight.begin_progress_check(self.channel.settings.request_timeout, now) {
-            io.push(self.channel.socket, Action::AskProgress);
+            self.ask_for_progress(io);
         }
         if self.deadline().is_none_or(|deadline| now < deadline) {
             return Ok(());

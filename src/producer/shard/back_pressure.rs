@@ -103,7 +103,7 @@ impl BackPressure {
     ) -> usize {
         let is_ours = |slot| partitions.intake.queue(slot).account() == account;
         // A far broker answers in bursts, and then as much must be ready as was in flight.
-        let in_flight = connections.iter().filter(|it| !it.pipelining.is_near(now)).flat_map(|it| &it.requests);
+        let in_flight = connections.iter().filter(|it| it.is_bound_by_latency(now)).flat_map(|it| &it.requests);
         let needed: usize = in_flight.filter(|it| it.slot_at(0).is_some_and(is_ours)).map(|it| it.plain_bytes).sum();
         let mut queued: usize = 0;
         for queue in self.queues.iter().filter(|queue| now < queue.moved_at + STOPPED_AFTER && is_ours(queue.slot)) {

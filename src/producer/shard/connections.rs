@@ -11,6 +11,7 @@ use super::partitions::Partitions;
 use super::pipelining::Pipelining;
 use super::request::Request;
 use super::request_limit::RequestLimit;
+use super::send_queue::SendQueue;
 use crate::client::{Cause, Connection, ConnectionError, Connector};
 use crate::producer::message::{OpeningTopic, ShardHandle};
 use crate::producer::metrics::LiveBrokerMetrics;
@@ -18,6 +19,9 @@ use crate::producer::settings::{Priority, ProducerSettings};
 use crate::protocol::Address;
 use crate::protocol::produce::TopicKey;
 use crate::runtime::{Instant, Io, earliest};
+
+/// So many keep busy a broker that serves one at a time: that one, one in its socket, and one whose reply is on its way.
+const ENOUGH_REQUESTS: usize = 3;
 
 pub(super) struct BrokerConnections {
     connector: Connector,
@@ -43,6 +47,8 @@ pub(super) struct BrokerConnection {
     pub requests: VecDeque<Request>,
     pub limit: RequestLimit,
     pub pipelining: Pipelining,
+    /// Checked only under `max.backlog.bytes`.
+    pub send_queue: SendQueue,
     /// Kept for their capacity.
     unused_requests: Vec<Request>,
     requests_sent: u32,
@@ -93,7 +99,7 @@ impl BrokerConnections {
         self.handle.broker_metrics.push(metrics.clone());
         for index in first..first + self.per_broker {
             let connection = self.connector.connection(index, address.clone(), &mut self.rng);
-            let (ready, requests, limit, pipelining, unused_requests) = Default::default();
+            let (ready, requests, limit, pipelining, send_queue, unused_requests) = Default::default();
             self.all.push(BrokerConnection {
                 connection,
                 priority: if index - first < self.normal_per_broker { Priority::Normal } else { Priority::High },
@@ -102,6 +108,7 @@ impl BrokerConnections {
                 requests,
                 limit,
                 pipelining,
+                send_queue,
                 unused_requests,
                 requests_sent: 0,
                 was_ready: false,
@@ -192,8 +199,29 @@ impl BrokerConnection {
 
     /// Whether the requests in flight are a backlog of `bytes` themselves. More would hide from `max.backlog.bytes`.
     pub fn has_backlog_in_flight(&self, bytes: usize, now: Instant) -> bool {
-        self.pipelining.has_enough(self.requests.len(), now)
-            && self.requests.iter().map(|request| request.bytes).sum::<usize>() >= bytes
+        self.requests.len() >= ENOUGH_REQUESTS
+            && (self.pipelining.is_very_near(now) || self.send_queue.is_backed_up() == Some(true))
+            && self.plain_bytes_in_flight() >= bytes
+    }
+
+    /// Whether the time of a round trip is what limits the connection, as with a far broker or an object store.
+    pub fn is_bound_by_latency(&self, now: Instant) -> bool {
+        !self.pipelining.is_near(now) && self.send_queue.is_backed_up() == Some(false)
+    }
+
+    /// Call after a reply, while `max.backlog.bytes` is set.
+    pub fn check_send_queue(&mut self, answered: &Request, settings: &ProducerSettings, now: Instant, io: &mut Io) {
+        // Small requests would fit the broker's socket whatever it does.
+        let is_loaded = answered.plain_bytes + self.plain_bytes_in_flight() >= settings.max_backlog / 2;
+        let max_in_flight = settings.client.connection.max_in_flight;
+        if is_loaded && !self.pipelining.is_very_near(now) && self.send_queue.begin_check(&self.requests, max_in_flight)
+        {
+            self.connection.ask_for_progress(io);
+        }
+    }
+
+    fn plain_bytes_in_flight(&self) -> usize {
+        self.requests.iter().map(|request| request.plain_bytes).sum()
     }
 
     /// A request without batches was not sent.
@@ -227,7 +255,7 @@ impl BrokerConnection {
             self.limit.note_timeout(oldest.bytes);
         }
         let was_needed = std::mem::take(&mut self.is_checked) || !(self.requests.is_empty() && self.ready.is_empty());
-        self.outage = was_needed.then(|| error.clone());
+        (self.outage, self.send_queue) = (was_needed.then(|| error.clone()), SendQueue::default());
         was_needed
     }
 

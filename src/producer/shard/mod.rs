@@ -39,6 +39,7 @@ mod reporter;
 mod request;
 mod request_limit;
 mod routing;
+mod send_queue;
 mod spool;
 mod timers;
 mod topics;
@@ -124,6 +125,11 @@ impl Machine for Shard {
 
     fn handle(&mut self, socket: SocketId, event: Event<'_>, now: Instant, io: &mut Io) {
         let index = socket.connection;
+        if let Event::Progress(progress) = event
+            && self.connections[index].send_queue.end_check(progress.unsent_bytes)
+        {
+            return;
+        }
         let handled = self.connections[index].connection.handle(socket, event, now, io);
         if let Err(error) = handled.and_then(|()| self.read_replies(index, now, io)) {
             self.lose_connection(index, error, now);

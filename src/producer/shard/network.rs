@@ -179,6 +179,9 @@ impl Shard {
             if was_written {
                 self.connections[index].pipelining.note_reply(request.bytes, round_trip, now);
             }
+            if self.handle.pool.backlog_limit.is_some() {
+                self.connections[index].check_send_queue(&request, &self.settings, now, io);
+            }
             self.connections[index].recycle(request);
         }
         Ok(())

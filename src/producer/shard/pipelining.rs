@@ -19,8 +19,6 @@ const FASTEST_MEMORY: Duration = Duration::from_secs(10);
 const SMOOTHING_REPLIES: f32 = 32.0;
 /// In requests. Below this the broker would often be left idle.
 const QUEUED_MAX: f32 = 0.5;
-/// So many keep a very near broker busy: one that it serves, one in its socket, and one whose reply is on its way.
-const ENOUGH_REQUESTS: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Pipelining {
@@ -66,14 +64,13 @@ impl Pipelining {
         is_recent(self.was_near_at, now)
     }
 
-    /// Whether the broker will still have a request to work on when the next reply comes.
-    pub fn is_busy(&self, in_flight: usize, now: Instant) -> bool {
-        in_flight >= 2 && is_recent(self.was_very_near_at, now)
+    pub fn is_very_near(&self, now: Instant) -> bool {
+        is_recent(self.was_very_near_at, now)
     }
 
-    /// Whether another request, of any size, would only be a backlog at the broker.
-    pub fn has_enough(&self, in_flight: usize, now: Instant) -> bool {
-        in_flight >= ENOUGH_REQUESTS && self.is_busy(in_flight, now)
+    /// Whether the broker will still have a request to work on when the next reply comes.
+    pub fn is_busy(&self, in_flight: usize, now: Instant) -> bool {
+        in_flight >= 2 && self.is_very_near(now)
     }
 
     /// Never with nothing in flight, so a reply or a timeout always ends the wait.

@@ -35,8 +35,9 @@ pub(crate) fn progress_of(socket: &Socket) -> Option<Progress> {
     let (level, name) = (libc::IPPROTO_TCP, libc::TCP_INFO);
     // SAFETY: the kernel writes at most `length` bytes.
     let result = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, (&raw mut info).cast(), &mut length) };
-    let has_bytes_left = info.tcpi_unacked > 0 || info.tcpi_notsent_bytes > 0;
-    (result == 0).then_some(Progress { bytes_arrived: info.tcpi_bytes_acked, has_bytes_left })
+    let unsent_bytes = info.tcpi_notsent_bytes as usize;
+    let has_bytes_left = info.tcpi_unacked > 0 || unsent_bytes > 0;
+    (result == 0).then_some(Progress { bytes_arrived: info.tcpi_bytes_acked, has_bytes_left, unsent_bytes })
 }
 
 /// Makes the close a reset, so that a request which we have given up is not delivered much later.

@@ -20,6 +20,8 @@ use crate::simulation::plan::Plan;
 type Quirk = fn(NodeId, &Request, &mut [u8]) -> bool;
 
 const SLOW_SEGMENT_BYTES: usize = 1000;
+/// This part of the window stands for the node's receive buffer. Further unread bytes are reported as unsent.
+const RECEIVERS_SHARE: usize = 8;
 
 pub(in crate::simulation) struct Network {
     /// One way. Each segment takes from half of this to all of it.
@@ -105,10 +107,12 @@ impl World {
                 self.take_bytes(socket);
             }
             Action::AskProgress => {
-                let Socket { bytes_arrived, bytes_under_way, write, .. } =
+                let Socket { bytes_arrived, bytes_under_way, write, server, .. } =
                     &self.network.sockets[self.network.open[&(host, id)]];
                 let has_bytes_left = *bytes_under_way > 0 || write.is_some();
-                let progress = Progress { bytes_arrived: *bytes_arrived, has_bytes_left };
+                let unread_bytes = server.as_ref().map_or(0, Server::unread_bytes);
+                let unsent_bytes = unread_bytes.saturating_sub(self.network.window / RECEIVERS_SHARE);
+                let progress = Progress { bytes_arrived: *bytes_arrived, has_bytes_left, unsent_bytes };
                 self.tell(host, id, OwnedEvent::Other(Event::Progress(progress)));
             }
             Action::Close => self.close_socket(host, id, false),
