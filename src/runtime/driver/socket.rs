@@ -72,3 +72,16 @@ fn a_socket_that_is_given_up_is_reset_although_a_child_holds_it() {
     theirs.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
     assert_eq!(io::Read::read(&mut theirs, &mut [0]).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
 }
+
+#[cfg(test)]
+#[test]
+fn bytes_are_unsent_while_the_other_side_has_no_room_for_them() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let ours = Socket::from(std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+    let (mut theirs, _) = listener.accept().unwrap();
+    ours.set_nonblocking(true).unwrap();
+    let written: usize = std::iter::from_fn(|| ours.send(&[0; 1 << 16]).ok()).sum();
+    assert!((1..written).contains(&progress_of(&ours).unwrap().unsent_bytes));
+    io::Read::read_exact(&mut theirs, &mut vec![0; written]).unwrap();
+    assert_eq!(progress_of(&ours).unwrap().unsent_bytes, 0);
+}
