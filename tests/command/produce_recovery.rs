@@ -3,9 +3,11 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::process::Command;
+use std::time::Duration;
 
 use kafring::broker::{Api, Broker, Fault, TopicConfig};
 use rustix::process::Signal;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::support::*;
@@ -143,6 +145,24 @@ fn after_a_kill_the_same_command_goes_on() {
     ]);
     assert!(site.keys().into_iter().eq((0..4000).map(|id| id.to_string())));
     assert_eq!(site.read("bad"), b"bad\nworse\n");
+}
+
+#[test]
+fn the_checkpoint_is_saved_whatever_the_reading_waits_for() {
+    let waits = [("stdout", "-T in"), ("a named pipe", "in pipe"), ("memory", "-X buffer.memory=65536 in")];
+    for (awaited, words) in waits {
+        let site = Site::new(1);
+        // One read takes it all.
+        site.write("in", numbered_lines(2000));
+        assert!(Command::new("mkfifo").arg(site.1.path().join("pipe")).status().unwrap().success());
+        if awaited == "memory" {
+            site.0.inject(Api::Produce, Fault::Delay(Duration::from_millis(200)), 1);
+            site.0.inject(Api::Produce, Fault::Delay(Duration::from_secs(3600)), usize::MAX);
+        }
+        let _running = site.produce(&format!("-l -k key --checkpoint at {words}")).start();
+        let saved_items = || serde_json::from_slice::<Value>(&site.read("at")).ok()?["items"].as_u64();
+        wait_until(&format!("it is saved in the wait for {awaited}"), || saved_items() > Some(0));
+    }
 }
 
 #[test]

@@ -5,16 +5,16 @@ use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
+use async_lock::{Mutex, MutexGuard};
 use kafring::Producer;
 
 use super::args::Position;
 use super::checkpoint::Prefix;
 use super::hints::Hints;
 use super::input::{self, Content, Failure, Item};
-use super::ledger::{Mark, Outcome};
+use super::ledger::{Ledger, Mark, Outcome};
 use super::sender::{Refusal, Sender};
 use super::{Event, Load};
-use crate::lock;
 use crate::output::unless_closed;
 
 /// If the topic cannot be opened, this much is read to count the records of a small input. A pipe holds as much, which
@@ -25,6 +25,7 @@ const CHANGED: &str = "the input has changed since the checkpoint was written; t
 pub struct Feeder<'a> {
     load: &'a Load,
     producer: &'a Producer,
+    ledger: HeldLedger<'a>,
     /// `None` if nothing more can be sent. Records are then only counted.
     sender: Option<Sender<'a>>,
     /// What has been read, if there is a checkpoint.
@@ -35,11 +36,30 @@ pub struct Feeder<'a> {
     tee: Option<BufWriter<Stdout>>,
 }
 
+/// Stays locked from record to record, since to lock it for each would cost as much as the send. The main thread needs
+/// it for the checkpoint and after a signal, so release it before anything that can block.
+struct HeldLedger<'a> {
+    mutex: &'a Mutex<Ledger>,
+    guard: Option<MutexGuard<'a, Ledger>>,
+}
+
+impl HeldLedger<'_> {
+    #[inline]
+    fn get(&mut self) -> &mut Ledger {
+        self.guard.get_or_insert_with(|| self.mutex.lock_blocking())
+    }
+
+    fn release(&mut self) {
+        self.guard = None;
+    }
+}
+
 impl<'a> Feeder<'a> {
     pub fn new(load: &'a Load, producer: &'a Producer, sender: Result<Sender<'a>, kafring::Error>) -> Self {
         let mut feeder = Self {
             load,
             producer,
+            ledger: HeldLedger { mutex: &load.ledger, guard: None },
             sender: None,
             prefix: Prefix::default(),
             records_left: load.args.count.unwrap_or(u64::MAX),
@@ -72,20 +92,25 @@ impl<'a> Feeder<'a> {
 
     /// This and `feed` return whether they got through what they were given.
     fn feed_input(&mut self, input: usize) -> Result<bool> {
-        let Load { args, request_bytes_max, bytes_read, ledger, .. } = self.load;
+        let Load { args, request_bytes_max, bytes_read, .. } = self.load;
         let cannot_read = || format!("cannot read {}", args.name(input));
         if self.sender.is_some() {
-            lock(ledger).unread.position = Position::start_of(input);
+            self.ledger.get().unread.position = Position::start_of(input);
         }
+        self.ledger.release();
         let mut reader = input::open(args, input, *request_bytes_max, bytes_read.clone()).with_context(cannot_read)?;
         while self.wants_more() {
-            if let Some(item) = reader.next_item().with_context(cannot_read)? {
-                if !self.feed(input, item)? {
-                    break;
-                }
-                continue;
+            // `with_context` would copy each item.
+            match reader.next_item() {
+                Ok(Some(ref item)) => match self.feed(input, item)? {
+                    true => continue,
+                    false => break,
+                },
+                Ok(None) => {}
+                Err(error) => return Err(error.context(cannot_read())),
             }
             // The next read may take a long time.
+            self.ledger.release();
             self.write_tee(|tee| tee.flush())?;
             if !reader.fill().with_context(cannot_read)? {
                 return Ok(true);
@@ -95,15 +120,15 @@ impl<'a> Feeder<'a> {
     }
 
     #[inline]
-    fn feed(&mut self, input: usize, item: Item<'_>) -> Result<bool> {
-        let Load { args, ledger, progress, stop, .. } = self.load;
+    fn feed(&mut self, input: usize, item: &Item<'_>) -> Result<bool> {
+        let Load { args, progress, stop, .. } = self.load;
         if let Content::Header = item.content
-            && let Some(reject) = &mut lock(ledger).reject
+            && let Some(reject) = &mut self.ledger.get().reject
         {
             reject.set_header(item.source).with_context(|| format!("cannot go on with {}", args.name(input)))?;
         }
-        let is_new = args.checkpoint.is_none() || self.follow_checkpoint(input, &item)?;
-        if is_new && let Some(hint) = self.hints.on_item(args, input, &item) {
+        let is_new = args.checkpoint.is_none() || self.follow_checkpoint(input, item)?;
+        if is_new && let Some(hint) = self.hints.on_item(args, input, item) {
             progress.note(hint);
         }
         let next = match args.is_one_record(input) && input + 1 < args.files.len() {
@@ -111,11 +136,11 @@ impl<'a> Feeder<'a> {
             false => Position { input, line: item.next_line },
         };
         let end = Mark { position: next, prefix: self.prefix };
-        let record = match item.content {
+        let record = match &item.content {
             Content::Record(parts) if is_new => Ok(parts),
             Content::Failed(failure) if is_new => Err(failure),
             _ => {
-                self.sender.is_some().then(|| lock(ledger).unread = end);
+                self.sender.is_some().then(|| self.ledger.get().unread = end);
                 return Ok(true);
             }
         };
@@ -123,11 +148,13 @@ impl<'a> Feeder<'a> {
             self.count_as_unsent(item.source.len());
             return Ok(true);
         };
-        let (token, is_full) = {
-            let mut ledger = lock(ledger);
-            (ledger.add(item.line, item.source, end)?, ledger.is_full())
+        let token = self.ledger.get().add(item.line, item.source, end)?;
+        let is_full = self.ledger.get().is_full();
+        let sent = match record {
+            Ok(parts) => sender.send(parts, token, || self.ledger.release(), || stop.load(Relaxed)),
+            Err(failure) => Err(Refusal::OfThisRecord(failure.clone())),
         };
-        match record.map_err(Refusal::OfThisRecord).and_then(|it| sender.send(&it, token, || stop.load(Relaxed))) {
+        match sent {
             Ok(()) => self.write_tee(|tee| tee.write_all(item.source).and(tee.write_all(args.delimiter.bytes())))?,
             Err(Refusal::OfThisRecord(failure)) => self.skip(Position { input, line: item.line }, token, failure),
             Err(Refusal::OfAll(error)) => {
@@ -141,9 +168,10 @@ impl<'a> Feeder<'a> {
         }
         self.records_left -= 1;
         if is_full {
+            self.ledger.release();
             // The delivery callback has counted whatever makes this fail.
             let _ = self.producer.flush().wait();
-            lock(ledger).advance()?;
+            self.ledger.get().advance()?;
         }
         Ok(true)
     }
@@ -161,13 +189,13 @@ impl<'a> Feeder<'a> {
 
     /// This record fails alone, unless the input is one transaction.
     fn skip(&mut self, position: Position, token: u64, failure: Failure) {
-        let Load { args, is_transactional, failures, ledger, stop, .. } = self.load;
+        let Load { args, is_transactional, failures, stop, .. } = self.load;
         if *is_transactional {
             stop.store(true, Relaxed);
             return self.give_up(format_args!("{}: {}", args.place(position), failure.message));
         }
         failures.add(1, &failure.kind, &failure.message);
-        lock(ledger).settle(token, Outcome::Skipped(failure.into()));
+        self.ledger.get().settle(token, Outcome::Skipped(failure.into()));
     }
 
     fn give_up(&mut self, cause: impl Display) {
@@ -188,7 +216,9 @@ impl<'a> Feeder<'a> {
     /// Writes the copy that `-T` asks for. If the reader of stdout goes away, the copying ends and the sending goes on.
     #[inline]
     fn write_tee(&mut self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> Result<()> {
-        let Some(Err(error)) = self.tee.as_mut().map(write) else { return Ok(()) };
+        let Some(tee) = &mut self.tee else { return Ok(()) };
+        self.ledger.release();
+        let Err(error) = write(tee) else { return Ok(()) };
         self.tee = None;
         unless_closed(Err(error))
     }

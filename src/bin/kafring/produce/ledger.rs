@@ -125,10 +125,13 @@ impl Ledger {
         while let Ok(BatchOutcome(tokens, outcome)) = self.batches.try_recv() {
             tokens.into_iter().for_each(|token| self.settle(token, outcome.clone()));
         }
-        while let Some(Entry { outcome: Outcome::Delivered | Outcome::Skipped(_), .. }) = self.entries.front() {
-            self.remove_first(true)?;
+        loop {
+            self.remove_delivered();
+            match self.entries.front() {
+                Some(Entry { outcome: Outcome::Skipped(_), .. }) => self.remove_undelivered(true)?,
+                _ => return Ok(()),
+            }
         }
-        Ok(())
     }
 
     /// What a checkpoint may say.
@@ -156,32 +159,43 @@ impl Ledger {
     pub fn close(&mut self, rejects_them: bool) -> Result<()> {
         self.advance()?;
         while !self.entries.is_empty() {
-            self.remove_first(rejects_them)?;
+            self.remove_undelivered(rejects_them)?;
+            self.remove_delivered();
         }
         self.done().map(drop)
     }
 
-    #[inline]
-    fn remove_first(&mut self, may_reject: bool) -> Result<()> {
-        let Some(&Entry { source_bytes, ref outcome, .. }) = self.entries.front() else { return Ok(()) };
-        if let Some(reject) = &mut self.reject {
-            if may_reject && source_bytes > 0 && !matches!(outcome, Outcome::Delivered) {
-                reject.add(&self.sources.range(..source_bytes).copied().collect::<Vec<_>>())?;
-            }
-            self.sources.drain(..source_bytes);
+    /// All those at the front.
+    fn remove_delivered(&mut self) {
+        let delivered = self.entries.iter().take_while(|entry| matches!(entry.outcome, Outcome::Delivered));
+        let (count, source_bytes) = delivered.fold((0, 0), |(count, bytes), it| (count + 1, bytes + it.source_bytes));
+        if count > 0 {
+            self.remove(count, source_bytes);
+            self.delivered += count as u64;
+            self.skips.end_run();
         }
-        self.first_token += 1;
-        match self.entries.pop_front() {
-            Some(Entry { start, outcome: Outcome::Skipped(failure), .. }) => {
-                self.skipped += 1;
-                self.skips.add(start.position, failure);
-            }
-            entry => {
-                self.delivered += u64::from(matches!(entry, Some(Entry { outcome: Outcome::Delivered, .. })));
-                self.skips.end_run();
-            }
+    }
+
+    /// The first entry, which must not be delivered.
+    fn remove_undelivered(&mut self, may_reject: bool) -> Result<()> {
+        let Some(&Entry { start, ref outcome, source_bytes }) = self.entries.front() else { return Ok(()) };
+        if let Some(reject) = self.reject.as_mut().filter(|_| may_reject && source_bytes > 0) {
+            reject.add(&self.sources.range(..source_bytes).copied().collect::<Vec<_>>())?;
         }
+        if let Outcome::Skipped(failure) = outcome {
+            self.skipped += 1;
+            self.skips.add(start.position, failure.clone());
+        } else {
+            self.skips.end_run();
+        }
+        self.remove(1, source_bytes);
         Ok(())
+    }
+
+    fn remove(&mut self, count: usize, source_bytes: usize) {
+        self.entries.drain(..count);
+        self.sources.drain(..source_bytes);
+        self.first_token += count as u64;
     }
 }
 

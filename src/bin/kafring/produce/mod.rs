@@ -20,11 +20,12 @@ mod transaction;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use async_lock::Mutex;
 use kafring::{Builder, Producer, Transaction};
 
 pub use args::Args;
@@ -40,7 +41,7 @@ use skips::Skips;
 use crate::destination::Destination;
 use crate::failures::Failures;
 use crate::interrupt::{self, GRACE};
-use crate::{lock, settings};
+use crate::settings;
 
 /// If the topic cannot be opened, the feeder gets this long to count a small input. It may be waiting for a line.
 const COUNTING_TIME: Duration = Duration::from_secs(1);
@@ -64,6 +65,7 @@ struct Load {
     is_transactional: bool,
     /// What the checkpoint said at the start.
     earlier: Done,
+    /// This mutex is fair, so the main thread gets its turn although the feeder seldom lets go.
     ledger: Mutex<Ledger>,
     failures: Failures,
     /// Why nothing more can be sent.
@@ -186,7 +188,7 @@ fn watch(load: &Load, producer: &Producer, mut checkpoint: Option<&mut Checkpoin
             Err(mpsc::RecvTimeoutError::Timeout) => {}
             Err(error) => return Event::Finished(Err(anyhow!(error)), None),
         }
-        let done = lock(&load.ledger).done();
+        let done = load.ledger.lock_blocking().done();
         if let Err(error) = done.and_then(|done| checkpoint.as_mut().map_or(Ok(()), |it| it.save(done))) {
             return Event::Finished(Err(error), None);
         }

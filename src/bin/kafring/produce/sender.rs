@@ -32,8 +32,14 @@ impl<'a> Sender<'a> {
     }
 
     /// Waits for room, until it `must_give_up`.
-    #[inline]
-    pub fn send(&mut self, parts: &Parts<'_>, token: u64, must_give_up: impl Fn() -> bool) -> Result<(), Refusal> {
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        parts: &Parts<'_>,
+        token: u64,
+        before_waiting: impl FnOnce(),
+        must_give_up: impl Fn() -> bool,
+    ) -> Result<(), Refusal> {
         let mut value = parts.value;
         if let (Some(to_avro), Some(json)) = (&self.to_avro, value) {
             to_avro(json, &mut self.avro).map_err(Refusal::OfThisRecord)?;
@@ -54,6 +60,7 @@ impl<'a> Sender<'a> {
             record = record.partition(partition);
         }
         let Err(refusal) = self.writer.try_send(record) else { return Ok(()) };
+        before_waiting();
         match block_on(self.writer.resend_when_room(refusal.error, refusal.record, must_give_up)) {
             Ok(_) => Ok(()),
             Err(error @ Error::RecordTooLarge { .. }) => {

@@ -40,7 +40,6 @@ impl Skips {
         }
     }
 
-    #[inline]
     pub fn end_run(&mut self) {
         if let Some((start, first, last)) = self.run.take() {
             let remark = match self.args.is_one_record(start.input) {

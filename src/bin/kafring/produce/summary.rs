@@ -10,7 +10,6 @@ use kafring::Producer;
 use super::args::Format;
 use super::checkpoint::Checkpoint;
 use super::{Event, Load};
-use crate::lock;
 use crate::output::with_causes;
 
 /// For after the close.
@@ -22,7 +21,7 @@ pub fn finish(
     is_interrupted: bool,
 ) -> Result<()> {
     let Load { args, earlier, failures, .. } = load;
-    let (mut ledger, has_read_all) = (lock(&load.ledger), load.has_read_all.load(Relaxed));
+    let (mut ledger, has_read_all) = (load.ledger.lock_blocking(), load.has_read_all.load(Relaxed));
     let saved = ledger.done().and_then(|done| checkpoint.map_or(Ok(()), |checkpoint| checkpoint.save(done)));
     let resumption = ledger.resumption(has_read_all);
     let mut result = saved.and_then(|()| ledger.close(args.checkpoint.is_none()));

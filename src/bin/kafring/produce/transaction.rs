@@ -9,7 +9,6 @@ use kafring::{Producer, Recovery};
 
 use super::{Event, Load, summary};
 use crate::interrupt::GRACE;
-use crate::lock;
 
 /// Commits if all went well. Otherwise the close aborts.
 ///
@@ -37,7 +36,7 @@ pub fn finish(load: &Load, producer: &Producer, event: Event, is_interrupted: &A
     let cause = crate::output::with_causes(&cause);
     let closed = producer.close(GRACE).wait();
     // This names a record that the cluster has refused.
-    lock(&load.ledger).close(false)?;
+    load.ledger.lock_blocking().close(false)?;
     match closed {
         Ok(()) => bail!("{cause}; nothing was committed"),
         Err(_) => bail!("{cause}; nothing was committed, and the cluster will abort after transaction.timeout.ms"),

@@ -23,14 +23,15 @@ impl<'a, R: Read> Delimited<'a, R> {
 
 impl<R: Read> Reader for Delimited<'_, R> {
     fn next_item(&mut self) -> Result<Option<Item<'_>>> {
-        let (source, content) = match self.splitter.next_record() {
-            None => return Ok(None),
-            Some(RawRecord::TooLong) => (&[][..], self.limit.passed()),
-            Some(RawRecord::Bytes(bytes @ [])) => (bytes, Content::Empty),
-            Some(RawRecord::Bytes(bytes)) => (bytes, Content::Record(split_key(bytes, self.args))),
-        };
+        let Some(record) = self.splitter.next_record() else { return Ok(None) };
         self.line += 1;
-        Ok(Some(Item { source, line: self.line, next_line: self.line + 1, content }))
+        // Each arm makes its own, so that it is written in place.
+        let item = |source, content| Ok(Some(Item { source, line: self.line, next_line: self.line + 1, content }));
+        match record {
+            RawRecord::TooLong => item(&[], self.limit.passed()),
+            RawRecord::Bytes(bytes @ []) => item(bytes, Content::Empty),
+            RawRecord::Bytes(bytes) => item(bytes, Content::Record(split_key(bytes, self.args))),
+        }
     }
 
     fn fill(&mut self) -> io::Result<bool> {
