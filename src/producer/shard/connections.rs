@@ -201,7 +201,7 @@ impl BrokerConnection {
     pub fn has_backlog_in_flight(&self, bytes: usize, now: Instant) -> bool {
         self.requests.len() >= ENOUGH_REQUESTS
             && (self.pipelining.is_very_near(now) || self.send_queue.is_backed_up() == Some(true))
-            && self.plain_bytes_in_flight() >= bytes
+            && self.bytes_in_flight() >= bytes
     }
 
     /// Whether the time of a round trip is what limits the connection, as with a far broker or an object store.
@@ -212,7 +212,7 @@ impl BrokerConnection {
     /// Call after a reply, while `max.backlog.bytes` is set.
     pub fn check_send_queue(&mut self, answered: &Request, settings: &ProducerSettings, now: Instant, io: &mut Io) {
         // Small requests would fit the broker's socket whatever it does.
-        let is_loaded = answered.plain_bytes + self.plain_bytes_in_flight() >= settings.max_backlog / 2;
+        let is_loaded = answered.uncompressed_bytes() + self.bytes_in_flight() >= settings.max_backlog / 2;
         let max_in_flight = settings.client.connection.max_in_flight;
         if is_loaded && !self.pipelining.is_very_near(now) && self.send_queue.begin_check(&self.requests, max_in_flight)
         {
@@ -220,8 +220,9 @@ impl BrokerConnection {
         }
     }
 
-    fn plain_bytes_in_flight(&self) -> usize {
-        self.requests.iter().map(|request| request.plain_bytes).sum()
+    /// Before compression, as the backlog is counted.
+    fn bytes_in_flight(&self) -> usize {
+        self.requests.iter().map(Request::uncompressed_bytes).sum()
     }
 
     /// A request without batches was not sent.

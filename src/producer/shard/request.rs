@@ -32,6 +32,10 @@ pub(super) struct Request {
 }
 
 impl Request {
+    pub fn uncompressed_bytes(&self) -> usize {
+        self.bytes.max(self.plain_bytes)
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = usize> {
         self.batches.iter().map(|&(slot, _)| slot)
     }
