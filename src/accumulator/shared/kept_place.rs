@@ -12,17 +12,23 @@ use crate::protocol::batch::PutShort;
 
 /// It serves records of one timestamp, which must come from the clock. So it is given up within a millisecond, long before
 /// the [word](super::word) could come round again.
+#[repr(C)]
 pub(crate) struct KeptPlace {
+    next: NextPlace,
     /// Of the queues in which the place was found, or 0.
     queues_id: u64,
     timestamp: i64,
-    next: NextPlace,
     /// The description of the place's extent. A forked child still has the word, but finds this wiped.
     tail: *const Tail,
     pub partition: u32,
     /// For the sender: the number of the sticky choice that led to the partition.
     pub choice: usize,
 }
+
+/// The exchange waits for a send's stores to its place, and the longer if they go to several lines. Left to the linker,
+/// that moved the cost of a send by 7% from one build to the next.
+#[repr(align(64))]
+struct OwnCacheLines(RefCell<KeptPlace>);
 
 impl KeptPlace {
     pub const NONE: Self =
@@ -31,10 +37,10 @@ impl KeptPlace {
     /// `None` while it is borrowed.
     #[inline(always)]
     pub fn of_thread() -> Option<RefMut<'static, Self>> {
-        thread_local!(static KEPT: RefCell<KeptPlace> = const { RefCell::new(KeptPlace::NONE) });
+        thread_local!(static KEPT: OwnCacheLines = const { OwnCacheLines(RefCell::new(KeptPlace::NONE)) });
         // Were the whole send inside `with`, it might not be inlined.
         // SAFETY: it has no destructor, and so lasts as long as the thread, which the borrow cannot leave.
-        unsafe { &*KEPT.with(ptr::from_ref) }.try_borrow_mut().ok()
+        unsafe { &*KEPT.with(ptr::from_ref) }.0.try_borrow_mut().ok()
     }
 
     /// As [`Appender::append_short`](crate::accumulator::Appender::append_short), in the kept place if that `is_wanted`

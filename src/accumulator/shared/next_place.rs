@@ -11,16 +11,19 @@ use crate::prefetch;
 use crate::protocol::batch::{PutShort, ShortRun};
 
 /// Where a partition's next short record goes, for as long as its word stays the same.
+///
+/// What changes with each record comes first, to share one cache line.
+#[repr(C)]
 pub(super) struct NextPlace {
-    queue: *const PartitionQueue,
     word: u64,
-    tail: u32,
     /// The lone word, if a claim here would hold it; with the records' timestamp already.
     lone: Option<LoneCount>,
-    index: u32,
     start: *mut u8,
     room: usize,
+    index: u32,
+    tail: u32,
     placements: ShortRun,
+    queue: *const PartitionQueue,
 }
 
 impl NextPlace {

@@ -128,6 +128,7 @@ impl PutShort for ShortValue<'_> {
 /// Places records that follow each other in a batch. While their timestamp stays the same, the deltas of one are those
 /// of the one before and an addition.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct ShortRun {
     /// The next record's attributes and deltas, behind two bytes for its length, and by how many bytes they exceed the
     /// least. Told that way, the compiler sees that a record has room for the placement's store.
