@@ -25,8 +25,8 @@ pub(crate) struct KeptPlace {
     pub choice: usize,
 }
 
-/// The exchange waits for a send's stores to its place, and the longer if they go to several lines. Left to the linker,
-/// that moved the cost of a send by 7% from one build to the next.
+/// The exchange waits for a send's stores to its place. Where in a line that starts changes the cost of a send by up to
+/// 7%, so it is not left to the linker.
 #[repr(align(64))]
 struct OwnCacheLines(RefCell<KeptPlace>);
 

@@ -127,6 +127,8 @@ impl PutShort for ShortValue<'_> {
 
 /// Places records that follow each other in a batch. While their timestamp stays the same, the deltas of one are those
 /// of the one before and an addition.
+///
+/// What changes with each record comes first, so that an owner can keep it in the cache line of its own such fields.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct ShortRun {
