@@ -271,6 +271,14 @@ impl<'a> Workload<'a> {
         world.run_for(self.plan.bytes_per_second.map_or(ms(0), |rate| ms(1000) * self.plan.window as u32 / rate));
     }
 
+    /// For so many small records, each in its own batch. With acks=0 they settle before they arrive, and so could be
+    /// sent faster than a slow link takes them.
+    fn time_on_link(&self, world: &World, records: usize) -> Duration {
+        const BYTES_EACH: u32 = 250;
+        let rate = self.plan.bytes_per_second.filter(|_| world.settings.acks == Acks::None);
+        rate.map_or(ms(0), |rate| ms(1000) * records as u32 * BYTES_EACH / rate)
+    }
+
     /// A new record gets into every partition, and then every slab is back.
     fn see_recovery(&self, world: &mut World) {
         if world.settings.acks == Acks::None {
@@ -295,7 +303,7 @@ impl<'a> Workload<'a> {
                     *number = world.send_waiting(topic, RecordSpec { deadline, ..RecordSpec::to(name, *partition) }).0;
                 }
                 world.settle();
-                world.run_for(ms(100));
+                world.run_for(ms(100) + self.time_on_link(world, unproven.len()));
                 let is_in_log = |partition, number| {
                     world.log((name, partition)).records.iter().any(|stored| number_of(stored.timestamp) == number)
                 };
