@@ -188,7 +188,8 @@ fn a_refused_record_does_not_take_its_batch_along(driver: IoDriver) {
 
 fn a_stuck_serializer_delays_no_deadline(driver: IoDriver) {
     let rig = Rig::new(driver, 1, 2);
-    let (producer, topic) = rig.open(|b| b.delivery_timeout(Duration::from_secs(3)));
+    // The linger keeps `behind` in the stuck record's batch. In a later one it could outlive that, and be delivered.
+    let (producer, topic) = rig.open(|b| b.delivery_timeout(Duration::from_secs(3)).linger(Duration::from_millis(500)));
     let stuck = Record::in_place(0, |_| {
         let [behind, elsewhere] = [0, 1].map(|p| topic.try_send_tracked(Record::new("x").partition(p)).unwrap());
         eventually(|| behind.outcome().is_some() && elsewhere.outcome().is_some());
