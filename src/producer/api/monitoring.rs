@@ -44,6 +44,12 @@ impl Producer {
         }
     }
 
+    /// The simulation asks at every step, and the histograms of [`Self::metrics`] would take most of its time.
+    #[cfg(all(test, feature = "broker"))]
+    pub(crate) fn buffer_bytes_used(&self) -> usize {
+        self.shared.shards.iter().map(|shard| shard.pool.used_bytes()).sum()
+    }
+
     /// Which brokers and partitions cannot be written to, since when, and why. It answers at once from what is known,
     /// so it suits a readiness probe.
     ///

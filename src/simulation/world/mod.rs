@@ -152,7 +152,7 @@ impl World {
     }
 
     pub fn bytes_in_use(&self) -> usize {
-        self.producer.metrics().total().buffer_bytes_used as usize
+        self.producer.buffer_bytes_used()
     }
 
     pub fn trace(&self, line: fmt::Arguments<'_>) {
