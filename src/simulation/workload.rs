@@ -268,15 +268,18 @@ impl<'a> Workload<'a> {
 
     /// With acks=0, no answer has held back what is still on its way over a slow link.
     fn let_link_empty(&self, world: &mut World) {
-        world.run_for(self.plan.bytes_per_second.map_or(ms(0), |rate| ms(1000) * self.plan.window as u32 / rate));
+        world.run_for(self.time_on_link(self.plan.window));
+    }
+
+    fn time_on_link(&self, bytes: usize) -> Duration {
+        self.plan.bytes_per_second.map_or(ms(0), |rate| ms(1000) * bytes as u32 / rate)
     }
 
     /// For so many small records, each in its own batch. With acks=0 they settle before they arrive, and so could be
     /// sent faster than a slow link takes them.
-    fn time_on_link(&self, world: &World, records: usize) -> Duration {
-        const BYTES_EACH: u32 = 250;
-        let rate = self.plan.bytes_per_second.filter(|_| world.settings.acks == Acks::None);
-        rate.map_or(ms(0), |rate| ms(1000) * records as u32 * BYTES_EACH / rate)
+    fn pause_for_probes(&self, world: &World, records: usize) -> Duration {
+        const BYTES_EACH: usize = 250;
+        if world.settings.acks == Acks::None { self.time_on_link(records * BYTES_EACH) } else { ms(0) }
     }
 
     /// A new record gets into every partition, and then every slab is back.
@@ -303,7 +306,7 @@ impl<'a> Workload<'a> {
                     *number = world.send_waiting(topic, RecordSpec { deadline, ..RecordSpec::to(name, *partition) }).0;
                 }
                 world.settle();
-                world.run_for(ms(100) + self.time_on_link(world, unproven.len()));
+                world.run_for(ms(100) + self.pause_for_probes(world, unproven.len()));
                 let is_in_log = |partition, number| {
                     world.log((name, partition)).records.iter().any(|stored| number_of(stored.timestamp) == number)
                 };
