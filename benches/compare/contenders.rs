@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub const POOL_FOLLOWS_USE: &str = "buffer.memory.resident=false";
 /// And this one, in a workload that [limits the backlog](crate::workloads::Workload::limits_backlog).
 pub const BACKLOG_LIMIT: &str = "max.backlog.bytes=2097152";
+/// One batch: the least memory, for more wake-ups.
+pub const SMALL_BACKLOG_LIMIT: &str = "max.backlog.bytes=262144";
 
 /// What a latency budget is measured against.
 pub const FIXED_LINGERS: &[Contender] = {
@@ -31,6 +33,8 @@ pub enum Contender {
     OnShard,
     /// kafring with the library's defaults for buffer.memory.resident and max.backlog.bytes
     DefaultPool,
+    /// kafring with a max.backlog.bytes of one batch
+    SmallBacklog,
     /// kafring with zero.copy.send=false
     Copying,
     /// kafring with idle.policy=spin_then_park
@@ -104,6 +108,7 @@ impl Contender {
             Self::WriterBatch => "kafring, Writer batch",
             Self::OnShard => "kafring, on the shard",
             Self::DefaultPool => "kafring, default pool",
+            Self::SmallBacklog => "kafring, small backlog",
             Self::Copying => "kafring, copying",
             Self::Spinning => "kafring, spinning",
             Self::Polling => "kafring, polling",
@@ -156,6 +161,7 @@ impl Contender {
     /// The setting that makes this a variant of kafring, if one does.
     pub fn setting(self) -> Option<&'static str> {
         match self {
+            Self::SmallBacklog => Some(SMALL_BACKLOG_LIMIT),
             Self::Copying => Some("zero.copy.send=false"),
             Self::Spinning => Some("idle.policy=spin_then_park"),
             Self::Polling => Some("idle.policy=busy_poll"),

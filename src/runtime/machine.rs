@@ -7,6 +7,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::sync::WakeOn;
 use super::{Buffer, Frame, Instant, Loan, clock};
@@ -90,6 +91,8 @@ pub(crate) struct Progress {
     pub has_bytes_left: bool,
     /// How many it has not even sent, for want of room on the link or at the other side.
     pub unsent_bytes: usize,
+    /// The shortest between the two kernels, which has none of the other program's time in it.
+    pub round_trip: Duration,
 }
 
 /// The actions that a machine has asked for, and the frames that it can reuse.

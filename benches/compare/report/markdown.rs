@@ -1,7 +1,7 @@
 //! The method, a table of the targets, and a table for each workload.
 
 use super::figure;
-use crate::contenders::{BACKLOG_LIMIT, Contender, POOL_FOLLOWS_USE};
+use crate::contenders::{BACKLOG_LIMIT, Contender, POOL_FOLLOWS_USE, SMALL_BACKLOG_LIMIT};
 use crate::driver::RUN;
 use crate::results::{ClientResult, Metric, Setup, Spread, WorkloadResult};
 use crate::targets::{TARGETS, Target};
@@ -92,6 +92,7 @@ pub fn method(results: &[WorkloadResult]) -> String {
   to 50,000 where buffers are set, and kafring has `{BACKLOG_LIMIT}`, unless it has a spool or the long link.
   The memory column shows kafring with `{POOL_FOLLOWS_USE}`, a pool whose untouched part costs nothing.
   Only \"default pool\" has neither setting: it is resident from the start, and takes records until it is full.
+  \"Small backlog\" has `{SMALL_BACKLOG_LIMIT}`.
 - \"kafring\" calls `Topic::try_send` for each record, and \"Writer\" has a `Writer` for each sending thread. A batch
   row calls `try_send_all` with {RUN} records. \"On the shard\" is a `Writer` in a task on the shard's own executor.
 - \"floor\" is one thread that encodes, checksums and sends the same records, with no partitioner, clock or atomics.

@@ -10,7 +10,7 @@ use figure::{BUDGET_MICROS, best_linger};
 
 use crate::contenders::Contender::{
     self, Bare, BareReceive, Barnabas, Codec, DefaultPool, Floor, FromC, FromCStatic, Java, Kafring, Librdkafka,
-    NoTokens, Priority, PriorityNoLinger, SerdeJson, TopicBatch, Writer, WriterBatch,
+    NoTokens, Priority, PriorityNoLinger, SerdeJson, SmallBacklog, TopicBatch, Writer, WriterBatch,
 };
 use crate::results::Metric::{Cpu, Load, Memory, P50, P99, P999, Rate, Refused};
 use crate::results::{self, WorkloadResult};
@@ -29,6 +29,7 @@ pub const TARGETS: &[Target] = &[
     target("plain-100b", BetterThan(Librdkafka, Cpu), AtLeast(10.0)).of(WriterBatch),
     target("plain-100b", BetterThan(Barnabas, Cpu), AtLeast(2.0)).of(WriterBatch),
     target("keyed-100b", BetterThanEveryPeer(Cpu), AtLeast(4.0)),
+    target("keyed-100b", BetterThanEveryPeer(Cpu), AtLeast(4.0)).of(Writer),
     target("plain-1kb", CpuOverFloor(Floor), AtMost(1.15)),
     target("plain-1kb", BetterThan(Barnabas, Cpu), AtLeast(1.3)),
     target("plain-1kb", CpuOverFloor(Floor), AtMost(1.15)).of(DefaultPool),
@@ -112,11 +113,14 @@ pub const TARGETS: &[Target] = &[
     target("json-lz4", BetterThanEveryPeer(Memory), AtLeast(1.0)),
     target("json-zstd", BetterThanEveryPeer(Memory), AtLeast(1.0)),
     target("spread-12", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("spread-12", BetterThanEveryPeer(Memory), AtLeast(1.0)).of(SmallBacklog),
     target("commit-100b", BetterThanEveryPeer(Memory), AtLeast(1.0)),
     target("kafka-100b", BetterThanEveryPeer(Memory), AtLeast(1.0)),
     target("kafka-tls", BetterThanEveryPeer(Memory), AtLeast(1.0)),
     target("kafka-lz4", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("kafka-lz4", BetterThanEveryPeer(Memory), AtLeast(1.0)).of(SmallBacklog),
     target("kafka-three", BetterThanEveryPeer(Memory), AtLeast(1.0)),
+    target("kafka-three", BetterThanEveryPeer(Memory), AtLeast(1.0)).of(SmallBacklog),
 ];
 
 #[derive(Clone, Copy, Debug)]

@@ -3,8 +3,8 @@
 use super::{Destination, Feature, Neighbour, Workload};
 use crate::contenders::Contender::{
     self, Bare, BareCopy, BareReceive, Codec, Copying, DefaultPool, Floor, FourConnections, FromC, FromCStatic,
-    NoTokens, OnShard, PartitionedFloor, Polling, Priority, PriorityNoLinger, SerdeJson, Spinning, TopicBatch, Writer,
-    WriterBatch,
+    NoTokens, OnShard, PartitionedFloor, Polling, Priority, PriorityNoLinger, SerdeJson, SmallBacklog, Spinning,
+    TopicBatch, Writer, WriterBatch,
 };
 use crate::contenders::FIXED_LINGERS;
 use crate::driver::Pace;
@@ -183,7 +183,7 @@ pub const WORKLOADS: &[Workload] = &[
         floors: &[SerdeJson],
         ..SERIALIZED
     },
-    SPREAD,
+    Workload { variants: &[Writer, TopicBatch, WriterBatch, OnShard, SmallBacklog], ..SPREAD },
     Workload {
         name: "spread-5000",
         title: "100 B, random keys, 5,000 partitions, default memory",
@@ -236,14 +236,14 @@ pub const WORKLOADS: &[Workload] = &[
         title: "Apache Kafka: 500 B of JSON, lz4",
         destination: Destination::Kafka,
         floors: &[],
-        variants: &[],
+        variants: &[SmallBacklog],
         ..LZ4
     },
     Workload {
         name: "kafka-three",
         title: "Three Kafka brokers, replication 3: 100 B, no key",
         destination: Destination::KafkaCluster,
-        variants: &[FourConnections],
+        variants: &[FourConnections, SmallBacklog],
         ..PLAIN
     },
     Workload {

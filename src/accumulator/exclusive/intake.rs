@@ -124,6 +124,12 @@ impl ExclusiveIntake {
         self.batches.iter().find_map(|batch| if let Phase::Open { since } = batch.phase { Some(since) } else { None })
     }
 
+    /// What is published of the batches that have not been cut.
+    pub fn open_bytes(&self, pool: &LocalPool) -> impl Iterator<Item = usize> {
+        let open = self.batches.iter().filter(|batch| matches!(batch.phase, Phase::Open { .. }));
+        open.map(|batch| batch.published(pool).bytes())
+    }
+
     pub fn has_cut_batches(&self) -> bool {
         self.batches.iter().any(|batch| matches!(batch.phase, Phase::Cut { .. } | Phase::Leaving))
     }

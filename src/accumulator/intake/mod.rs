@@ -161,6 +161,13 @@ impl Intake {
         earliest([self.open_since(slot), self.partitions[slot].shared.open_behind_since()])
     }
 
+    /// The size of each of the partition's open batches. That reads the senders' cache lines.
+    pub fn open_bytes(&self, slot: usize) -> impl Iterator<Item = usize> {
+        let PartitionIntake { queue, shared, exclusive, .. } = &self.partitions[slot];
+        let of_writers = exclusive.iter().flat_map(|it| it.open_bytes(&self.pool));
+        shared.open_since().and_then(|_| queue.open_bytes()).into_iter().chain(of_writers)
+    }
+
     /// When the batch opened that is next to be taken, if it is sealed but a sender may still be at work in it.
     pub fn stalled_since(&self, slot: usize) -> Option<Instant> {
         self.partitions[slot].shared.sealed_since()

@@ -47,8 +47,12 @@ impl BacklogLimit {
 
     /// The accounts that the shard must look at. Each that has reached its threshold is named once.
     pub fn take_due(&self) -> u64 {
-        let reached = if self.reached.load(Relaxed) == 0 { 0 } else { self.reached.swap(0, Relaxed) };
+        let reached = if self.is_any_reached() { self.reached.swap(0, Relaxed) } else { 0 };
         reached | self.held_back.load(Relaxed)
+    }
+
+    pub fn is_any_reached(&self) -> bool {
+        self.reached.load(Relaxed) != 0
     }
 
     pub fn holds_back(&self, account: Account) -> bool {

@@ -237,6 +237,12 @@ impl PartitionQueue {
         }
     }
 
+    /// The size of the open batch. Only the shard can trust it, as with [`Self::next_serial`].
+    pub(in crate::accumulator) fn open_bytes(&self) -> Option<usize> {
+        let bits = self.word();
+        matches!(Word::unpack(bits), Word::Open { .. }).then(|| self.read(bits).bytes)
+    }
+
     pub(super) fn serial_of(&self, batch: OpenBatch) -> u32 {
         self.pool.slab(batch.tail).serial.load(Relaxed)
     }

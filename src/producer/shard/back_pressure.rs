@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::connections::{BrokerConnection, BrokerConnections};
 use super::partition::Partition;
 use super::partitions::Partitions;
+use super::request::Request;
 use crate::accumulator::{Account, Pool, Serial};
 use crate::runtime::Instant;
 
@@ -104,11 +105,12 @@ impl BackPressure {
         let is_ours = |slot| partitions.intake.queue(slot).account() == account;
         // A far broker answers in bursts, and then as much must be ready as was in flight.
         let in_flight = connections.iter().filter(|it| it.is_bound_by_latency(now)).flat_map(|it| &it.requests);
-        let needed: usize = in_flight.filter(|it| it.slot_at(0).is_some_and(is_ours)).map(|it| it.plain_bytes).sum();
+        let needed: usize =
+            in_flight.filter(|it| it.slot_at(0).is_some_and(is_ours)).map(Request::uncompressed_bytes).sum();
         let mut queued: usize = 0;
         for queue in self.queues.iter().filter(|queue| now < queue.moved_at + STOPPED_AFTER && is_ours(queue.slot)) {
             let partition = &partitions[queue.slot];
-            if partition.is_retrying() || !partition.connection.is_some_and(|it| is_answering(&connections[it], now)) {
+            if answering_connection(partition, connections, now).is_none() {
                 continue;
             }
             for batch in partition.batches.iter().rev().take_while(|batch| batch.request.is_none()) {
@@ -122,9 +124,15 @@ impl BackPressure {
     }
 }
 
-fn is_answering(broker: &BrokerConnection, now: Instant) -> bool {
+/// The partition's connection, if its broker is taking its batches.
+pub(super) fn answering_connection<'a>(
+    partition: &Partition,
+    connections: &'a BrokerConnections,
+    now: Instant,
+) -> Option<&'a BrokerConnection> {
+    let broker = &connections[partition.connection.filter(|_| !partition.is_retrying())?];
     let unanswered_since = broker.requests.front().and_then(|request| request.sent_at);
-    broker.connection.is_ready() && unanswered_since.is_none_or(|since| now < since + STOPPED_AFTER)
+    (broker.connection.is_ready() && unanswered_since.is_none_or(|since| now < since + STOPPED_AFTER)).then_some(broker)
 }
 
 /// A spool is there to take what the brokers cannot, so its partitions have none.

@@ -18,7 +18,7 @@ use crate::producer::metrics::LiveBrokerMetrics;
 use crate::producer::settings::{Priority, ProducerSettings};
 use crate::protocol::Address;
 use crate::protocol::produce::TopicKey;
-use crate::runtime::{Instant, Io, earliest};
+use crate::runtime::{Event, Instant, Io, SocketId, earliest};
 
 /// So many keep busy a broker that serves one at a time: that one, one in its socket, and one whose reply is on its way.
 const ENOUGH_REQUESTS: usize = 3;
@@ -48,7 +48,7 @@ pub(super) struct BrokerConnection {
     pub limit: RequestLimit,
     pub pipelining: Pipelining,
     /// Checked only under `max.backlog.bytes`.
-    pub send_queue: SendQueue,
+    send_queue: SendQueue,
     /// Kept for their capacity.
     unused_requests: Vec<Request>,
     requests_sent: u32,
@@ -200,21 +200,36 @@ impl BrokerConnection {
     /// Whether the requests in flight are a backlog of `bytes` themselves. More would hide from `max.backlog.bytes`.
     pub fn has_backlog_in_flight(&self, bytes: usize, now: Instant) -> bool {
         self.requests.len() >= ENOUGH_REQUESTS
-            && (self.pipelining.is_very_near(now) || self.send_queue.is_backed_up() == Some(true))
+            && (self.pipelining.is_very_near(now) || self.send_queue.is_backed_up())
             && self.bytes_in_flight() >= bytes
     }
 
     /// Whether the time of a round trip is what limits the connection, as with a far broker or an object store.
     pub fn is_bound_by_latency(&self, now: Instant) -> bool {
-        !self.pipelining.is_near(now) && self.send_queue.is_backed_up() == Some(false)
+        !self.pipelining.is_near(now) && self.send_queue.is_known_to_flow()
+    }
+
+    /// Passes an event to the connection, unless it is the kernel's answer to [`Self::check_send_queue`].
+    pub fn handle(
+        &mut self,
+        socket: SocketId,
+        event: Event<'_>,
+        now: Instant,
+        io: &mut Io,
+    ) -> Result<(), ConnectionError> {
+        match event {
+            Event::Progress(progress) if self.send_queue.end_check(progress) => Ok(()),
+            _ => self.connection.handle(socket, event, now, io),
+        }
     }
 
     /// Call after a reply, while `max.backlog.bytes` is set.
     pub fn check_send_queue(&mut self, answered: &Request, settings: &ProducerSettings, now: Instant, io: &mut Io) {
         // Small requests would fit the broker's socket whatever it does.
-        let is_loaded = answered.uncompressed_bytes() + self.bytes_in_flight() >= settings.max_backlog / 2;
-        let max_in_flight = settings.client.connection.max_in_flight;
-        if is_loaded && !self.pipelining.is_very_near(now) && self.send_queue.begin_check(&self.requests, max_in_flight)
+        let is_loaded = || answered.uncompressed_bytes() + self.bytes_in_flight() >= settings.max_backlog / 2;
+        if !self.pipelining.is_very_near(now)
+            && is_loaded()
+            && self.send_queue.begin_check(answered, &self.requests, settings.client.connection.max_in_flight, now)
         {
             self.connection.ask_for_progress(io);
         }

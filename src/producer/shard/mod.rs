@@ -12,6 +12,7 @@
 //! | [`CompressionQueue`] | Which batches are too much work to compress between two looks at the sockets? |
 //! | [`BrokerConnections`] | Which partitions wait for each connection, and which requests does it carry? |
 //! | [`BackPressure`] | Do so many batches wait their turn that the senders should wait too? |
+//! | [`Stagger`] | Do open batches hold so much that the fullest should leave early? |
 //! | [`ShardSpool`] | Which batches must go to disk, or come back from there? |
 //! | [`Reporter`] | Who must hear of an outcome: the metrics, the callback, a flush, a `Delivery`? |
 //!
@@ -41,6 +42,7 @@ mod request_limit;
 mod routing;
 mod send_queue;
 mod spool;
+mod stagger;
 mod timers;
 mod topics;
 mod transaction;
@@ -66,6 +68,7 @@ pub(crate) use report::Callback;
 pub use report::Report;
 use reporter::Reporter;
 use spool::ShardSpool;
+use stagger::Stagger;
 use timers::{Deadlines, Timers};
 use transaction::ShardTransaction;
 use waiters::MemoryWaiters;
@@ -102,6 +105,7 @@ pub(crate) struct Shard {
     reporter: Reporter,
     refusals: Refusals,
     back_pressure: BackPressure,
+    stagger: Stagger,
     waiters: MemoryWaiters,
     spool: ShardSpool,
     partitioning: Partitioning,
@@ -125,12 +129,7 @@ impl Machine for Shard {
 
     fn handle(&mut self, socket: SocketId, event: Event<'_>, now: Instant, io: &mut Io) {
         let index = socket.connection;
-        if let Event::Progress(progress) = event
-            && self.connections[index].send_queue.end_check(progress.unsent_bytes)
-        {
-            return;
-        }
-        let handled = self.connections[index].connection.handle(socket, event, now, io);
+        let handled = self.connections[index].handle(socket, event, now, io);
         if let Err(error) = handled.and_then(|()| self.read_replies(index, now, io)) {
             self.lose_connection(index, error, now);
         }
@@ -148,6 +147,7 @@ impl Machine for Shard {
             self.schedule(slot, now);
         }
         self.handle_time(urgent, now);
+        self.stagger_open_batches(now);
         let requests_before = self.handle.metrics.requests.get();
         let connections_due = self.serve_connections(now, io);
         let compression_due = self.compress(self.handle.metrics.requests.get() != requests_before, now);
@@ -235,6 +235,7 @@ impl Shard {
             replies: ReplyMatcher::new(&settings.client),
             reporter: Reporter::new(handle.clone(), on_delivery),
             back_pressure: BackPressure::default(),
+            stagger: Stagger::default(),
             waiters: MemoryWaiters::default(),
             spool: ShardSpool::new(&settings, clock),
             refusals: Refusals::default(),

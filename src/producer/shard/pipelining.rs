@@ -11,7 +11,7 @@ use crate::runtime::Instant;
 /// In a larger request the bytes cost the broker more than the request does, so there is little to save.
 const SMALL_REQUEST_BYTES: usize = 64 << 10;
 /// A broker that never answers faster is far away, or writes to an object store and works on many requests at once.
-const NEAR: Duration = Duration::from_millis(5);
+pub(super) const NEAR: Duration = Duration::from_millis(5);
 /// A full batch loses at most a round trip by waiting for a reply, so that must be as short as this.
 const VERY_NEAR: Duration = Duration::from_millis(1);
 /// The route may change, so the fastest round trip is forgotten.

@@ -37,7 +37,8 @@ pub(crate) fn progress_of(socket: &Socket) -> Option<Progress> {
     let result = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, (&raw mut info).cast(), &mut length) };
     let unsent_bytes = info.tcpi_notsent_bytes as usize;
     let has_bytes_left = info.tcpi_unacked > 0 || unsent_bytes > 0;
-    (result == 0).then_some(Progress { bytes_arrived: info.tcpi_bytes_acked, has_bytes_left, unsent_bytes })
+    let round_trip = Duration::from_micros(info.tcpi_min_rtt.into());
+    (result == 0).then_some(Progress { bytes_arrived: info.tcpi_bytes_acked, has_bytes_left, unsent_bytes, round_trip })
 }
 
 /// Makes the close a reset, so that a request which we have given up is not delivered much later.
@@ -83,5 +84,7 @@ fn bytes_are_unsent_while_the_other_side_has_no_room_for_them() {
     let written: usize = std::iter::from_fn(|| ours.send(&[0; 1 << 16]).ok()).sum();
     assert!((1..written).contains(&progress_of(&ours).unwrap().unsent_bytes));
     io::Read::read_exact(&mut theirs, &mut vec![0; written]).unwrap();
-    assert_eq!(progress_of(&ours).unwrap().unsent_bytes, 0);
+    let Progress { unsent_bytes, round_trip, .. } = progress_of(&ours).unwrap();
+    // With no measurement the kernel would give over an hour.
+    assert!(unsent_bytes == 0 && round_trip < Duration::from_secs(60), "{unsent_bytes}, {round_trip:?}");
 }

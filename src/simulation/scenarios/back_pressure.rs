@@ -112,6 +112,17 @@ fn a_slow_broker_that_leaves_requests_in_the_socket_gets_three_and_stays_as_busy
 }
 
 #[test]
+fn a_slow_broker_on_a_short_link_passes_for_an_object_store_only_after_a_second() {
+    let plan = Plan { nodes: 1, bytes_per_second: None, ..limited() };
+    plan.with(|producer| producer.max_backlog(LIMIT / 4)).play(|scene| {
+        // All requests fit its socket.
+        scene.inject(ClusterFault::Slow(0, ms(10), 10 * SECOND));
+        let [(_, at_first), (_, later)] = [ms(900), ms(300)].map(|span| scene.flood(0, span));
+        assert!(at_first <= LIMIT / 2 + 6 * 9000 && later >= LIMIT / 4 + 10 * 7000, "{at_first}, {later}");
+    });
+}
+
+#[test]
 fn a_far_broker_gets_every_request_that_may_be_in_flight_and_as_much_again_is_ready() {
     for in_flight in [1, 2, 5, 8] {
         let plan = |limit| {

@@ -15,6 +15,7 @@ mod memory;
 mod opening;
 mod pipelining;
 mod slow_links;
+mod stagger;
 mod stalls;
 mod steady_flow;
 mod topic_settings;

@@ -112,7 +112,9 @@ impl World {
                 let has_bytes_left = *bytes_under_way > 0 || write.is_some();
                 let unread_bytes = server.as_ref().map_or(0, Server::unread_bytes);
                 let unsent_bytes = unread_bytes.saturating_sub(self.network.window / RECEIVERS_SHARE);
-                let progress = Progress { bytes_arrived: *bytes_arrived, has_bytes_left, unsent_bytes };
+                // Each way takes half of the latency at least.
+                let round_trip = self.network.latency;
+                let progress = Progress { bytes_arrived: *bytes_arrived, has_bytes_left, unsent_bytes, round_trip };
                 self.tell(host, id, OwnedEvent::Other(Event::Progress(progress)));
             }
             Action::Close => self.close_socket(host, id, false),
