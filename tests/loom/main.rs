@@ -59,6 +59,9 @@ mod runtime {
 
         pub mod primitives {
             pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, Ordering};
+
+            /// To the other threads, a wait that only loads is a preemption.
+            pub fn spin_while(_condition: impl Fn() -> bool) {}
         }
 
         pub(crate) use {crate::stand_ins::AsymmetricFence, doorbell::*, inbox::*, mailbox::*, signal::*};

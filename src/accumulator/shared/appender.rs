@@ -116,7 +116,7 @@ impl PartitionQueue {
             _ if self.is_stopped() => return Err(ClaimError::Stopped),
             Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
             Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
-            Word::Open { .. } => self.with_lone(bits),
+            Word::Open { .. } => self.with_lone_after_wait(bits),
         };
         let batch = self.batch_of(words);
         self.pool().prefetch_end(batch.tail, batch.used);

@@ -1,7 +1,8 @@
 //! How a shared batch's written records are counted: in the partition's [lone word](super::lone), or else in its head.
 
-use super::lone::LoneCount;
+use super::lone::{Lag, LoneCount};
 use super::{PartitionQueue, preemption};
+use crate::runtime::sync::primitives::spin_while;
 
 /// One reading of an open word, and of the lone word if that had caught up. An exchange of the first confirms both.
 #[derive(Clone, Copy)]
@@ -11,9 +12,25 @@ pub(super) struct Words {
 }
 
 impl PartitionQueue {
+    /// `None` if the lone word is worth [a wait](Self::with_lone_after_wait).
     #[inline(always)]
-    pub(super) fn with_lone(&self, word: u64) -> Words {
-        Words { word, lone: self.lone.caught_up_with(word) }
+    pub(super) fn with_lone(&self, word: u64) -> Option<Words> {
+        match self.lone.compare_with(word) {
+            Lag::CaughtUp(count) => Some(Words { word, lone: Some(count) }),
+            Lag::OneBehind => None,
+            Lag::Other => Some(Words { word, lone: None }),
+        }
+    }
+
+    /// Gives the lone word's holder a moment to finish. To claim meanwhile would send all later commits in the extent,
+    /// or even the batch, to the head: one more cache line for each of them to take from another core.
+    #[inline(always)]
+    pub(super) fn with_lone_after_wait(&self, word: u64) -> Words {
+        self.with_lone(word).unwrap_or_else(|| {
+            preemption::may_happen_here();
+            spin_while(|| self.with_lone(word).is_none());
+            Words { word, lone: self.lone.caught_up_with(word) }
+        })
     }
 
     /// For the holder of the lone word, whose claim has left the word `ours`. `count` includes its records, which must

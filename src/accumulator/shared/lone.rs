@@ -86,6 +86,14 @@ impl LoneCount {
     }
 }
 
+/// How the lone word stands to a word.
+pub(super) enum Lag {
+    CaughtUp(LoneCount),
+    /// It lacks only the last record, whose sender is likely to be about to commit.
+    OneBehind,
+    Other,
+}
+
 pub(super) struct LoneWord {
     bits: AtomicU64,
     /// A copy of the description of the extent that it counts in.
@@ -99,9 +107,22 @@ impl LoneWord {
 
     /// `word` must be an open one.
     #[inline(always)]
-    pub fn caught_up_with(&self, word: u64) -> Option<LoneCount> {
+    pub fn compare_with(&self, word: u64) -> Lag {
         let bits = self.bits.load(Acquire);
-        ((bits ^ word) & !TIMESTAMP_MASK == 0).then_some(LoneCount(bits))
+        let is_level = |bits: u64| (bits ^ word) & !TIMESTAMP_MASK == 0;
+        if is_level(bits) {
+            Lag::CaughtUp(LoneCount(bits))
+        } else if is_level(bits.saturating_add(1)) {
+            Lag::OneBehind
+        } else {
+            Lag::Other
+        }
+    }
+
+    /// `word` must be an open one.
+    #[inline(always)]
+    pub fn caught_up_with(&self, word: u64) -> Option<LoneCount> {
+        if let Lag::CaughtUp(count) = self.compare_with(word) { Some(count) } else { None }
     }
 
     /// It holds for as long as the word does that this has caught up with.

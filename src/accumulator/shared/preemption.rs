@@ -1,4 +1,4 @@
-//! Lets the simulation stop a sender between an exchange and its announcement or commit, where no code of the user's runs.
+//! Lets the simulation stop a sender between an exchange and its announcement or commit, or in a wait, where no code of the user's runs.
 
 /// Does nothing outside the tests.
 #[inline(always)]

@@ -164,12 +164,13 @@ impl PartitionQueue {
         Ok(first)
     }
 
+    /// `None` also if the lone word is worth a wait, which is left to the long way through a send.
     #[inline(always)]
     pub(super) fn open_words(&self) -> Option<Words> {
         // A load alone would fetch the line as shared, and the exchange would have to ask for it again.
         prefetch::value(self);
         let bits = self.word();
-        matches!(Word::unpack(bits), Word::Open { .. }).then(|| self.with_lone(bits))
+        matches!(Word::unpack(bits), Word::Open { .. }).then(|| self.with_lone(bits))?
     }
 
     /// From this cache line alone, if the lone word has caught up.

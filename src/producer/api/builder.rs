@@ -99,7 +99,8 @@ impl Builder {
         resident_memory(is_resident: bool) => is_memory_resident = is_resident;
         /// `max.backlog.bytes`: how many bytes of finished batches may queue on a shard for a broker that is
         /// answering, before `try_send` refuses and `send` waits. Zero for no limit. Senders that outrun their brokers
-        /// then use less CPU and memory. A broker that has stopped still gets its whole share of `buffer.memory`.
+        /// then use less CPU and memory, and the batches of many busy partitions may leave before they are full.
+        /// A broker that has stopped still gets its whole share of `buffer.memory`.
         max_backlog(bytes: usize) => max_backlog = bytes;
         /// `max.block.ms`: how long [`Topic::send`](crate::Topic::send) waits for memory.
         max_block(timeout: Duration) => max_block = timeout.min(DURATION_MAX);
