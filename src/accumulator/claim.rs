@@ -53,8 +53,8 @@ pub(crate) trait Appender {
     /// Asks for the line that a record for the partition reads first. The partition need not exist.
     fn prefetch(&self, partition: u32);
 
-    /// Claims, writes and commits, if the record has a short placement in the last extent of the open batch. The
-    /// partition need not exist. Fails as a commit does.
+    /// Claims, writes and commits, if the record has a short placement in the last extent of the open batch, and no
+    /// other sender is in the way. The partition need not exist. Fails as a commit does.
     fn append_short(
         &mut self,
         partition: u32,

@@ -124,10 +124,12 @@ impl ExclusiveIntake {
         self.batches.iter().find_map(|batch| if let Phase::Open { since } = batch.phase { Some(since) } else { None })
     }
 
-    /// What is published of the batches that have not been cut.
-    pub fn open_bytes(&self, pool: &LocalPool) -> impl Iterator<Item = usize> {
-        let open = self.batches.iter().filter(|batch| matches!(batch.phase, Phase::Open { .. }));
-        open.map(|batch| batch.published(pool).bytes())
+    /// When each batch opened that has not been cut, and how many of its bytes are published.
+    pub fn open_batches(&self, pool: &LocalPool) -> impl Iterator<Item = (Instant, usize)> {
+        self.batches.iter().filter_map(|batch| match batch.phase {
+            Phase::Open { since } => Some((since, batch.published(pool).bytes())),
+            _ => None,
+        })
     }
 
     pub fn has_cut_batches(&self) -> bool {

@@ -161,11 +161,11 @@ impl Intake {
         earliest([self.open_since(slot), self.partitions[slot].shared.open_behind_since()])
     }
 
-    /// The size of each of the partition's open batches. That reads the senders' cache lines.
-    pub fn open_bytes(&self, slot: usize) -> impl Iterator<Item = usize> {
+    /// When each of the partition's open batches opened, and its bytes. That reads the senders' cache lines.
+    pub fn open_batches(&self, slot: usize) -> impl Iterator<Item = (Instant, usize)> {
         let PartitionIntake { queue, shared, exclusive, .. } = &self.partitions[slot];
-        let of_writers = exclusive.iter().flat_map(|it| it.open_bytes(&self.pool));
-        shared.open_since().and_then(|_| queue.open_bytes()).into_iter().chain(of_writers)
+        let of_writers = exclusive.iter().flat_map(|it| it.open_batches(&self.pool));
+        shared.open_since().and_then(|since| Some((since, queue.open_bytes()?))).into_iter().chain(of_writers)
     }
 
     /// When the batch opened that is next to be taken, if it is sealed but a sender may still be at work in it.

@@ -40,7 +40,8 @@ impl Appender for &Queues {
     #[inline(always)]
     fn claim_in_tail(&mut self, partition: u32, request: ClaimRequest) -> Option<SharedClaim<'_>> {
         let queue = self.get(partition)?;
-        let (before, batch) = queue.open_batch()?;
+        let before = queue.words_after_wait(queue.open_word()?);
+        let batch = queue.batch_of(before);
         let room = batch.room.min(queue.batch_bytes_max());
         let placement = queue.place(request, batch).filter(|placement| placement.record_bytes() <= room)?;
         if !request.tag.is_empty() {
@@ -116,7 +117,7 @@ impl PartitionQueue {
             _ if self.is_stopped() => return Err(ClaimError::Stopped),
             Word::Vacant { .. } if !request.may_open => return Err(ClaimError::WouldOpen),
             Word::Vacant { serial } => return self.try_open(request, bits, serial, None, reserved),
-            Word::Open { .. } => self.with_lone_after_wait(bits),
+            Word::Open { .. } => self.words_after_wait(bits),
         };
         let batch = self.batch_of(words);
         self.pool().prefetch_end(batch.tail, batch.used);

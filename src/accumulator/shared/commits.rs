@@ -12,9 +12,9 @@ pub(super) struct Words {
 }
 
 impl PartitionQueue {
-    /// `None` if the lone word is worth [a wait](Self::with_lone_after_wait).
+    /// `None` if the lone word is one record behind, and so worth [a wait](Self::words_after_wait).
     #[inline(always)]
-    pub(super) fn with_lone(&self, word: u64) -> Option<Words> {
+    pub(super) fn words_unless_held(&self, word: u64) -> Option<Words> {
         match self.lone.compare_with(word) {
             Lag::CaughtUp(count) => Some(Words { word, lone: Some(count) }),
             Lag::OneBehind => None,
@@ -25,10 +25,10 @@ impl PartitionQueue {
     /// Gives the lone word's holder a moment to finish. To claim meanwhile would send all later commits in the extent,
     /// or even the batch, to the head: one more cache line for each of them to take from another core.
     #[inline(always)]
-    pub(super) fn with_lone_after_wait(&self, word: u64) -> Words {
-        self.with_lone(word).unwrap_or_else(|| {
+    pub(super) fn words_after_wait(&self, word: u64) -> Words {
+        self.words_unless_held(word).unwrap_or_else(|| {
             preemption::may_happen_here();
-            spin_while(|| self.with_lone(word).is_none());
+            spin_while(|| self.words_unless_held(word).is_none());
             Words { word, lone: self.lone.caught_up_with(word) }
         })
     }

@@ -20,6 +20,8 @@
 //!
 //! Whoever made that exchange may have looked at the lone word too soon: just before a lone commit, or before its start.
 //! Then nobody holds it, and senders do without until the shard frees it as it takes that batch.
+//!
+//! To keep both cases rare, a sender that finds the lone word one record behind waits a moment before its exchange.
 
 use super::word::{RECORD_BITS, USED_BITS, Word};
 use crate::accumulator::Pool;

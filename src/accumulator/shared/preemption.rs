@@ -1,4 +1,5 @@
-//! Lets the simulation stop a sender between an exchange and its announcement or commit, or in a wait, where no code of the user's runs.
+//! Lets the simulation stop a sender where no code of the user's runs: between an exchange and its announcement or
+//! commit, and in a wait for the lone word.
 
 /// Does nothing outside the tests.
 #[inline(always)]

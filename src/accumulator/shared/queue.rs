@@ -164,16 +164,20 @@ impl PartitionQueue {
         Ok(first)
     }
 
-    /// `None` also if the lone word is worth a wait, which is left to the long way through a send.
     #[inline(always)]
-    pub(super) fn open_words(&self) -> Option<Words> {
+    pub(super) fn open_word(&self) -> Option<u64> {
         // A load alone would fetch the line as shared, and the exchange would have to ask for it again.
         prefetch::value(self);
-        let bits = self.word();
-        matches!(Word::unpack(bits), Word::Open { .. }).then(|| self.with_lone(bits))?
+        Some(self.word()).filter(|&bits| matches!(Word::unpack(bits), Word::Open { .. }))
     }
 
-    /// From this cache line alone, if the lone word has caught up.
+    /// For short records, whose code has no room for a wait. So it is `None` also if the lone word is worth one.
+    #[inline(always)]
+    pub(super) fn open_words(&self) -> Option<Words> {
+        self.words_unless_held(self.open_word()?)
+    }
+
+    /// As [`Self::open_words`], with the batch: from this cache line alone, if the lone word has caught up.
     #[inline(always)]
     pub(super) fn open_batch(&self) -> Option<(Words, OpenBatch)> {
         self.open_words().map(|words| (words, self.batch_of(words)))

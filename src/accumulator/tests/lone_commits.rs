@@ -31,27 +31,35 @@ fn senders_that_take_turns_count_in_the_head_only_as_they_add_an_extent() {
 
 #[test]
 fn a_sender_that_finds_the_holder_at_work_waits_for_it_and_inherits_the_lone_word() {
-    let mut rig = SmallRig::new(POOL_BYTES);
-    send_small(&rig, 3);
-    let (mut first, mut second) = (&*rig.queues, &*rig.queues);
-    let mut holder = Some(claim(&mut first, &rig.pool, 10).unwrap());
-    assert!(second.claim_in_tail(0, request(10)).is_none());
-    let mut finish = || holder.take().into_iter().for_each(|claim| claim.commit().unwrap());
-    preempting(&mut finish, || send(&mut second, &rig.pool, 10)).unwrap();
-    drop(holder);
-    send_small(&rig, 1);
-    assert_eq!(counted_in_head(&rig), 1);
-    assert_eq!(rig.seal_and_take(), [6]);
+    for is_in_tail in [false, true] {
+        let mut rig = SmallRig::new(POOL_BYTES);
+        send_small(&rig, 3);
+        let (mut first, mut second) = (&*rig.queues, &*rig.queues);
+        let mut holder = Some(claim(&mut first, &rig.pool, 10).unwrap());
+        let mut finish = || holder.take().into_iter().for_each(|claim| claim.commit().unwrap());
+        let sent = preempting(&mut finish, || match is_in_tail {
+            true => second.claim_in_tail(0, request(10)).unwrap().commit(),
+            false => send(&mut second, &rig.pool, 10),
+        });
+        assert!(sent.is_ok() && holder.is_none());
+        drop(holder);
+        send_small(&rig, 1);
+        assert_eq!(counted_in_head(&rig), 1);
+        assert_eq!(rig.seal_and_take(), [6]);
+    }
 }
 
+/// The long way takes a slab for a record's tag, and so could refuse one that has its place and its page.
 #[test]
-fn only_one_sender_waits_for_a_holder_that_is_stuck() {
+fn a_holder_that_is_stuck_sends_nobody_the_long_way_and_only_one_waits_for_it() {
     let rig = SmallRig::new(POOL_BYTES);
     send_small(&rig, 3);
-    let (mut first, mut others) = (&*rig.queues, &*rig.queues);
+    let (mut first, mut others, mut waits) = (&*rig.queues, &*rig.queues, 0);
     let _stuck = claim(&mut first, &rig.pool, 10).unwrap();
-    send_small(&rig, 1);
-    assert!(others.claim_in_tail(0, request(10)).is_some());
+    for _ in 0..3 {
+        preempting(&mut || waits += 1, || others.claim_in_tail(0, request(10))).unwrap().commit().unwrap();
+    }
+    assert_eq!(waits, 1);
 }
 
 #[test]

@@ -21,14 +21,21 @@ const FLOW_MIN: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct SendQueue {
-    /// While the kernel's answer is awaited, the bytes of the requests behind those two.
-    later_bytes: Option<usize>,
+    /// While the kernel's answer is awaited.
+    check: Option<Check>,
     /// A bit for each check, the newest lowest.
     had_left: Option<u8>,
     checked_at: Option<Instant>,
-    /// For how long requests have been in flight since they last backed up.
+    /// The spans of the checks that have found the requests gone, since those last backed up.
     flowed_for: Duration,
     is_link_long: bool,
+}
+
+struct Check {
+    /// Of the requests behind the next two.
+    later_bytes: usize,
+    /// For how long the answered request has been in flight since the check before. Idle time shows nothing.
+    span: Duration,
 }
 
 impl SendQueue {
@@ -49,23 +56,26 @@ impl SendQueue {
         max_in_flight: usize,
         now: Instant,
     ) -> bool {
-        let is_due = remaining.len() >= NEXT_REQUESTS.min(max_in_flight - 1) && self.later_bytes.is_none();
+        let is_due = remaining.len() >= NEXT_REQUESTS.min(max_in_flight - 1) && self.check.is_none();
         if is_due {
-            self.later_bytes = Some(remaining.iter().skip(NEXT_REQUESTS).map(|request| request.bytes).sum());
-            // Idle time shows nothing.
-            self.flowed_for += now - self.checked_at.replace(now).max(answered.sent_at).unwrap_or(now);
+            let later_bytes = remaining.iter().skip(NEXT_REQUESTS).map(|request| request.bytes).sum();
+            let since = answered.sent_at.max(self.checked_at).unwrap_or(now);
+            (self.check, self.checked_at) = (Some(Check { later_bytes, span: now - since }), Some(now));
         }
         is_due
     }
 
     /// Returns whether the kernel's answer was for [`Self::begin_check`].
     pub fn end_check(&mut self, Progress { unsent_bytes, round_trip, .. }: Progress) -> bool {
-        let Some(later_bytes) = self.later_bytes.take() else { return false };
+        let Some(Check { later_bytes, span }) = self.check.take() else { return false };
+        let have_left = unsent_bytes <= later_bytes;
         // Starting one short lets the first check decide.
-        self.had_left = Some(self.had_left.unwrap_or(1) << 1 | u8::from(unsent_bytes <= later_bytes));
+        self.had_left = Some(self.had_left.unwrap_or(1) << 1 | u8::from(have_left));
         self.is_link_long = round_trip >= NEAR;
         if self.is_backed_up() {
             self.flowed_for = Duration::ZERO;
+        } else if have_left {
+            self.flowed_for += span;
         }
         true
     }
@@ -117,5 +127,7 @@ mod tests {
         }
         let again = |count| flows(&[vec![0; 10], vec![400; 8], vec![0; count]].concat(), REPLY_TIME);
         assert_eq!([10, 11].map(again), [false, true]);
+        // Checks that find them in the socket do not count, even while they are too few to decide.
+        assert!(!flows(&[vec![0; 9], vec![400; 6]].concat(), REPLY_TIME));
     }
 }

@@ -3,6 +3,8 @@
 //! Keys fill the batches of all partitions at one rate. Left alone, those are all nearly full at the same moment, and
 //! then queue up at once. Sealing the fullest a little early spreads their sizes, so that they hold far less.
 
+use std::time::Duration;
+
 use super::Shard;
 use super::back_pressure::answering_connection;
 use super::connections::BrokerConnections;
@@ -11,55 +13,60 @@ use crate::runtime::Instant;
 
 /// Open batches may hold this part of `batch.size` on average. Out of step, they are sealed at about twice that.
 const AVERAGE_DIVISOR: usize = 3;
+/// The least time between two measurements, for each partition. Each costs a cache line of the senders'.
+const INTERVAL_EACH: Duration = Duration::from_micros(2);
 
 #[derive(Default)]
 pub(super) struct Stagger {
     /// Fullest last.
-    open: Vec<OpenPartition>,
+    open: Vec<Candidate>,
     /// The bytes by which those exceed their allowance.
     excess: usize,
+    paused_until: Option<Instant>,
 }
 
-struct OpenPartition {
+struct Candidate {
     slot: usize,
+    opened_at: Instant,
     bytes: usize,
     percent_full: usize,
 }
 
 impl Stagger {
     fn measure(&mut self, partitions: &Partitions, connections: &BrokerConnections, now: Instant) {
+        self.open.clear();
+        if self.paused_until.is_some_and(|until| now < until) {
+            return;
+        }
+        self.paused_until = Some(now + INTERVAL_EACH * partitions.len() as u32);
         let topics = || partitions.topics.iter().map(|topic| (topic.slots.len(), topic.shared.limits.batch));
-        // With one whole batch more, a partition that fills alone is never touched.
+        // With one whole batch more, a batch that fills alone is never touched.
         let mut allowance = topics().map(|(_, batch)| batch).max().unwrap_or(0);
         allowance += topics().map(|(count, batch)| count * (batch / AVERAGE_DIVISOR)).sum::<usize>();
-        self.open.clear();
-        // So thousands of partitions, whose batches are small anyway, are not even read.
         if partitions.handle().pool.used_bytes() <= allowance {
             return;
         }
         for slot in partitions.slots().filter(|&slot| may_seal_early(slot, partitions, connections, now)) {
-            let (count, bytes) =
-                partitions.intake.open_bytes(slot).fold((0, 0), |(count, sum), bytes| (count + 1, sum + bytes));
-            if count > 0 {
-                let batch = partitions.topic_of(slot).limits.batch.max(1);
+            let batch = partitions.topic_of(slot).limits.batch.max(1);
+            for (nth, (opened_at, bytes)) in partitions.intake.open_batches(slot).enumerate() {
                 // Each writer has a batch of its own.
-                allowance += (count - 1) * (batch / AVERAGE_DIVISOR);
-                self.open.push(OpenPartition { slot, bytes, percent_full: 100 * bytes / (count * batch) });
+                allowance += if nth > 0 { batch / AVERAGE_DIVISOR } else { 0 };
+                self.open.push(Candidate { slot, opened_at, bytes, percent_full: 100 * bytes / batch });
             }
         }
         self.open.sort_unstable_by_key(|it| it.percent_full);
         self.excess = self.open.iter().map(|it| it.bytes).sum::<usize>().saturating_sub(allowance);
     }
 
-    fn next_to_seal(&mut self) -> Option<usize> {
+    fn next_to_seal(&mut self) -> Option<Candidate> {
         let fullest = self.open.pop().filter(|_| self.excess > 0)?;
         self.excess = self.excess.saturating_sub(fullest.bytes);
-        Some(fullest.slot)
+        Some(fullest)
     }
 }
 
-/// Full batches are better for a spool, for a broker that must catch up, and for a far one, which gets only a few of
-/// them in each round trip.
+/// Full batches are better for a spool, for a broker that is down, and for a far one, which gets only a few of them in
+/// each round trip.
 fn may_seal_early(slot: usize, partitions: &Partitions, connections: &BrokerConnections, now: Instant) -> bool {
     let partition = &partitions[slot];
     partition.spooled.is_none()
@@ -73,8 +80,8 @@ impl Shard {
             return;
         }
         self.stagger.measure(&self.partitions, &self.connections, now);
-        while let Some(slot) = self.stagger.next_to_seal() {
-            self.partitions.take_due(slot, |_| true, now);
+        while let Some(Candidate { slot, opened_at, .. }) = self.stagger.next_to_seal() {
+            self.partitions.take_due(slot, |at| at == opened_at, now);
             self.schedule(slot, now);
         }
     }

@@ -21,10 +21,11 @@ impl Scene {
     /// Returns the most memory in use, in per cent of a full batch for each, and the records in the average batch.
     fn spread(&mut self, writers: usize) -> (usize, u64) {
         let (before, mut most, senders) = (self.producer.metrics().total(), 0, writers.max(1));
+        let partitions = self.orders.partition_count() as usize;
         let mut writers = Vec::from_iter((0..writers).map(|_| self.orders.writer()));
-        for nth in 0..3 * FULL_BATCH_RECORDS as usize * PARTITIONS {
+        for nth in 0..3 * FULL_BATCH_RECORDS as usize * partitions {
             for sender in 0..senders {
-                let spec = RecordSpec::to(ORDERS, (nth % PARTITIONS) as u32).of_size(RECORD);
+                let spec = RecordSpec::to(ORDERS, (nth % partitions) as u32).of_size(RECORD);
                 let spec = RecordSpec { writer: writers.get(sender).map(|_| sender as u32), ..spec };
                 self.produce_until_accepted(spec, writers.get_mut(sender));
                 most = most.max(self.bytes_in_use());
@@ -33,7 +34,7 @@ impl Scene {
         self.run_for(3 * SECOND);
         let after = self.producer.metrics().total();
         let records = (after.records_delivered - before.records_delivered) / (after.batches - before.batches);
-        (100 * most / (BATCH * PARTITIONS * senders), records)
+        (100 * most / (BATCH * partitions * senders), records)
     }
 
     fn produce_until_accepted(&mut self, spec: RecordSpec, mut writer: Option<&mut Writer>) {
@@ -60,6 +61,14 @@ fn partitions_that_fill_together_are_put_out_of_step() {
             assert!(percent <= 80 && records >= FULL_BATCH_RECORDS * 2 / 3, "{writers}: {percent}%, {records}");
         });
     }
+}
+
+#[test]
+fn so_are_the_writers_of_one_partition() {
+    Plan { topics: vec![(ORDERS, TopicConfig::new(1))], ..plan() }.play(|scene| {
+        let (percent, records) = scene.spread(8);
+        assert!(percent <= 90 && records >= FULL_BATCH_RECORDS * 2 / 3, "{percent}%, {records}");
+    });
 }
 
 #[test]
