@@ -29,6 +29,7 @@ impl FreeMap {
 
     /// Takes neighbouring slabs, `most` at most, and returns the first and the count. The caller must have made sure
     /// that a slab is free for it.
+    #[inline]
     pub fn take(&self, most: u32) -> (u32, u32) {
         let whole = if most >= WHOLE_SLABS_MIN { self.take_whole(most) } else { None };
         whole.map_or_else(|| self.take_lowest(most), |first| (first, most))
@@ -44,6 +45,7 @@ impl FreeMap {
     }
 
     /// The lowest free slab and its free neighbours.
+    #[inline]
     fn take_lowest(&self, most: u32) -> (u32, u32) {
         let lowest_run = |free: u64| {
             let first = free.trailing_zeros();
@@ -65,6 +67,7 @@ impl FreeMap {
     }
 
     /// A guess at where the next short extent will start.
+    #[inline]
     pub fn lowest_free(&self) -> Option<u32> {
         (self.lowest.0.load(Relaxed)..self.words.len() as u32).take(2).find_map(|index| {
             let free = self.words[index as usize].load(Relaxed);

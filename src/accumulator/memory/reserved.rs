@@ -31,6 +31,7 @@ impl<'a> ReservedSlabs<'a> {
 
     /// Makes sure of a chain of `needed` bytes in `pool`, and returns its first extent. If memory is plentiful, its
     /// last extent may reach as far as `wanted`.
+    #[inline]
     pub(in crate::accumulator) fn ensure(
         &mut self,
         pool: &Pool,

@@ -105,7 +105,8 @@ impl PartitionQueue {
         SharedClaim { range, placement, checksum_to: None }
     }
 
-    /// `None` if another thread got in first.
+    /// `None` if another thread got in first. Its steps are inlined, since each would return the claim through memory.
+    #[inline(always)]
     fn try_claim(
         &self,
         request: ClaimRequest,
@@ -140,6 +141,7 @@ impl PartitionQueue {
     }
 
     /// One exchange adds extents to the batch, and claims a place that reaches into the last of them.
+    #[inline(always)]
     fn try_grow(
         &self,
         request: ClaimRequest,
@@ -167,6 +169,7 @@ impl PartitionQueue {
         Ok(Some(claim))
     }
 
+    #[inline(always)]
     fn reserve_unless_blocked(
         &self,
         reserved: &mut ReservedSlabs<'_>,
@@ -181,6 +184,7 @@ impl PartitionQueue {
     }
 
     /// One exchange seals the `full` batch, opens the next and makes its first claim.
+    #[inline(always)]
     fn try_open(
         &self,
         request: ClaimRequest,
@@ -232,6 +236,7 @@ impl PartitionQueue {
 
     /// Describes `last`, which ends a chain that will follow the batch's `held` bytes and of which `claimed` is in use.
     /// Returns the word that installs it.
+    #[inline(always)]
     fn describe_tail(&self, last: Extent, batch: OpenBatch, held: usize, claimed: Size) -> u64 {
         let slab = self.pool().slab(last.index);
         slab.serial.store(self.serial_of(batch), Relaxed);

@@ -14,6 +14,7 @@ const SURPLUS_DIVISOR: u32 = 8;
 
 impl Pool {
     /// As [`Self::take_for_sender`], but a refusal for the `limit` ends no linger: memory is not short.
+    #[inline]
     pub(in crate::accumulator::memory) fn take_within(
         &self,
         limit: &BacklogLimit,
@@ -34,6 +35,7 @@ impl Pool {
     }
 
     /// As [`Self::take`], but never ahead of a sender that waits. A refusal tells the shard to stop lingering.
+    #[inline]
     pub(in crate::accumulator::memory) fn take_for_sender(
         &self,
         needed: usize,
@@ -52,6 +54,7 @@ impl Pool {
     }
 
     /// Takes a chain of at least `needed` bytes, or nothing. Its last extent may reach as far as `wanted`.
+    #[inline]
     pub(in crate::accumulator::memory) fn take(&self, needed: usize, wanted: usize, account: Account) -> Option<Chain> {
         let needed = needed.div_ceil(SLAB_BYTES) as u32;
         let counted = self.count_out(needed, wanted.div_ceil(SLAB_BYTES) as u32, account)?;
@@ -107,6 +110,7 @@ impl Pool {
     }
 
     /// Lowers the count of free slabs by `needed` or more, and says by how many.
+    #[inline]
     fn count_out(&self, needed: u32, wanted: u32, account: Account) -> Option<u32> {
         let mut counted = 0;
         let lower =
