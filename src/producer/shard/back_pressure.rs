@@ -5,15 +5,13 @@
 
 use std::time::Duration;
 
-use super::connections::{BrokerConnection, BrokerConnections};
+use super::connections::{BrokerConnections, STOPPED_AFTER};
 use super::partition::Partition;
 use super::partitions::Partitions;
 use super::request::Request;
 use crate::accumulator::{Account, Pool, Serial};
 use crate::runtime::Instant;
 
-/// A queue that has not moved for so long has stopped. It outlasts a broker's usual pauses.
-const STOPPED_AFTER: Duration = Duration::from_secs(1);
 /// After an outage the backlog is many times the limit. Senders get a turn this often while it shrinks.
 const HOLD_MAX: Duration = Duration::from_secs(1);
 
@@ -110,7 +108,7 @@ impl BackPressure {
         let mut queued: usize = 0;
         for queue in self.queues.iter().filter(|queue| now < queue.moved_at + STOPPED_AFTER && is_ours(queue.slot)) {
             let partition = &partitions[queue.slot];
-            if answering_connection(partition, connections, now).is_none() {
+            if connections.answering(partition, now).is_none() {
                 continue;
             }
             for batch in partition.batches.iter().rev().take_while(|batch| batch.request.is_none()) {
@@ -122,17 +120,6 @@ impl BackPressure {
         }
         queued.saturating_sub(needed)
     }
-}
-
-/// The partition's connection, if its broker is taking its batches.
-pub(super) fn answering_connection<'a>(
-    partition: &Partition,
-    connections: &'a BrokerConnections,
-    now: Instant,
-) -> Option<&'a BrokerConnection> {
-    let broker = &connections[partition.connection.filter(|_| !partition.is_retrying())?];
-    let unanswered_since = broker.requests.front().and_then(|request| request.sent_at);
-    (broker.connection.is_ready() && unanswered_since.is_none_or(|since| now < since + STOPPED_AFTER)).then_some(broker)
 }
 
 /// A spool is there to take what the brokers cannot, so its partitions have none.

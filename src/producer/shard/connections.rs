@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
 
+use super::partition::Partition;
 use super::partitions::Partitions;
 use super::pipelining::Pipelining;
 use super::request::Request;
@@ -22,6 +23,8 @@ use crate::runtime::{Event, Instant, Io, SocketId, earliest};
 
 /// So many keep busy a broker that serves one at a time: that one, one in its socket, and one whose reply is on its way.
 const ENOUGH_REQUESTS: usize = 3;
+/// A connection or a queue that has not moved for so long has stopped. It outlasts a broker's usual pauses.
+pub(super) const STOPPED_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct BrokerConnections {
     connector: Connector,
@@ -87,6 +90,14 @@ impl BrokerConnections {
     pub fn are_all_busy(&self, now: Instant) -> bool {
         let mut open = self.all.iter().filter(|it| !it.connection.is_down()).peekable();
         open.peek().is_some() && open.all(|it| it.pipelining.is_busy(it.requests.len(), now))
+    }
+
+    /// The partition's connection, if its broker is taking its batches.
+    pub fn answering(&self, partition: &Partition, now: Instant) -> Option<&BrokerConnection> {
+        let broker = &self[partition.connection.filter(|_| !partition.is_retrying())?];
+        let unanswered_since = broker.requests.front().and_then(|request| request.sent_at);
+        let has_stopped = unanswered_since.is_some_and(|since| since + STOPPED_AFTER <= now);
+        (broker.connection.is_ready() && !has_stopped).then_some(broker)
     }
 
     /// Does nothing for a known broker. A connection costs no socket until it has something to send.

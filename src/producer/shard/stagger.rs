@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use super::Shard;
-use super::back_pressure::answering_connection;
 use super::connections::BrokerConnections;
 use super::partitions::Partitions;
 use crate::runtime::Instant;
@@ -18,10 +17,8 @@ const INTERVAL_EACH: Duration = Duration::from_micros(2);
 
 #[derive(Default)]
 pub(super) struct Stagger {
-    /// Fullest last.
-    open: Vec<Candidate>,
-    /// The bytes by which those exceed their allowance.
-    excess: usize,
+    /// Those to be sealed now, the fullest last.
+    chosen: Vec<Candidate>,
     paused_until: Option<Instant>,
 }
 
@@ -33,8 +30,8 @@ struct Candidate {
 }
 
 impl Stagger {
-    fn measure(&mut self, partitions: &Partitions, connections: &BrokerConnections, now: Instant) {
-        self.open.clear();
+    /// Chooses the fullest open batches, until the rest are within their allowance.
+    fn choose(&mut self, partitions: &Partitions, connections: &BrokerConnections, now: Instant) {
         if self.paused_until.is_some_and(|until| now < until) {
             return;
         }
@@ -51,17 +48,15 @@ impl Stagger {
             for (nth, (opened_at, bytes)) in partitions.intake.open_batches(slot).enumerate() {
                 // Each writer has a batch of its own.
                 allowance += if nth > 0 { batch / AVERAGE_DIVISOR } else { 0 };
-                self.open.push(Candidate { slot, opened_at, bytes, percent_full: 100 * bytes / batch });
+                self.chosen.push(Candidate { slot, opened_at, bytes, percent_full: 100 * bytes / batch });
             }
         }
-        self.open.sort_unstable_by_key(|it| it.percent_full);
-        self.excess = self.open.iter().map(|it| it.bytes).sum::<usize>().saturating_sub(allowance);
-    }
-
-    fn next_to_seal(&mut self) -> Option<Candidate> {
-        let fullest = self.open.pop().filter(|_| self.excess > 0)?;
-        self.excess = self.excess.saturating_sub(fullest.bytes);
-        Some(fullest)
+        self.chosen.sort_unstable_by_key(|it| it.percent_full);
+        let mut bytes = 0;
+        self.chosen.retain(|it| {
+            bytes += it.bytes;
+            bytes > allowance
+        });
     }
 }
 
@@ -70,7 +65,7 @@ impl Stagger {
 fn may_seal_early(slot: usize, partitions: &Partitions, connections: &BrokerConnections, now: Instant) -> bool {
     let partition = &partitions[slot];
     partition.spooled.is_none()
-        && answering_connection(partition, connections, now).is_some_and(|broker| !broker.is_bound_by_latency(now))
+        && connections.answering(partition, now).is_some_and(|broker| !broker.is_bound_by_latency(now))
 }
 
 impl Shard {
@@ -79,8 +74,8 @@ impl Shard {
         if !self.handle.pool.backlog_limit.as_ref().is_some_and(|limit| limit.is_any_reached()) {
             return;
         }
-        self.stagger.measure(&self.partitions, &self.connections, now);
-        while let Some(Candidate { slot, opened_at, .. }) = self.stagger.next_to_seal() {
+        self.stagger.choose(&self.partitions, &self.connections, now);
+        while let Some(Candidate { slot, opened_at, .. }) = self.stagger.chosen.pop() {
             self.partitions.take_due(slot, |at| at == opened_at, now);
             self.schedule(slot, now);
         }
