@@ -13,12 +13,20 @@ pub use unsent::{SendAllError, Unsent};
 
 use super::{Record, Router, Serializer};
 use crate::producer::partitioner::StickyChoice;
-use crate::protocol::batch::{ShortLimit, ShortRecord, ShortValue};
+use crate::protocol::batch::{ShortLimit, ShortRecord};
 
 impl<K: Serializer, V> Record<'_, K, V> {
     #[inline(always)]
     fn needs_hash(&self) -> bool {
         self.partition.is_none() && self.key.as_ready(None) != Some(None)
+    }
+
+    /// Whether it has nothing but a value, and this `partition`.
+    #[inline(always)]
+    fn is_bare(&self, partition: Option<u32>) -> bool {
+        matches!(self, Record { headers: [], timestamp: None, token: None, deadline_nanos: None, .. })
+            && self.partition == partition
+            && self.key.as_ready(None) == Some(None)
     }
 }
 
@@ -64,19 +72,5 @@ impl RunCriteria {
             return None;
         }
         ShortRecord::new(record.key.as_ready(None)?, record.value.as_ready(None)?, record.headers, limit)
-    }
-
-    /// As [`Self::member`], for a record that has nothing but a value, and perhaps a partition.
-    #[inline(always)]
-    fn bare_member<'a>(
-        self,
-        record: &'a Record<'a, impl Serializer, impl Serializer>,
-        limit: ShortLimit,
-    ) -> Option<ShortValue<'a>> {
-        let Record { headers: [], timestamp: None, token: None, deadline_nanos: None, partition, .. } = *record else {
-            return None;
-        };
-        let is_member = partition == self.partition && record.key.as_ready(None)?.is_none();
-        if is_member { ShortValue::new(record.value.as_ready(None)??, limit) } else { None }
     }
 }

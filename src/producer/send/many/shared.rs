@@ -10,6 +10,7 @@ use crate::producer::send::new_extent::append_otherwise;
 use crate::producer::send::route::Choice;
 use crate::producer::send::short::{Closed, Prepared};
 use crate::producer::send::{Record, Refused, Router, SendError, Serializer, out_of_line, try_append};
+use crate::protocol::batch::ShortValue;
 use crate::runtime::clock;
 
 /// Three cache lines hold a small record, wherever it starts.
@@ -50,15 +51,19 @@ pub(crate) fn append_all_shared<'a, K: Serializer, V: Serializer, I: Iterator<It
             (accepted, left_at_now) = (accepted + 1, left_at_now - 1);
             continue;
         }
+        // Noted as they are drawn, where the compiler often knows the answer.
+        let partition = record.partition;
+        let mut are_bare = record.is_bare(partition);
         group.clear();
         group.push(record);
         while !group.is_full()
             && let Some(record) = records.next()
         {
+            are_bare &= record.is_bare(partition);
             group.push(record);
         }
         if let Err((position, refused)) =
-            admit().map_err(|refused| (0, refused)).and_then(|()| append_group(router, &group))
+            admit().map_err(|refused| (0, refused)).and_then(|()| append_group(router, &group, are_bare))
         {
             let mut drawn = group.drain(position..);
             return Err(SendAllError::new(
@@ -79,10 +84,12 @@ pub(crate) fn append_all_shared<'a, K: Serializer, V: Serializer, I: Iterator<It
 fn append_group(
     router: Router<'_>,
     group: &[Record<'_, impl Serializer, impl Serializer>],
+    are_bare: bool,
 ) -> Result<(), (usize, Refused)> {
     let (now, mut position) = (clock::unix_millis(), 0);
     while let rest @ [_, ..] = &group[position..] {
-        position += match run_at_start(router, rest).and_then(|criteria| append_run(router, (criteria, now), rest)) {
+        let criteria = run_at_start(router, rest);
+        position += match criteria.and_then(|criteria| append_run(router, (criteria, now), rest, are_bare)) {
             Some(accepted) => accepted,
             None => {
                 let next_run = (1..rest.len()).find(|&nth| run_at_start(router, &rest[nth..]).is_some());
@@ -108,12 +115,13 @@ fn append_run(
     router: Router<'_>,
     (criteria, now): (RunCriteria, i64),
     records: &[Record<'_, impl Serializer, impl Serializer>],
+    are_bare: bool,
 ) -> Option<usize> {
     let (partition, sticky) = criteria.known_partition(router)?;
     let (queue, limit) = (router.topic.queues.get(partition)?, router.topic.limits.short_content);
     let mut values = ArrayVec::<_, GROUP_RECORDS>::new();
-    while let Some(value) = records.get(values.len()).and_then(|record| criteria.bare_member(record, limit)) {
-        values.push(value);
+    if are_bare {
+        values.extend(records.iter().map_while(|record| ShortValue::new(record.value.as_ready(None)??, limit)));
     }
     let (accepted, bytes) = if values.len() == records.len() {
         queue.append_run(values.iter().map(|value| (value, now)))?
