@@ -7,7 +7,8 @@ use crate::protocol::varint;
 const PLACEMENT_BYTES_MAX: usize = size_of::<u64>();
 /// With less, the placement's store would reach beyond the record.
 const CONTENT_BYTES_MIN: usize = 4;
-const CONTENT_BYTES_MAX: usize = 8192 - PLACEMENT_BYTES_MAX;
+const RECORD_BYTES_MAX: usize = 8192;
+const CONTENT_BYTES_MAX: usize = RECORD_BYTES_MAX - PLACEMENT_BYTES_MAX;
 
 /// The most content that a short record may have.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,7 +110,8 @@ impl<'a> ShortValue<'a> {
 
     #[inline(always)]
     fn as_record(self) -> ShortRecord<'a> {
-        ShortRecord::of(None, Some(self.0), &[])
+        // The remainder changes nothing, but shows the compiler that no sum overflows, as the check in `new` did.
+        ShortRecord::of(None, Some(&self.0[..self.0.len() % RECORD_BYTES_MAX]), &[])
     }
 }
 
